@@ -10,7 +10,7 @@ from pathlib import Path
 from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
-HEADER = Path("client/c/kjit.h").read_text(encoding="utf-8")
+HEADER = Path("include/kjit.h").read_text(encoding="utf-8")
 
 
 class BuildWithMake(build_ext):

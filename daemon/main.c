@@ -12,13 +12,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "client/c/location.h"
 #include "daemon/build/workers.h"
 #include "daemon/compile/target.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/inheritance.h"
 #include "daemon/runner/runner.h"
 #include "daemon/server.h"
+#include "protocol/location.h"
 #include "util/clock.h"
 
 enum { DEFAULT_IDLE_SECONDS = 900 };

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "cache/upkeep.h"
-#include "client/c/error.h"
 #include "daemon/build/queue.h"
 #include "daemon/build/workers.h"
 #include "daemon/cache_operations.h"
@@ -13,6 +12,7 @@
 #include "daemon/doctor/doctor.h"
 #include "daemon/extension/operations.h"
 #include "daemon/trust.h"
+#include "protocol/error.h"
 #include "util/clock.h"
 
 static bool report_status(Task *task, Frame *reply) {

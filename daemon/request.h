@@ -8,9 +8,9 @@
 #include <stdatomic.h>
 
 #include "cache/cache.h"
-#include "client/c/frame.h"
-#include "client/c/kjit.h"
 #include "daemon/support/text.h"
+#include "include/kjit.h"
+#include "protocol/frame.h"
 
 typedef struct {
     Cache *cache;

@@ -12,13 +12,13 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "client/c/error.h"
-#include "client/c/location.h"
 #include "daemon/bookkeeping.h"
 #include "daemon/build/process.h"
 #include "daemon/build/workers.h"
 #include "daemon/operations.h"
 #include "daemon/runner/supervisor.h"
+#include "protocol/error.h"
+#include "protocol/location.h"
 #include "util/clock.h"
 
 enum {

@@ -1,6 +1,6 @@
 # all      the daemon, the library, the CLI and the headers that are compiled into users' code
 # clean
-VERSION := $(shell sed -n 's/^.define KJIT_VERSION "\(.*\)"/\1/p' client/c/kjit.h)
+VERSION := $(shell sed -n 's/^.define KJIT_VERSION "\(.*\)"/\1/p' include/kjit.h)
 SONAME := libkjit.so.$(firstword $(subst ., ,$(VERSION)))
 
 CFLAGS ?= -O2 -g
@@ -12,7 +12,7 @@ LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
 files_in = $(sort $(shell find $(wildcard $(1)) /dev/null -type f -name '$(2)'))
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(call files_in,$(1),*.c))
 
-LIBRARY_OBJECTS := $(call objects_in,client/c util)
+LIBRARY_OBJECTS := $(call objects_in,client/c protocol util)
 DAEMON_OBJECTS := $(call objects_in,daemon cache) $(LIBRARY_OBJECTS)
 CLI_OBJECTS := $(call objects_in,client/cli util)
 LIBRARY_LIBS := -ljansson -lxxhash -lm -ldl
@@ -31,7 +31,7 @@ clean:
 $(BUILD)/gen/build_id.h: FORCE
 	@mkdir -p $(@D)
 	@id() { name=$$1; shift; echo "#define KJIT_$$name \"$$(find "$$@" -type f | LC_ALL=C sort | xargs -r sha256sum | sha256sum | cut -c-32)\""; }; \
-	{ id BUILD_ID cache client/c daemon kernels/include util; \
+	{ id BUILD_ID cache client/c daemon include kernels/include protocol util; \
 	  for folder in kernels/include/*/; do \
 	    id $$(basename $$folder | tr a-z A-Z)_HEADERS_ID $$folder kernels/include/common; \
 	  done; } > $@.new
@@ -61,10 +61,10 @@ $(BUILD)/bin/kjit: $(CLI_OBJECTS) $(BUILD)/lib/libkjit.so
 	@mkdir -p $(@D)
 	$(LINK) $(CLI_OBJECTS) -o $@ -L$(BUILD)/lib -lkjit -Wl,-rpath,'$$ORIGIN/../lib' $(LIBRARY_LIBS)
 
-$(BUILD)/include/kjit.h: client/c/kjit.h
+$(BUILD)/include/kjit.h: include/kjit.h
 	install -D -m 644 $< $@
 
-$(BUILD)/lib/pkgconfig/kjit.pc: client/c/kjit.pc.in client/c/kjit.h
+$(BUILD)/lib/pkgconfig/kjit.pc: client/c/kjit.pc.in include/kjit.h
 	@mkdir -p $(@D)
 	sed 's/@VERSION@/$(VERSION)/' $< > $@
 

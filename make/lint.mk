@@ -1,6 +1,6 @@
 # lint     clang-format, clang-tidy and ruff on all code, and mypy on the source
 # format   lets the formatters rewrite the files
-C_FOLDERS := cache client daemon examples tests util
+C_FOLDERS := cache client daemon examples include protocol tests util
 C_SOURCES = $(call files_in,$(C_FOLDERS),*.c)
 FORMATTED = $(C_SOURCES) $(foreach pattern,*.h *.cpp *.cu *.cuh,$(call files_in,$(C_FOLDERS) kernels,$(pattern)))
 
@@ -17,7 +17,7 @@ $(BUILD)/tidy/%.passed: %.c $(BUILD)/obj/%.o .clang-tidy
 	@clang-tidy --quiet $< -- $(C_OPTIONS) $(WARNINGS) -fno-caret-diagnostics
 	@mkdir -p $(@D) && touch $@
 
-$(BUILD)/tidy/%.passed: C_OPTIONS += -Iclient/c $(PYTHON_C_OPTIONS)
+$(BUILD)/tidy/%.passed: C_OPTIONS += -Iinclude $(PYTHON_C_OPTIONS)
 .SECONDARY: $(C_SOURCES:%.c=$(BUILD)/obj/%.o)
 lint-tidy: $(C_SOURCES:%.c=$(BUILD)/tidy/%.passed)
 

@@ -27,7 +27,7 @@ no-python:
 $(NATIVE_OBJECTS): C_OPTIONS += $(PYTHON_C_OPTIONS)
 
 # The library lies in the package in a wheel, and two folders up in a build tree.
-$(PACKAGE)/_native.abi3.so: $(NATIVE_OBJECTS) $(BUILD)/obj/client/c/dtype.o $(BUILD)/obj/util/strings.o \
+$(PACKAGE)/_native.abi3.so: $(NATIVE_OBJECTS) $(BUILD)/obj/protocol/dtype.o $(BUILD)/obj/util/strings.o \
                             $(BUILD)/lib/libkjit.so
 	@mkdir -p $(@D)
 	$(LINK) -shared $(filter %.o,$^) -o $@ -L$(BUILD)/lib -lkjit -lm -Wl,-rpath,'$$ORIGIN/lib:$$ORIGIN/../../lib'

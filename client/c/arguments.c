@@ -3,9 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "client/c/dtype.h"
-#include "client/c/error.h"
 #include "client/c/module.h"
+#include "protocol/dtype.h"
+#include "protocol/error.h"
 
 kjit_arg kjit_int(int64_t value) { return (kjit_arg){KJIT_ARG_INT, {.integer = value}}; }
 kjit_arg kjit_uint(uint64_t value) { return (kjit_arg){KJIT_ARG_UINT, {.natural = value}}; }

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
-#include "client/c/dtype.h"
-#include "client/c/error.h"
 #include "client/c/module.h"
 #include "client/c/runner.h"
+#include "protocol/dtype.h"
+#include "protocol/error.h"
 
 enum { CHUNK_BYTES = 16 << 20 };
 

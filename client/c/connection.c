@@ -11,8 +11,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "client/c/error.h"
 #include "client/c/starter.h"
+#include "protocol/error.h"
 #include "util/clock.h"
 
 enum { START_SECONDS = 20, ATTEMPTS = 8 };

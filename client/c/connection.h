@@ -1,8 +1,8 @@
 // Requests to the daemon.
 #pragma once
 
-#include "client/c/frame.h"
-#include "client/c/kjit.h"
+#include "include/kjit.h"
+#include "protocol/frame.h"
 
 extern const Patience HOST_PATIENCE; // gives up when the host program is interrupted
 

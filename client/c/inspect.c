@@ -3,8 +3,8 @@
 
 #include "client/c/connection.h"
 #include "client/c/device/occupancy.h"
-#include "client/c/error.h"
 #include "client/c/module.h"
+#include "protocol/error.h"
 
 static int figure(const json_t *resources, const char *name) {
     return json_object_get(resources, name) ? (int)get_integer(resources, name) : -1;

@@ -1,8 +1,8 @@
 #include <stdalign.h>
 
-#include "client/c/error.h"
 #include "client/c/module.h"
 #include "client/c/runner.h"
+#include "protocol/error.h"
 
 kjit_status check_config(const kjit_kernel *kernel, kjit_launch_config *config) {
     uint32_t *grid = config->grid, *block = config->block;

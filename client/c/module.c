@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "client/c/connection.h"
-#include "client/c/dtype.h"
-#include "client/c/error.h"
 #include "client/c/runner.h"
+#include "protocol/dtype.h"
+#include "protocol/error.h"
 
 // A fork waits for loads and unloads, or its child would inherit their locks, and the dynamic loader's, for ever.
 static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;

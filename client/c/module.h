@@ -1,61 +1,13 @@
 // Modules, their kernels, and buffers. A module launches in this process, or in its runner if it has one.
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "client/c/device/device.h"
-#include "client/c/frame.h"
-
-enum { MAX_PARAMETERS = 1024, MAX_ARGUMENT_BYTES = 32764, MAX_ARGUMENT_ALIGNMENT = 256 };
-
-struct kjit_kernel {
-    kjit_module *module;
-    const char *name, *symbol;
-    kjit_parameter *parameters;
-    size_t *offsets; // of each parameter among the packed arguments
-    size_t parameter_count, argument_bytes;
-    uint64_t handle; // in the module's runner
-    _Atomic(void *) functions[MAX_DEVICES];
-};
-
-struct kjit_module {
-    atomic_int references;
-    Frame reply; // the daemon's description, which owns the strings, and the binary
-    Bytes ptx;   // lies after the binary
-    const DeviceApi *api;
-    kjit_kernel *kernels;
-    size_t kernel_count;
-    kjit_runner *runner;
-    uint64_t handle;
-    pthread_mutex_t loading;
-    void *loaded[MAX_DEVICES];
-};
-
-struct kjit_buffer {
-    kjit_runner *runner; // NULL for a variable in this process
-    kjit_module *module; // that a variable belongs to
-    uint64_t handle, address;
-    size_t size;
-    kjit_dtype dtype;
-    int device;
-};
-
-// Takes the reply, whether or not it succeeds.
-kjit_status module_from_reply(Frame *reply, kjit_module **module);
+#include "client/c/in_process.h"
 
 // Loads the module and finds the kernel on first use.
 kjit_status kernel_function(kjit_kernel *kernel, int device, void **function);
-kjit_status module_on_device(kjit_module *module, int device, void **loaded);
 
 // Searches a description's "kernels" or "variables".
 kjit_status find_by_name(const kjit_module *module, const char *list, const char *name, size_t *index);
-
-// Launches in this process, on arguments that are already packed.
-kjit_status launch_packed(kjit_kernel *kernel, int device, const kjit_launch_config *config, char *arguments);
-
-// Fills in the dimensions left 0, and holds the launch to the limits that all GPUs share.
-kjit_status check_config(const kjit_kernel *kernel, kjit_launch_config *config);
 
 // `device` becomes the arrays' device, or stays -1.
 kjit_status pack_arguments(const kjit_kernel *kernel, const kjit_arg *args, size_t count, char *packed, int *device);

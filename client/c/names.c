@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/c/error.h"
 #include "client/c/module.h"
+#include "protocol/error.h"
 
 typedef enum { NO_MATCH, PARTIAL_MATCH, EXACT_MATCH } Match;
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "client/c/connection.h"
-#include "client/c/error.h"
 #include "client/c/module.h"
+#include "protocol/error.h"
 
 struct kjit_runner {
     atomic_int references;

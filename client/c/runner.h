@@ -1,8 +1,8 @@
 // The client's end of a runner's connection.
 #pragma once
 
-#include "client/c/frame.h"
-#include "client/c/kjit.h"
+#include "include/kjit.h"
+#include "protocol/frame.h"
 
 // Both take the header. A posted frame gets no reply. `reply` may be NULL.
 kjit_status runner_call(kjit_runner *runner, json_t *header, Bytes payload, Frame *reply);

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/c/error.h"
+#include "protocol/error.h"
 #include "util/files.h"
 
 static char library_folder[PATH_MAX];

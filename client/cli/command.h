@@ -1,7 +1,7 @@
 // A command is a row of data: its name, help, options and handler. main.c lists the rows.
 #pragma once
 
-#include "client/c/kjit.h"
+#include "include/kjit.h"
 #include "util/json.h"
 #include "util/strings.h"
 

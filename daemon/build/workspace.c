@@ -8,7 +8,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "client/c/location.h"
+#include "protocol/location.h"
 
 static double free_bytes(const char *path) {
     struct statvfs disk;

@@ -81,7 +81,7 @@ static void borrow_from_triton(Search *search, Strings package_dirs) {
         if (is_file(arena_format(arena, "%s/crt/mma.h", *folder))) return;
     }
     EACH(folder, package_dirs)
-    take_headers(search, glob_below(arena, client_path(search->task, *folder), "triton/backends/nvidia/include"));
+        take_headers(search, glob_below(arena, client_path(search->task, *folder), "triton/backends/nvidia/include"));
 }
 
 Strings cuda_toolkit_roots(Task *task) {

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "client/c/dtype.h"
 #include "daemon/support/table.h"
+#include "protocol/dtype.h"
 
 // `vector` is the stem of CUDA's vector types of this element, such as "uint" for uint2 and uint4.
 static const struct {

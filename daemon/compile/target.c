@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "client/c/device/device.h"
+#include "client/c/in_process.h"
 #include "daemon/build/findings.h"
 #include "daemon/build/process.h"
 #include "daemon/compile/rocm.h"

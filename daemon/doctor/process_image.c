@@ -34,7 +34,7 @@ static Strings candidates_for(const Loader *loader, const Loaded *parent, const 
     strings_extend(arena, &folders, loader->environment_dirs);
     const char *origin = folder_of(arena, parent->path);
     EACH(folder, own)
-    ADD(arena, &folders, replace_all(arena, replace_all(arena, *folder, "${ORIGIN}", origin), "$ORIGIN", origin));
+        ADD(arena, &folders, replace_all(arena, replace_all(arena, *folder, "${ORIGIN}", origin), "$ORIGIN", origin));
     EACH(folder, folders) ADD(arena, &paths, arena_format(arena, "%s/%s", client_path(loader->task, *folder), name));
     EACH(path, loader->system_paths) {
         if (equal(base_name(*path), name)) ADD(arena, &paths, *path);

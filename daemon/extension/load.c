@@ -178,8 +178,8 @@ bool load_extension(Task *task, Frame *reply) {
     if (!path) return false;
     json_t *files = json_deep_copy(json_object_get(entry->meta, "files"));
     EACH(source, extension.sources)
-    json_object_set_new(json_array_get(files, (size_t)(source - extension.sources.items)), "path",
-                        json_string(source->path));
+        json_object_set_new(json_array_get(files, (size_t)(source - extension.sources.items)), "path",
+                            json_string(source->path));
     reply->header =
         json_pack("{s:s,s:s,s:s,s:b,s:o,s:O,s:o}", "path", path, "key", entry->key.hex, "digest", digest.hex,
                   "cache_hit", !task->request->compiles, "files", files, "namespaces",

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "client/c/error.h"
+#include "protocol/error.h"
 
 enum { SLOT_BITS = 22, SERIAL_BITS = 31 }; // a double holds the whole number exactly
 

@@ -2,7 +2,7 @@
 // random, so one that was freed or came from another runner is refused.
 #pragma once
 
-#include "client/c/module.h"
+#include "client/c/in_process.h"
 
 typedef enum { HANDLE_FREE, HANDLE_MODULE, HANDLE_KERNEL, HANDLE_BUFFER, HANDLE_EVENT } HandleKind;
 

@@ -11,11 +11,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/c/dtype.h"
-#include "client/c/error.h"
 #include "daemon/build/workers.h"
 #include "daemon/runner/handles.h"
 #include "daemon/runner/watchdog.h"
+#include "protocol/dtype.h"
+#include "protocol/error.h"
 
 enum { DEVICE = 0, MAX_OUTPUT_BYTES = 4 << 20 };
 

@@ -6,9 +6,9 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "client/c/error.h"
 #include "daemon/build/process.h"
 #include "daemon/build/workers.h"
+#include "protocol/error.h"
 
 typedef struct Runner {
     uv_process_t process;

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "client/c/error.h"
 #include "daemon/build/workers.h"
+#include "protocol/error.h"
 
 enum { TICKS_PER_SECOND = 4 };
 

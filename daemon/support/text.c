@@ -38,7 +38,9 @@ void strings_add_all(Arena *arena, Strings *strings, const char *const *until_nu
     while (*until_null) PUSH(arena, strings, *until_null++);
 }
 
-void strings_extend(Arena *arena, Strings *strings, Strings more) { EACH(string, more) PUSH(arena, strings, *string); }
+void strings_extend(Arena *arena, Strings *strings, Strings more) {
+    EACH(string, more) PUSH(arena, strings, *string);
+}
 
 bool strings_contain(Strings strings, const char *wanted) {
     EACH(string, strings) {

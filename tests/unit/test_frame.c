@@ -1,7 +1,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/c/frame.h"
+#include "protocol/frame.h"
 #include "tests/unit/unit.h"
 
 static IoResult receive_from(const void *data, size_t size, Frame *frame) {

@@ -10,7 +10,7 @@
 
 #include "client/c/device/cpu_pool.h"
 #include "client/c/device/device.h"
-#include "client/c/error.h"
+#include "protocol/error.h"
 #include "util/clock.h"
 #include "util/elf.h"
 

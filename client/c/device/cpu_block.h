@@ -1,7 +1,7 @@
 // Runs one block of a kernel on the calling thread.
 #pragma once
 
-#include "client/c/kjit.h"
+#include "include/kjit.h"
 #include "kernels/include/cpu/kjit/abi.h"
 
 typedef struct Scheduler Scheduler;

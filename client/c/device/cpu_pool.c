@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "client/c/error.h"
+#include "protocol/error.h"
 
 typedef struct {
     kjit_cpu_entry *entry;

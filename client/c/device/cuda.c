@@ -9,7 +9,7 @@
 
 #include "client/c/device/cuda_api.h"
 #include "client/c/device/device.h"
-#include "client/c/error.h"
+#include "protocol/error.h"
 #include "util/elf.h"
 
 static const char DRIVER_NAME[] = "libcuda.so.1";

@@ -1,7 +1,7 @@
 // The device half of a backend. The same code serves launches in the caller's process and in a runner.
 #pragma once
 
-#include "client/c/kjit.h"
+#include "include/kjit.h"
 #include "util/files.h"
 
 enum { MAX_DEVICES = 64, TARGET_BYTES = 64 };

@@ -10,7 +10,7 @@
 
 #include "client/c/device/device.h"
 #include "client/c/device/hip_api.h"
-#include "client/c/error.h"
+#include "protocol/error.h"
 #include "util/elf.h"
 
 static const char *const LIBRARY_NAMES[] = {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6",

@@ -1,7 +1,7 @@
 // How many blocks of a kernel fit on one multiprocessor of an NVIDIA GPU, worked out without the GPU.
 #pragma once
 
-#include "client/c/kjit.h"
+#include "include/kjit.h"
 
 // Lowers max_threads to what the registers allow, and sets the last three figures. They stay -1 for another vendor's
 // target, or an architecture newer than this file.

@@ -1,6 +1,6 @@
 #include "client/python/native/array.h"
 
-#include "client/c/dtype.h"
+#include "protocol/dtype.h"
 #include "util/strings.h"
 
 static const DLPackExchangeAPI *exchange_of(PyObject *type) {

@@ -1,7 +1,7 @@
 // Compiling, and the handles of modules and kernels.
 #include "client/python/native/native.h"
 
-#include "client/c/dtype.h"
+#include "protocol/dtype.h"
 #include "util/strings.h"
 
 // A converter from a list of str. The caller frees the array, whose strings stay the list's.

@@ -5,7 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "client/c/kjit.h"
+#include "include/kjit.h"
 
 typedef struct {
     PyObject_HEAD kjit_module *module;

@@ -38,7 +38,7 @@ static void add_seen(Excerpter *excerpter, Strings *spaces, const char *space) {
     if (aliased) add_seen(excerpter, spaces, aliased);
     Matches seen = index_find(excerpter->index, KEY_NAMESPACE, space, strlen(space));
     EACH(match, seen)
-    add_seen(excerpter, spaces, string_of(excerpter, excerpter->index->declarations[match->place].scope));
+        add_seen(excerpter, spaces, string_of(excerpter, excerpter->index->declarations[match->place].scope));
 }
 
 static bool is_among(const char *scope, Strings spaces) {

@@ -321,7 +321,8 @@ static void file_item(IndexBuilder *builder, const Item *item, Nesting nesting, 
     size_t first = file->flags & IS_FOREIGN ? place : first_place(builder, nesting.scope, name, place);
     bool is_named = file->flags ? !owner && !(item->marks & (MARK_OPERATOR | MARK_SPECIALIZATION))
                                 : file_by_need(builder, item, name, owner, nesting.scope, place, first);
-    if (is_named) EACH(each, names) add_key(builder, KEY_NAME, (*each)->text, (*each)->length, place);
+    if (is_named)
+        EACH(each, names) add_key(builder, KEY_NAME, (*each)->text, (*each)->length, place);
 }
 
 void file_items(IndexBuilder *builder, Arena *scratch, Items items) {

@@ -50,7 +50,7 @@ static bool has_cuda_headers(Task *task, const Extension *extension) {
     for (size_t i = 0; i < COUNT(needed); i++) {
         bool present = false;
         EACH(folder, extension->toolkit.include_dirs)
-        present |= is_file(arena_format(task->arena, "%s/%s", *folder, needed[i]));
+            present |= is_file(arena_format(task->arena, "%s/%s", *folder, needed[i]));
         found += present;
     }
     return found == COUNT(needed);

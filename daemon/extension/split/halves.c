@@ -18,8 +18,8 @@ static const char *nvcc_macros(Task *task, const Extension *extension, const cha
     if (!target) text_add(&text, "#undef __CUDA_ARCH__\n");
     text_format(&text, "%s#define __CUDA_ARCH_LIST__ ", NVCC_MACROS);
     EACH(architecture, extension->architectures.list)
-    text_format(&text, "%s%ld0", architecture == extension->architectures.list.items ? "" : ",",
-                strtol(architecture->target + strlen("sm_"), NULL, 10));
+        text_format(&text, "%s%ld0", architecture == extension->architectures.list.items ? "" : ",",
+                    strtol(architecture->target + strlen("sm_"), NULL, 10));
     text_add(&text, extension->nvcc_flags.debug ? "\n#define __CUDACC_DEBUG__ 1\n" : "\n");
     if (strings_contain(extension->cuda_cflags, "--expt-extended-lambda") ||
         strings_contain(extension->cuda_cflags, "--extended-lambda"))

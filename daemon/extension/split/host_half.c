@@ -68,7 +68,8 @@ static void judge(void *context, Part *part, const Item *owner) {
     } else if ((item->marks & (MARK_ALIAS | MARK_CLASS)) && mentions_device_word(splitter, item)) {
         part->need = NEED_IF_NAMED;
         TokenRefs names = declared_names(splitter->copier.arena, item);
-        if (!owner) EACH(name, names) add_names(splitter->copier.arena, &splitter->device_words, *name, *name + 1);
+        if (!owner)
+            EACH(name, names) add_names(splitter->copier.arena, &splitter->device_words, *name, *name + 1);
     } else if (is_device_variable(item) || (!owner && item->name && find_word(item->begin, item->end, "__device__"))) {
         part->need = NEED_IF_NAMED;
     }

@@ -166,7 +166,8 @@ static bool has_header(Installed *installed, const char *name) {
     strings_extend(arena, &folders, oracle->flags->compiler.search_dirs);
     if (is_in_folders(arena, folders, name)) return true;
     EACH(folder, folders)
-    oracle->product->is_transient |= !inputs_add_absent(oracle->product->inputs, absolute_path(arena, *folder, name));
+        oracle->product->is_transient |=
+            !inputs_add_absent(oracle->product->inputs, absolute_path(arena, *folder, name));
     return false;
 }
 

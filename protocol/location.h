@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/un.h>
 
-#include "client/c/kjit.h"
+#include "include/kjit.h"
 
 typedef struct {
     char cache[PATH_MAX];

@@ -1,4 +1,4 @@
-#include "client/c/dtype.h"
+#include "protocol/dtype.h"
 
 #include <math.h>
 

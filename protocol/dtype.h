@@ -1,7 +1,7 @@
 // Element types: their names in the protocol, and conversion of numbers to them.
 #pragma once
 
-#include "client/c/kjit.h"
+#include "include/kjit.h"
 
 const char *dtype_name(kjit_dtype dtype);
 kjit_dtype dtype_named(const char *name); // KJIT_UNTYPED for NULL, KJIT_OTHER_DTYPE for an unknown name

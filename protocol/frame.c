@@ -1,4 +1,4 @@
-#include "client/c/frame.h"
+#include "protocol/frame.h"
 
 #include <errno.h>
 #include <poll.h>

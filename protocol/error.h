@@ -1,7 +1,7 @@
 // The calling thread's latest failure, and the hooks into the host program.
 #pragma once
 
-#include "client/c/kjit.h"
+#include "include/kjit.h"
 #include "util/json.h"
 #include "util/strings.h"
 

@@ -1,4 +1,4 @@
-#include "client/c/error.h"
+#include "protocol/error.h"
 
 #include <pthread.h>
 #include <stdarg.h>

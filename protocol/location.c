@@ -1,4 +1,4 @@
-#include "client/c/location.h"
+#include "protocol/location.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include <xxhash.h>
 
 #include "build_id.h"
-#include "client/c/error.h"
+#include "protocol/error.h"
 #include "util/files.h"
 
 enum { SOCKET_NAME_BYTES = 32 };
