@@ -12,12 +12,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "daemon/build/workers.h"
-#include "daemon/compile/target.h"
 #include "daemon/doctor/doctor.h"
-#include "daemon/inheritance.h"
 #include "daemon/runner/runner.h"
-#include "daemon/server.h"
+#include "daemon/server/inheritance.h"
+#include "daemon/server/server.h"
+#include "daemon/server/worker_main.h"
+#include "daemon/toolchain/target.h"
 #include "protocol/location.h"
 #include "util/clock.h"
 

@@ -1,16 +1,19 @@
-# lint     clang-format, clang-tidy and ruff on all code, and mypy on the source
+# lint     clang-format, clang-tidy and ruff on all code, mypy on the source, and the direction of includes
 # format   lets the formatters rewrite the files
 C_FOLDERS := cache client daemon examples include protocol tests util
 C_SOURCES = $(call files_in,$(C_FOLDERS),*.c)
 FORMATTED = $(C_SOURCES) $(foreach pattern,*.h *.cpp *.cu *.cuh,$(call files_in,$(C_FOLDERS) kernels,$(pattern)))
 
-.PHONY: lint lint-format lint-tidy lint-python format
+.PHONY: lint lint-format lint-includes lint-tidy lint-python format
 lint: setup
 	@make/install-packages clang-format clang-tidy
-	+@$(SUBMAKE) --keep-going lint-format lint-python lint-tidy
+	+@$(SUBMAKE) --keep-going lint-format lint-includes lint-python lint-tidy
 
 lint-format:
 	@clang-format --dry-run --Werror $(FORMATTED)
+
+lint-includes:
+	@$(PYTHON) make/check_includes.py
 
 # A file is checked again when its object is rebuilt, and so when it or one of its headers has changed.
 $(BUILD)/tidy/%.passed: %.c $(BUILD)/obj/%.o .clang-tidy

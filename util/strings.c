@@ -20,6 +20,12 @@ bool word_in_list(const char *word, size_t length, const char *list) {
     return false;
 }
 
+bool starts_with_any(const char *text, const char *beginnings) {
+    for (size_t length; (length = strcspn(beginnings, " ")); beginnings += length + (beginnings[length] == ' '))
+        if (!strncmp(text, beginnings, length)) return true;
+    return false;
+}
+
 const char *base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

@@ -15,6 +15,9 @@ bool ends_with(const char *text, const char *end);
 bool word_in_list(const char *word, size_t length, const char *list);
 static inline bool one_of(const char *word, const char *list) { return word_in_list(word, strlen(word), list); }
 
+// Whether the text starts with one of these beginnings, which spaces separate.
+bool starts_with_any(const char *text, const char *beginnings);
+
 const char *base_name(const char *path);
 
 // What follows "folder/" in `path`, or NULL when the path is elsewhere.

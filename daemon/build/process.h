@@ -1,7 +1,7 @@
 // Running compilers and other programs.
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/build/request.h"
 
 #define OWN_PROGRAM "/proc/self/exe"
 

@@ -1,7 +1,7 @@
 // Bounds the compilers that run at once, by the request's job limit and by memory. First come, first served.
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/build/request.h"
 
 bool queue_enter(Task *task, int megabytes);
 void queue_leave(int megabytes);

@@ -9,22 +9,22 @@
 #include "util/clock.h"
 
 // A making in progress. Its leader and followers each hold a reference; the lock guards all of it.
-typedef struct Flight {
-    LIST_ENTRY(Flight) link;
+typedef struct Making {
+    LIST_ENTRY(Making) link;
     Key key;
     json_t *roots;
     Request *leader;
     double started;
     int references, followers;
-    bool landed;
+    bool finished;
     CacheEntry *entry;
     Failure failure;
     Arena arena;
-} Flight;
+} Making;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t landed = PTHREAD_COND_INITIALIZER;
-static LIST_HEAD(, Flight) flights;
+static pthread_cond_t finished = PTHREAD_COND_INITIALIZER;
+static LIST_HEAD(, Making) makings;
 
 static void release_entry(void *entry) { cache_entry_release(entry); }
 CacheEntry *own_entry(Task *task, CacheEntry *entry) { return arena_own(task->arena, release_entry, entry); }
@@ -74,63 +74,63 @@ static Failure copy_failure(Arena *arena, Failure failure) {
     return failure;
 }
 
-static void leave_and_unlock(Flight *flight) {
-    bool last = --flight->references == 0;
+static void leave_and_unlock(Making *making) {
+    bool last = --making->references == 0;
     pthread_mutex_unlock(&lock);
     if (!last) return;
-    cache_entry_release(flight->entry);
-    json_decref(flight->roots);
-    arena_free(&flight->arena);
-    free(flight);
+    cache_entry_release(making->entry);
+    json_decref(making->roots);
+    arena_free(&making->arena);
+    free(making);
 }
 
 // Entered with the lock held.
 static CacheEntry *lead(Task *task, Step *step) {
-    Flight *flight = allocated(malloc(sizeof *flight));
-    *flight = (Flight){.key = step->key,
+    Making *making = allocated(malloc(sizeof *making));
+    *making = (Making){.key = step->key,
                        .roots = json_incref(step->roots),
                        .leader = task->request,
                        .started = monotonic_seconds(),
                        .references = 1};
-    LIST_INSERT_HEAD(&flights, flight, link);
+    LIST_INSERT_HEAD(&makings, making, link);
     pthread_mutex_unlock(&lock);
 
     bool shareable = true;
-    CacheEntry *entry = step_find(task, step); // another flight may have landed since we looked
+    CacheEntry *entry = step_find(task, step); // another making may have finished since we looked
     if (!entry) entry = make(task, step, &shareable);
 
     pthread_mutex_lock(&lock);
-    LIST_REMOVE(flight, link);
-    flight->landed = true;
-    task->request->followers -= flight->followers;
+    LIST_REMOVE(making, link);
+    making->finished = true;
+    task->request->followers -= making->followers;
     if (!entry)
-        flight->failure = copy_failure(&flight->arena, task->failure);
+        making->failure = copy_failure(&making->arena, task->failure);
     else if (shareable)
-        flight->entry = cache_entry_retain(entry);
-    pthread_cond_broadcast(&landed);
-    leave_and_unlock(flight);
+        making->entry = cache_entry_retain(entry);
+    pthread_cond_broadcast(&finished);
+    leave_and_unlock(making);
     return entry;
 }
 
-// Entered with the lock held. False when the flight's outcome doesn't answer this request: it may have read files
-// that have changed since, so only a failure from a flight that began after the request is believed.
-static bool follow(Task *task, const Step *step, Flight *flight, CacheEntry **entry) {
-    flight->references++;
-    flight->followers++;
-    flight->leader->followers++;
-    while (!flight->landed && !is_cancelled(task)) wait_briefly(&landed, &lock);
-    bool settled = !flight->landed;
-    if (!flight->landed) {
-        flight->followers--;
-        flight->leader->followers--;
-    } else if (flight->entry) {
-        *entry = own_entry(task, cache_entry_retain(flight->entry));
-    } else if (flight->failure.status == KJIT_ERROR_COMPILE && flight->started >= task->request->arrived &&
-               (flight->roots == step->roots || json_equal(flight->roots, step->roots))) {
-        task->failure = copy_failure(task->arena, flight->failure);
+// Entered with the lock held. False when the making's outcome doesn't answer this request: it may have read files
+// that have changed since, so only a failure from a making that began after the request is believed.
+static bool follow(Task *task, const Step *step, Making *making, CacheEntry **entry) {
+    making->references++;
+    making->followers++;
+    making->leader->followers++;
+    while (!making->finished && !is_cancelled(task)) wait_briefly(&finished, &lock);
+    bool settled = !making->finished;
+    if (!making->finished) {
+        making->followers--;
+        making->leader->followers--;
+    } else if (making->entry) {
+        *entry = own_entry(task, cache_entry_retain(making->entry));
+    } else if (making->failure.status == KJIT_ERROR_COMPILE && making->started >= task->request->arrived &&
+               (making->roots == step->roots || json_equal(making->roots, step->roots))) {
+        task->failure = copy_failure(task->arena, making->failure);
         settled = true;
     }
-    leave_and_unlock(flight);
+    leave_and_unlock(making);
     return settled || (*entry && inputs_hold(json_object_get((*entry)->meta, "inputs"), step->roots, NULL));
 }
 
@@ -139,13 +139,13 @@ CacheEntry *step_run(Task *task, Step *step) {
     if (entry || !may_wait(task)) return entry;
     do {
         pthread_mutex_lock(&lock);
-        Flight *flight;
-        LIST_FOREACH(flight, &flights, link) {
-            if (equal(flight->key.hex, step->key.hex)) break;
+        Making *making;
+        LIST_FOREACH(making, &makings, link) {
+            if (equal(making->key.hex, step->key.hex)) break;
         }
-        if (!flight) return lead(task, step);
+        if (!making) return lead(task, step);
         entry = NULL;
-        if (follow(task, step, flight, &entry)) return entry;
+        if (follow(task, step, making, &entry)) return entry;
     } while (true);
 }
 

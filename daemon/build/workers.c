@@ -1,6 +1,7 @@
 #include "daemon/build/workers.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -132,4 +133,18 @@ json_t *workers_idle_pids(void) {
         json_array_append_new(pids, json_integer(worker->pid));
     pthread_mutex_unlock(&lock);
     return pids;
+}
+
+static int watched_socket;
+
+static void *watch_for_hangup(void *unused) {
+    struct pollfd watch = {.fd = watched_socket};
+    while (poll(&watch, 1, -1) < 0) continue;
+    _exit(0);
+}
+
+void exit_on_hangup(int socket) {
+    watched_socket = socket;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, watch_for_hangup, NULL) == 0) pthread_detach(thread);
 }

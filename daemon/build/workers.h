@@ -1,7 +1,7 @@
 // Warm processes that run the vendors' compiler libraries, which may crash, hang or keep state.
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/build/request.h"
 
 typedef struct {
     const char *flavour;  // a worker serves one flavour all its life
@@ -16,9 +16,6 @@ bool workers_run(Task *task, const WorkerJob *job, Frame *reply);
 // Ends the workers that have been idle this long, apart from the `spared` most recently used.
 void workers_retire(double idle_seconds, int spared);
 json_t *workers_idle_pids(void);
-
-// The main function of a worker process.
-int worker_main(void);
 
 // Ends this process as soon as the other end of the socket closes, whatever its main thread is doing.
 void exit_on_hangup(int socket);

@@ -1,7 +1,7 @@
 // The files of a build that is under way.
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/build/request.h"
 
 // The daemon's private folder, which it empties when it starts and ends. It is in memory while the disk is full.
 const char *work_folder(Task *task);

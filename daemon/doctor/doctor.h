@@ -1,7 +1,7 @@
 // What is wrong with a machine's set-up, or with a prebuilt library on it (docs/doctor.md).
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/build/request.h"
 
 // The "doctor" and "doctor_library" operations.
 bool examine_machine(Task *task, Frame *reply);

@@ -3,17 +3,17 @@
 #include <unistd.h>
 
 #include "daemon/build/process.h"
-#include "daemon/compile/target.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/doctor/fatbin.h"
 #include "daemon/doctor/missing_symbols.h"
+#include "daemon/toolchain/target.h"
 
 enum { MOST_REPORTED = 50, MOST_PRINTED = 8 };
 
 #define REBUILD "rebuild it here (with pip: --no-binary :all: --no-build-isolation --no-cache-dir)"
 
 typedef struct {
-    Patient patient;
+    Examined examined;
     Arena *arena;
     Loaded library;
     ProcessImage image;
@@ -23,21 +23,22 @@ typedef struct {
 
 static bool check_processor(Examination *exam) {
     SharedObject own;
-    if (!open_shared_object(exam->patient.task, OWN_PROGRAM, &own) ||
+    if (!open_shared_object(exam->examined.task, OWN_PROGRAM, &own) ||
         own.elf.header.e_machine == exam->library.object.elf.header.e_machine)
         return true;
-    add_problem(&exam->patient, "processor", "install the build for this machine's processor, or " REBUILD,
+    add_problem(&exam->examined, "processor", "install the build for this machine's processor, or " REBUILD,
                 "it was built for another kind of processor");
     return false;
 }
 
 static void check_python_names(Examination *exam) {
-    Patient *patient = &exam->patient;
+    Examined *examined = &exam->examined;
     const char *file = exam->library.name, *tag = text_after(exam->arena, file, ".cpython-3", "-t.");
-    const char *minor = text_after(exam->arena, patient->python_version, "3.", ".");
+    const char *minor = text_after(exam->arena, examined->python_version, "3.", ".");
     if (tag && minor && !equal(tag, minor))
-        add_problem(patient, "python_version", arena_format(exam->arena, "install its cp3%s wheel, or " REBUILD, minor),
-                    "it was built for Python 3.%s, and this is Python %s", tag, patient->python_version);
+        add_problem(examined, "python_version",
+                    arena_format(exam->arena, "install its cp3%s wheel, or " REBUILD, minor),
+                    "it was built for Python 3.%s, and this is Python %s", tag, examined->python_version);
 
     const char *module = arena_copy(exam->arena, file, strcspn(file, ".")), *other = NULL, *symbol;
     for (size_t index = 0; (symbol = next_symbol(&exam->library.object, SYMBOL_EXPORTED, &index));) {
@@ -47,31 +48,31 @@ static void check_python_names(Examination *exam) {
         if (equal(other, module) || is_version_from_load) return;
     }
     if (other)
-        add_problem(patient, "module_name", "rename the file, or write PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)",
+        add_problem(examined, "module_name", "rename the file, or write PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)",
                     "it defines the module \"%s\", and Python will look in it for \"%s\"", other, module);
 }
 
 static void explain_missing_library(Examination *exam, const char *name) {
-    Patient *patient = &exam->patient;
+    Examined *examined = &exam->examined;
     const char *runtime = starts_with(name, "libcudart.so.") ? name + strlen("libcudart.so.") : NULL;
     bool is_of_torch = starts_with(name, "libtorch") || starts_with(name, "libc10");
-    if (is_of_torch && !patient->torch_root)
-        add_problem(patient, "torch_version", "install PyTorch, or name the interpreter that has it in KJIT_PYTHON",
+    if (is_of_torch && !examined->torch_root)
+        add_problem(examined, "torch_version", "install PyTorch, or name the interpreter that has it in KJIT_PYTHON",
                     "it needs %s, and this Python has no PyTorch", name);
-    else if (patient->torch_root && !patient->torch_cuda && (runtime || (is_of_torch && strstr(name, "cuda"))))
-        add_problem(patient, "cuda_version", "install a CUDA build of PyTorch",
-                    "it needs %s, and PyTorch %s was built without CUDA", name, patient->torch_version);
-    else if (runtime && patient->torch_cuda && major_version(runtime) != major_version(patient->torch_cuda))
-        add_problem(patient, "cuda_version",
+    else if (examined->torch_root && !examined->torch_cuda && (runtime || (is_of_torch && strstr(name, "cuda"))))
+        add_problem(examined, "cuda_version", "install a CUDA build of PyTorch",
+                    "it needs %s, and PyTorch %s was built without CUDA", name, examined->torch_version);
+    else if (runtime && examined->torch_cuda && major_version(runtime) != major_version(examined->torch_cuda))
+        add_problem(examined, "cuda_version",
                     arena_format(exam->arena, "install its build for CUDA %d, or PyTorch's for CUDA %d, or " REBUILD,
-                                 major_version(patient->torch_cuda), major_version(runtime)),
+                                 major_version(examined->torch_cuda), major_version(runtime)),
                     "it was built for CUDA %d (%s), and PyTorch %s for CUDA %s", major_version(runtime), name,
-                    patient->torch_version, patient->torch_cuda);
+                    examined->torch_version, examined->torch_cuda);
     else if (is_of_torch)
-        add_problem(patient, "torch_version", "install its build for this PyTorch, or " REBUILD,
-                    "it needs %s, which PyTorch %s doesn't have", name, patient->torch_version);
+        add_problem(examined, "torch_version", "install its build for this PyTorch, or " REBUILD,
+                    "it needs %s, which PyTorch %s doesn't have", name, examined->torch_version);
     else
-        add_problem(patient, "missing_library",
+        add_problem(examined, "missing_library",
                     equal(name, "libcuda.so.1") ? "install the NVIDIA driver, or give the container the GPU"
                                                 : "install it, or add its folder to LD_LIBRARY_PATH",
                     "it needs %s, which is not found", name);
@@ -79,7 +80,7 @@ static void explain_missing_library(Examination *exam, const char *name) {
 
 static void check_dependencies(Examination *exam, const Loaded *parent, Strings *visited) {
     EACH(dependency, parent->dependencies) {
-        const char *name = (*dependency)->name, *root = exam->patient.torch_root;
+        const char *name = (*dependency)->name, *root = exam->examined.torch_root;
         if (strings_contain(*visited, name)) continue;
         ADD(exam->arena, visited, name);
         if (!(*dependency)->is_found) {
@@ -100,36 +101,36 @@ static bool check_versions(Examination *exam) {
             strings_contain(provider->object.defined_versions, need->version) || strings_contain(blamed, need->library))
             continue;
         ADD(exam->arena, &blamed, need->library);
-        add_problem(&exam->patient, "system_library", "use a later release of that library, or " REBUILD,
+        add_problem(&exam->examined, "system_library", "use a later release of that library, or " REBUILD,
                     "it needs version %s of %s, and %s is older", need->version, need->library, provider->path);
     }
     return !blamed.count;
 }
 
 static void explain_lack(Examination *exam, const MissingSymbol *example) {
-    Patient *patient = &exam->patient;
+    Examined *examined = &exam->examined;
     Arena *arena = exam->arena;
-    int abi = patient->has_cxx11_abi;
+    int abi = examined->has_cxx11_abi;
     if (example->lack == LACKS_ABI)
-        add_problem(patient, "cxx11_abi",
+        add_problem(examined, "cxx11_abi",
                     arena_format(arena, "install its cxx11abi%s wheel, or rebuild it with -D_GLIBCXX_USE_CXX11_ABI=%d",
                                  abi ? "TRUE" : "FALSE", abi),
                     "it was built %s the C++11 ABI, and PyTorch %s %s it", abi ? "without" : "with",
-                    patient->torch_version, abi ? "with" : "without");
+                    examined->torch_version, abi ? "with" : "without");
     if (example->lack == LACKS_LINK)
-        add_problem(patient, "not_linked", arena_format(arena, "link it with %s", example->provider),
+        add_problem(examined, "not_linked", arena_format(arena, "link it with %s", example->provider),
                     "it uses %s, and is not linked with it", example->provider);
     if (example->lack == LACKS_CUDA)
-        add_problem(patient, "cuda_version", "install a CUDA build of PyTorch",
-                    "it uses PyTorch's CUDA part, and PyTorch %s was built without CUDA", patient->torch_version);
+        add_problem(examined, "cuda_version", "install a CUDA build of PyTorch",
+                    "it uses PyTorch's CUDA part, and PyTorch %s was built without CUDA", examined->torch_version);
     if (example->lack == LACKS_TORCH)
-        add_problem(patient, "torch_version", "install its build for this PyTorch, or " REBUILD,
-                    "it was built for another version of PyTorch than %s", patient->torch_version);
+        add_problem(examined, "torch_version", "install its build for this PyTorch, or " REBUILD,
+                    "it was built for another version of PyTorch than %s", examined->torch_version);
     if (example->lack == LACKS_PYTHON)
-        add_problem(patient, "python_version", "install its build for this Python, or " REBUILD,
+        add_problem(examined, "python_version", "install its build for this Python, or " REBUILD,
                     "it calls %s, which this Python doesn't have", example->symbol);
     if (example->lack == LACKS_OTHER)
-        add_problem(patient, "undefined_symbol",
+        add_problem(examined, "undefined_symbol",
                     "add the source or library that defines it to the build, and check that the declaration matches "
                     "the definition, extern \"C\" included",
                     "nothing defines %s", example->demangled);
@@ -137,7 +138,7 @@ static void explain_lack(Examination *exam, const MissingSymbol *example) {
 
 // Once a library is missing or too old, its symbols are missing too, and say no more.
 static void check_symbols(Examination *exam, bool libraries_are_sound) {
-    MissingSymbols all = find_missing_symbols(&exam->patient, &exam->library, exam->image, MOST_REPORTED);
+    MissingSymbols all = find_missing_symbols(&exam->examined, &exam->library, exam->image, MOST_REPORTED);
     bool explained[LACK_KINDS] = {0};
     EACH(missing, all) {
         if (!libraries_are_sound &&
@@ -150,24 +151,24 @@ static void check_symbols(Examination *exam, bool libraries_are_sound) {
 }
 
 static void check_architectures(Examination *exam, const char *target) {
-    if (!target && !client_variable(exam->patient.task, "KJIT_TARGET"))
-        target = detected_target(exam->patient.task);
+    if (!target && !client_variable(exam->examined.task, "KJIT_TARGET"))
+        target = detected_target(exam->examined.task);
     else
-        target = choose_target(exam->patient.task, target);
+        target = choose_target(exam->examined.task, target);
     if (!target || !starts_with(target, "sm_") || can_run_on(exam->architectures, target)) return;
     int number = major_version(target + strlen("sm_"));
-    add_problem(&exam->patient, "gpu_architecture",
+    add_problem(&exam->examined, "gpu_architecture",
                 arena_format(exam->arena, "rebuild it with TORCH_CUDA_ARCH_LIST=%d.%d", number / 10, number % 10),
                 "it has GPU code for %s, and none of that runs on %s",
                 strings_join(exam->arena, exam->architectures, ", "), target);
 }
 
 static const char *explanation(const Examination *exam) {
-    const Patient *patient = &exam->patient;
+    const Examined *examined = &exam->examined;
     Text text = text_new(exam->arena);
     text_format(&text, "%s, with Python %s and PyTorch %s\n", exam->library.path,
-                patient->python_version ? patient->python_version : "absent",
-                patient->torch_root ? patient->torch_version : "absent");
+                examined->python_version ? examined->python_version : "absent",
+                examined->torch_root ? examined->torch_version : "absent");
     if (exam->architectures.count)
         text_format(&text, "GPU code: %s\n", strings_join(exam->arena, exam->architectures, ", "));
     for (size_t i = 0; i < exam->symbols.count && i < MOST_PRINTED; i++) {
@@ -176,8 +177,8 @@ static const char *explanation(const Examination *exam) {
         if (missing->nearest) text_format(&text, "nearest: %s\n", missing->nearest);
     }
     if (exam->symbols.count > MOST_PRINTED) text_format(&text, "and %zu more\n", exam->symbols.count - MOST_PRINTED);
-    write_problems(patient, &text);
-    if (!json_array_size(patient->problems))
+    write_problems(examined, &text);
+    if (!json_array_size(examined->problems))
         text_format(&text, "\nNo problem found.%s\n",
                     strings_contain(exam->library.object.needed, "libc10.so") ? " Import torch before it." : "");
     return text.data;
@@ -192,7 +193,7 @@ static json_t *describe(const Examination *exam) {
         json_array_append_new(symbols, json_pack("{s:o,s:o,s:o}", "symbol", lossy(missing->symbol), "demangled",
                                                  lossy(missing->demangled), "nearest", lossy(missing->nearest)));
     }
-    return json_pack("{s:O,s:o,s:o,s:o,s:o}", "problems", exam->patient.problems, "missing_symbols", symbols,
+    return json_pack("{s:O,s:o,s:o,s:o,s:o}", "problems", exam->examined.problems, "missing_symbols", symbols,
                      "missing_libraries", strings_to_json(exam->missing_libraries), "architectures",
                      strings_to_json(exam->architectures), "explanation", lossy(explanation(exam)));
 }
@@ -200,7 +201,7 @@ static json_t *describe(const Examination *exam) {
 bool examine_library(Task *task, Frame *reply) {
     Examination exam = {.arena = task->arena};
     const char *path, *target;
-    if (!read_patient(task, &exam.patient) || !read_text(task, task->request->frame.header, "path", &path) ||
+    if (!read_examined(task, &exam.examined) || !read_text(task, task->request->frame.header, "path", &path) ||
         !read_text(task, task->request->frame.header, "target", &target) || (target && !choose_target(task, target)))
         return false;
     if (!path) return task_fail(task, KJIT_ERROR_REQUEST, "\"path\" is needed");
@@ -210,7 +211,7 @@ bool examine_library(Task *task, Frame *reply) {
     if (!open_shared_object(task, path, &exam.library.object))
         return task_fail(task, KJIT_ERROR_REQUEST, "%s is not a 64-bit Linux library, or is cut short", path);
     if (check_processor(&exam)) {
-        exam.image = load_process_image(&exam.patient, &exam.library);
+        exam.image = load_process_image(&exam.examined, &exam.library);
         check_python_names(&exam);
         check_dependencies(&exam, &exam.library, &(Strings){0});
         check_symbols(&exam, check_versions(&exam) && !exam.missing_libraries.count);

@@ -1,18 +1,18 @@
 // What this client has to build and run with, and where the parts don't fit together.
 #include "daemon/build/process.h"
-#include "daemon/compile/cuda_toolkit.h"
-#include "daemon/compile/host_compiler.h"
-#include "daemon/compile/rocm.h"
-#include "daemon/compile/target.h"
 #include "daemon/doctor/doctor.h"
+#include "daemon/doctor/examined.h"
 #include "daemon/doctor/fatbin.h"
-#include "daemon/doctor/patient.h"
+#include "daemon/toolchain/cuda_toolkit.h"
+#include "daemon/toolchain/host_compiler.h"
+#include "daemon/toolchain/rocm.h"
+#include "daemon/toolchain/target.h"
 
 enum { OLDEST_GCC_FOR_TORCH = 9 };
 
 // A version is NULL, or 0, when there is no such thing.
 typedef struct {
-    Patient patient;
+    Examined examined;
     Task *task;
     Arena *arena;
     json_t *parts;
@@ -45,7 +45,7 @@ static void look_at_gpu(Checkup *checkup) {
     checkup->driver_cuda = text_after(arena, driver, "CUDA: ", "\n");
     checkup->target = detected_target(checkup->task);
     if (!checkup->target)
-        add_problem(&checkup->patient, "driver",
+        add_problem(&checkup->examined, "driver",
                     "reinstall the driver or restart the machine; KJIT_TARGET=cpu runs kernels without the GPU", "%.*s",
                     (int)strcspn(checkup->task->failure.message, "\n"), checkup->task->failure.message);
     bool has_gpu = checkup->target && !equal(checkup->target, "cpu");
@@ -79,13 +79,13 @@ static void look_at_runtime_compilers(Checkup *checkup) {
     report(checkup, "nvrtc",
            has_nvrtc ? arena_format(checkup->arena, "%d.%d at %s", found.major, found.minor, found.nvrtc) : NULL);
     if (!has_nvrtc && checkup->has_nvidia_gpu)
-        add_problem(&checkup->patient, "nvrtc", "install a CUDA build of PyTorch, or a CUDA toolkit and set CUDA_HOME",
+        add_problem(&checkup->examined, "nvrtc", "install a CUDA build of PyTorch, or a CUDA toolkit and set CUDA_HOME",
                     "there is a GPU, and no NVRTC to compile for it");
     Rocm rocm;
     bool has_hiprtc = find_rocm(checkup->task, &rocm);
     report(checkup, "hiprtc", has_hiprtc ? rocm.hiprtc : NULL);
     if (!has_hiprtc && checkup->target && starts_with(checkup->target, "gfx"))
-        add_problem(&checkup->patient, "hiprtc", "install ROCm and set ROCM_PATH, or install a ROCm build of PyTorch",
+        add_problem(&checkup->examined, "hiprtc", "install ROCm and set ROCM_PATH, or install a ROCm build of PyTorch",
                     "there is an AMD GPU, and no hiprtc to compile for it");
 }
 
@@ -94,7 +94,7 @@ static void look_at_host_compiler(Checkup *checkup) {
     HostCompiler compiler;
     if (!find_host_compiler(checkup->task, (Strings){0}, &compiler)) {
         report(checkup, "host_compiler", NULL);
-        add_problem(&checkup->patient, "host_compiler", "install g++, or name a compiler that works in CXX", "%s",
+        add_problem(&checkup->examined, "host_compiler", "install g++, or name a compiler that works in CXX", "%s",
                     checkup->task->failure.message);
         return;
     }
@@ -106,66 +106,66 @@ static void look_at_host_compiler(Checkup *checkup) {
 }
 
 static void look_at_python(Checkup *checkup) {
-    Patient *patient = &checkup->patient;
+    Examined *examined = &checkup->examined;
     Arena *arena = checkup->arena;
     report(checkup, "python",
-           patient->python && patient->python_version
-               ? arena_format(arena, "%s at %s", patient->python_version, patient->python)
+           examined->python && examined->python_version
+               ? arena_format(arena, "%s at %s", examined->python_version, examined->python)
                : NULL);
-    const char *device = patient->torch_cuda  ? arena_format(arena, "CUDA %s", patient->torch_cuda)
-                         : patient->torch_hip ? arena_format(arena, "ROCm %s", patient->torch_hip)
-                                              : "no GPU support";
+    const char *device = examined->torch_cuda  ? arena_format(arena, "CUDA %s", examined->torch_cuda)
+                         : examined->torch_hip ? arena_format(arena, "ROCm %s", examined->torch_hip)
+                                               : "no GPU support";
     report(checkup, "torch",
-           patient->torch_root ? arena_format(arena, "%s with %s and the %s ABI", patient->torch_version, device,
-                                              patient->has_cxx11_abi ? "C++11" : "pre-C++11")
-                               : NULL);
-    if (patient->torch_root && patient->python_include_dir &&
-        !is_file(arena_format(arena, "%s/Python.h", patient->python_include_dir)))
-        add_problem(patient, "python_headers", "install python3-dev, or your system's like",
-                    "extensions need Python.h, which is not in %s", patient->python_include_dir);
+           examined->torch_root ? arena_format(arena, "%s with %s and the %s ABI", examined->torch_version, device,
+                                               examined->has_cxx11_abi ? "C++11" : "pre-C++11")
+                                : NULL);
+    if (examined->torch_root && examined->python_include_dir &&
+        !is_file(arena_format(arena, "%s/Python.h", examined->python_include_dir)))
+        add_problem(examined, "python_headers", "install python3-dev, or your system's like",
+                    "extensions need Python.h, which is not in %s", examined->python_include_dir);
 }
 
 static void compare_with_driver(Checkup *checkup, const char *part, int major) {
     if (!checkup->has_nvidia_gpu || !major_version(checkup->driver_cuda) ||
         major <= major_version(checkup->driver_cuda))
         return;
-    add_problem(&checkup->patient, "driver",
+    add_problem(&checkup->examined, "driver",
                 arena_format(checkup->arena, "upgrade the driver, or install %s for CUDA %d", part,
                              major_version(checkup->driver_cuda)),
                 "%s is for CUDA %d, and the driver goes only up to CUDA %s", part, major, checkup->driver_cuda);
 }
 
 static void compare_torch_with_gpu(Checkup *checkup) {
-    Patient *patient = &checkup->patient;
+    Examined *examined = &checkup->examined;
     SharedObject kernels;
-    if (!patient->torch_cuda)
-        add_problem(patient, "cuda_version", "install a CUDA build of PyTorch",
-                    "there is an NVIDIA GPU, and PyTorch %s was built without CUDA", patient->torch_version);
-    if (!open_torch_library(patient, "libtorch_cuda.so", &kernels)) return;
+    if (!examined->torch_cuda)
+        add_problem(examined, "cuda_version", "install a CUDA build of PyTorch",
+                    "there is an NVIDIA GPU, and PyTorch %s was built without CUDA", examined->torch_version);
+    if (!open_torch_library(examined, "libtorch_cuda.so", &kernels)) return;
     Strings architectures = architectures_in(checkup->arena, gpu_code_of(&kernels.elf));
     if (architectures.count && !can_run_on(architectures, checkup->target))
-        add_problem(patient, "gpu_architecture", "install a PyTorch that was built for this GPU",
-                    "PyTorch %s has GPU code for %s, and none of that runs on %s", patient->torch_version,
+        add_problem(examined, "gpu_architecture", "install a PyTorch that was built for this GPU",
+                    "PyTorch %s has GPU code for %s, and none of that runs on %s", examined->torch_version,
                     strings_join(checkup->arena, architectures, ", "), checkup->target);
 }
 
 static void compare_compilers(Checkup *checkup) {
-    Patient *patient = &checkup->patient;
+    Examined *examined = &checkup->examined;
     Arena *arena = checkup->arena;
-    if (patient->torch_root && checkup->gcc_major && checkup->gcc_major < OLDEST_GCC_FOR_TORCH)
-        add_problem(patient, "host_compiler", "install a later g++, and name it in CXX",
+    if (examined->torch_root && checkup->gcc_major && checkup->gcc_major < OLDEST_GCC_FOR_TORCH)
+        add_problem(examined, "host_compiler", "install a later g++, and name it in CXX",
                     "PyTorch's headers need GCC %d or later, and this is GCC %d", OLDEST_GCC_FOR_TORCH,
                     checkup->gcc_major);
     if (!checkup->toolkit_cuda) return;
-    int torch_major = major_version(patient->torch_cuda);
+    int torch_major = major_version(examined->torch_cuda);
     if (torch_major && torch_major != major_version(checkup->toolkit_cuda))
-        add_problem(patient, "cuda_version", arena_format(arena, "set CUDA_HOME to a CUDA %d toolkit", torch_major),
+        add_problem(examined, "cuda_version", arena_format(arena, "set CUDA_HOME to a CUDA %d toolkit", torch_major),
                     "nvcc is of CUDA %s and PyTorch of CUDA %s, which matters to extensions that need nvcc",
-                    checkup->toolkit_cuda, patient->torch_cuda);
+                    checkup->toolkit_cuda, examined->torch_cuda);
     int latest =
         major_version(text_in_file(arena, checkup->toolkit, "include/crt/host_config.h", "#if __GNUC__ > ", "\n"));
     if (latest && checkup->gcc_major > latest)
-        add_problem(patient, "host_compiler",
+        add_problem(examined, "host_compiler",
                     arena_format(arena, "install g++-%d and name it in CXX, or a later toolkit", latest),
                     "the nvcc of CUDA %s takes GCC up to %d, and this is GCC %d", checkup->toolkit_cuda, latest,
                     checkup->gcc_major);
@@ -173,7 +173,7 @@ static void compare_compilers(Checkup *checkup) {
 
 bool examine_machine(Task *task, Frame *reply) {
     Checkup checkup = {.task = task, .arena = task->arena, .parts = arena_json(task->arena, json_object())};
-    if (!read_patient(task, &checkup.patient)) return false;
+    if (!read_examined(task, &checkup.examined)) return false;
     adopt_pytorchs_rocm(task);
     look_at_gpu(&checkup);
     look_at_toolkit(&checkup);
@@ -181,11 +181,11 @@ bool examine_machine(Task *task, Frame *reply) {
     look_at_host_compiler(&checkup);
     look_at_python(&checkup);
     report(&checkup, "cache", task->request->service->cache_folder);
-    int torch_major = major_version(checkup.patient.torch_cuda);
+    int torch_major = major_version(checkup.examined.torch_cuda);
     compare_with_driver(&checkup, "PyTorch", torch_major);
     if (checkup.nvrtc_major != torch_major) compare_with_driver(&checkup, "NVRTC", checkup.nvrtc_major);
-    if (checkup.has_nvidia_gpu && checkup.patient.torch_root) compare_torch_with_gpu(&checkup);
+    if (checkup.has_nvidia_gpu && checkup.examined.torch_root) compare_torch_with_gpu(&checkup);
     compare_compilers(&checkup);
-    reply->header = json_pack("{s:O,s:O}", "parts", checkup.parts, "problems", checkup.patient.problems);
+    reply->header = json_pack("{s:O,s:O}", "parts", checkup.parts, "problems", checkup.examined.problems);
     return true;
 }

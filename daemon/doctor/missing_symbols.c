@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "daemon/compile/symbols.h"
 #include "daemon/support/table.h"
+#include "daemon/syntax/symbols.h"
 
 static const char NEW_STRING[] = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >";
 static const char SHORT_NEW_STRING[] = "std::__cxx11::string";
@@ -38,13 +38,13 @@ static size_t likeness(const char *a, const char *b) {
     return 4 * start + end + (equal(a, b) ? 1 : 0);
 }
 
-static const char *nearest_in_torch(const Patient *patient, ProcessImage image, const char *demangled) {
-    Arena *arena = patient->task->arena;
+static const char *nearest_in_torch(const Examined *examined, ProcessImage image, const char *demangled) {
+    Arena *arena = examined->task->arena;
     const char *word = last_word(arena, demangled), *mangled_word = arena_format(arena, "%zu%s", strlen(word), word);
     const char *wanted = without_abi(arena, demangled), *nearest = NULL, *symbol;
     size_t best = 0;
     EACH(library, image) {
-        if (!(*library)->is_found || !path_below((*library)->path, patient->torch_root)) continue;
+        if (!(*library)->is_found || !path_below((*library)->path, examined->torch_root)) continue;
         for (size_t index = 0; (symbol = next_symbol(&(*library)->object, SYMBOL_EXPORTED, &index));) {
             if (!strstr(symbol, mangled_word)) continue;
             Arena scratch = {0};
@@ -64,17 +64,17 @@ static bool is_of_torch(Arena *arena, const char *demangled) {
            starts_with(name, "THP") || (starts_with(name, "pybind11::") && strstr(name, "<at::"));
 }
 
-static Lack classify(const Patient *patient, const MissingSymbol *missing) {
-    Arena *arena = patient->task->arena;
+static Lack classify(const Examined *examined, const MissingSymbol *missing) {
+    Arena *arena = examined->task->arena;
     if (missing->provider) return LACKS_LINK;
     if (starts_with(missing->symbol, "Py") || starts_with(missing->symbol, "_Py"))
-        return patient->python ? LACKS_PYTHON : LACKS_NOTHING;
-    if (!patient->torch_root || !is_of_torch(arena, missing->demangled)) return LACKS_OTHER;
+        return examined->python ? LACKS_PYTHON : LACKS_NOTHING;
+    if (!examined->torch_root || !is_of_torch(arena, missing->demangled)) return LACKS_OTHER;
     bool is_new = strstr(missing->symbol, "cxx11"), is_old = !is_new && strstr(missing->demangled, "std::string");
-    if ((patient->has_cxx11_abi ? is_old : is_new) ||
+    if ((examined->has_cxx11_abi ? is_old : is_new) ||
         (missing->nearest && equal(without_abi(arena, missing->nearest), without_abi(arena, missing->demangled))))
         return LACKS_ABI;
-    return !patient->torch_cuda && strstr(missing->demangled, "::cuda::") ? LACKS_CUDA : LACKS_TORCH;
+    return !examined->torch_cuda && strstr(missing->demangled, "::cuda::") ? LACKS_CUDA : LACKS_TORCH;
 }
 
 // Maps each symbol that the library requires to the best library that has it, or to the library itself.
@@ -94,9 +94,9 @@ static Table find_providers(Arena *arena, const Loaded *library, ProcessImage im
     return providers;
 }
 
-MissingSymbols find_missing_symbols(const Patient *patient, const Loaded *library, ProcessImage image,
+MissingSymbols find_missing_symbols(const Examined *examined, const Loaded *library, ProcessImage image,
                                     size_t most_compared) {
-    Arena *arena = patient->task->arena;
+    Arena *arena = examined->task->arena;
     Table providers = find_providers(arena, library, image);
     MissingSymbols all = {0};
     const char *symbol;
@@ -104,10 +104,10 @@ MissingSymbols find_missing_symbols(const Patient *patient, const Loaded *librar
         const Loaded *provider = table_get(&providers, symbol);
         if (provider != library && provider->is_visible) continue;
         MissingSymbol missing = {symbol, readable(arena, symbol), NULL, provider == library ? NULL : provider->name};
-        if (!missing.provider && patient->torch_root && all.count < most_compared &&
+        if (!missing.provider && examined->torch_root && all.count < most_compared &&
             is_of_torch(arena, missing.demangled))
-            missing.nearest = nearest_in_torch(patient, image, missing.demangled);
-        missing.lack = classify(patient, &missing);
+            missing.nearest = nearest_in_torch(examined, image, missing.demangled);
+        missing.lack = classify(examined, &missing);
         if (missing.lack) PUSH(arena, &all, missing);
     }
     return all;

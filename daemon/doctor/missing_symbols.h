@@ -23,5 +23,5 @@ typedef struct {
 typedef LIST(MissingSymbol) MissingSymbols;
 
 // Only the first `most_compared` get a nearest symbol.
-MissingSymbols find_missing_symbols(const Patient *patient, const Loaded *library, ProcessImage image,
+MissingSymbols find_missing_symbols(const Examined *examined, const Loaded *library, ProcessImage image,
                                     size_t most_compared);

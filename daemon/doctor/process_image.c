@@ -90,19 +90,19 @@ static void make_visible(Loaded *library) {
 }
 
 // Of PyTorch's libraries, only libtorch_global_deps.so is opened for all to see.
-ProcessImage load_process_image(const Patient *patient, Loaded *library) {
-    Task *task = patient->task;
+ProcessImage load_process_image(const Examined *examined, Loaded *library) {
+    Task *task = examined->task;
     Arena *arena = task->arena;
     Loader loader = {task,
                      {0},
                      strings_split(arena, client_variable(task, "LD_LIBRARY_PATH"), ':'),
                      paths_in_loader_cache(task),
                      library->object.elf.header.e_machine};
-    const char *python = patient->python ? arena_own(arena, free, realpath(patient->python, NULL)) : NULL;
+    const char *python = examined->python ? arena_own(arena, free, realpath(examined->python, NULL)) : NULL;
     if (python) make_visible(load_path(&loader, python));
-    if (patient->torch_root) {
-        make_visible(load_path(&loader, arena_format(arena, "%s/lib/libtorch_global_deps.so", patient->torch_root)));
-        load_path(&loader, arena_format(arena, "%s/lib/libtorch_python.so", patient->torch_root));
+    if (examined->torch_root) {
+        make_visible(load_path(&loader, arena_format(arena, "%s/lib/libtorch_global_deps.so", examined->torch_root)));
+        load_path(&loader, arena_format(arena, "%s/lib/libtorch_python.so", examined->torch_root));
     }
     load_dependencies(&loader, library);
     make_visible(library);

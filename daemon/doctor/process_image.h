@@ -2,7 +2,7 @@
 // dynamic loader would find them.
 #pragma once
 
-#include "daemon/doctor/patient.h"
+#include "daemon/doctor/examined.h"
 
 typedef struct Loaded {
     const char *name, *path;
@@ -15,5 +15,5 @@ typedef struct Loaded {
 typedef LIST(Loaded *) ProcessImage;
 
 // `library` is found already. The image holds each of the others once, found or not.
-ProcessImage load_process_image(const Patient *patient, Loaded *library);
+ProcessImage load_process_image(const Examined *examined, Loaded *library);
 const Loaded *loaded_named(ProcessImage image, const char *name);

@@ -2,25 +2,25 @@
 // file.
 #include "build_id.h"
 #include "cache/inputs.h"
-#include "daemon/compile/symbols.h"
-#include "daemon/extension/commands.h"
-#include "daemon/extension/delivery.h"
-#include "daemon/extension/exact.h"
-#include "daemon/extension/host_flags.h"
-#include "daemon/extension/lean/helpers.h"
-#include "daemon/extension/link.h"
+#include "daemon/extension/link/delivery.h"
+#include "daemon/extension/link/link.h"
 #include "daemon/extension/operations.h"
+#include "daemon/extension/routes/exact.h"
+#include "daemon/extension/routes/helpers.h"
+#include "daemon/extension/spec/commands.h"
+#include "daemon/extension/spec/host_flags.h"
+#include "daemon/syntax/symbols.h"
 #include "util/elf.h"
 
 typedef struct {
     Unit *unit; // or NULL for a helper
     const Extension *extension;
-} Job;
+} BuildItem;
 
 // The helper takes as long as the precompiled header, so a first build starts it as soon as it looks likely to be
 // needed.
 static bool run_job(Task *task, void *item) {
-    const Job *job = item;
+    const BuildItem *job = item;
     return job->unit ? build_unit(task, job->unit)
                      : build_helper(task, job->extension, HELPER_MODULES) || !is_cancelled(task);
 }
@@ -33,12 +33,12 @@ static bool build_units(Task *task, const Extension *extension, Units *units) {
         EACH(earlier, *units) unit.namesakes += equal(base_name(earlier->source->path), base_name(source->path));
         PUSH(arena, units, unit);
         likely_thin |= strstr(source->text.data, "PYBIND11_MODULE") && !strstr(source->text.data, "class_") &&
-                       !flags_of(extension, source)->obstacle;
+                       !flags_of(extension, source)->why_exact;
     }
-    LIST(Job) jobs = {0};
-    EACH(unit, *units) PUSH(arena, &jobs, (Job){unit, extension});
-    if (likely_thin && extension->allows[ROUTE_LEAN]) PUSH(arena, &jobs, (Job){NULL, extension});
-    return in_parallel(task, run_job, jobs.items, jobs.count, sizeof(Job));
+    LIST(BuildItem) jobs = {0};
+    EACH(unit, *units) PUSH(arena, &jobs, (BuildItem){unit, extension});
+    if (likely_thin && extension->allows[ROUTE_LEAN]) PUSH(arena, &jobs, (BuildItem){NULL, extension});
+    return in_parallel(task, run_job, jobs.items, jobs.count, sizeof(BuildItem));
 }
 
 // The operator namespaces that an object defines or adds to, from the names of the macros' objects.
@@ -67,7 +67,7 @@ static bool add_namespaces(Task *task, const Unit *unit, json_t *list) {
 }
 
 static json_t *describe_unit(Arena *arena, const Unit *unit) {
-    const Objection *why = &unit->reason;
+    const Reason *why = &unit->reason;
     const char *reason = "";
     if (why->why && unit->route != ROUTE_LEAN) {
         const char *near = path_below(why->file, unit->roots.items[0]);

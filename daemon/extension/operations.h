@@ -1,7 +1,7 @@
 // The operations on PyTorch extensions (docs/protocol.md).
 #pragma once
 
-#include "daemon/request.h"
+#include "daemon/build/request.h"
 
 bool load_extension(Task *task, Frame *reply);
 

@@ -1,8 +1,8 @@
-#include "daemon/extension/lean/helpers.h"
-#include "daemon/extension/link.h"
+#include "daemon/extension/headers/installed_macros.h"
+#include "daemon/extension/headers/precompiled.h"
+#include "daemon/extension/link/link.h"
 #include "daemon/extension/operations.h"
-#include "daemon/extension/precompiled.h"
-#include "daemon/extension/split/installed_macros.h"
+#include "daemon/extension/routes/helpers.h"
 
 // Headers whose macros sources often need known.
 static const char COMMON_HEADERS[] =
@@ -13,7 +13,7 @@ static const char CUDA_HEADERS[] = "cuda.h cuda_bf16.h cuda_fp16.h cuda_runtime.
 typedef struct {
     const Extension *extension;
     enum { PRECOMPILE, PRECOMPILE_OPTIMISED, LIST_MACROS, FIRST_HELPER } work;
-} Job;
+} WarmItem;
 
 static bool precompile_core(Task *task, const Extension *extension, bool optimised) {
     HostFlags flags = extension->cpp_flags;
@@ -33,7 +33,7 @@ static bool list_macros(Task *task, const Extension *extension) {
 }
 
 static bool run_job(Task *task, void *item) {
-    const Job *job = item;
+    const WarmItem *job = item;
     if (job->work >= FIRST_HELPER) return build_helper(task, job->extension, (Helper)(job->work - FIRST_HELPER));
     return job->work == LIST_MACROS ? list_macros(task, job->extension)
                                     : precompile_core(task, job->extension, job->work == PRECOMPILE_OPTIMISED);
@@ -42,9 +42,9 @@ static bool run_job(Task *task, void *item) {
 bool warm_extensions(Task *task, Frame *reply) {
     Extension extension;
     if (!may_wait(task) || !read_extension(task, &extension)) return false;
-    Job jobs[FIRST_HELPER + HELPER_COUNT];
-    for (size_t i = 0; i < COUNT(jobs); i++) jobs[i] = (Job){&extension, i};
-    if (!extension.cpp_flags.obstacle && !in_parallel(task, run_job, jobs, COUNT(jobs), sizeof *jobs)) return false;
+    WarmItem jobs[FIRST_HELPER + HELPER_COUNT];
+    for (size_t i = 0; i < COUNT(jobs); i++) jobs[i] = (WarmItem){&extension, i};
+    if (!extension.cpp_flags.why_exact && !in_parallel(task, run_job, jobs, COUNT(jobs), sizeof *jobs)) return false;
     reply->header = json_pack("{s:i}", "compiles", (int)task->request->compiles);
     return true;
 }

@@ -35,12 +35,12 @@ static const struct {
 
 typedef struct {
     Arena *arena;
-    Objection objection;
+    Reason reason;
     int depth;
 } Outliner;
 
 static const Token *object(Outliner *outliner, const Token *at, const char *why) {
-    if (!outliner->objection.why) outliner->objection = (Objection){why, at->file, at->line};
+    if (!outliner->reason.why) outliner->reason = (Reason){why, at->file, at->line};
     return NULL;
 }
 
@@ -210,12 +210,12 @@ static const Token *parse_scope(Outliner *outliner, const Token *at, const char 
     return at;
 }
 
-Objection outline(Arena *arena, Tokens tokens, Items *out) {
+Reason outline(Arena *arena, Tokens tokens, Items *out) {
     Outliner outliner = {.arena = arena};
     *out = (Items){0};
     const Token *end = parse_scope(&outliner, tokens.items, "", false, out);
     if (end && end->kind) object(&outliner, end, "a brace closes nothing");
-    return outliner.objection;
+    return outliner.reason;
 }
 
 // In "(*name)" or "(&name)", the name.
@@ -274,6 +274,11 @@ const Token *declarator_start(const Item *function) {
         start -= 2;
     }
     return start;
+}
+
+const char *qualified_name(Arena *arena, const Item *item, const Token *name) {
+    const Token *start = name == item->name && item->kind == ITEM_FUNCTION ? declarator_start(item) : name;
+    return arena_format(arena, "%s%s", item->scope, spell(arena, start + is(start, "::"), name + 1));
 }
 
 // An enumeration's name, and its enumerators unless it is scoped. Returns the token after its body.

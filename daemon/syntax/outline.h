@@ -48,7 +48,7 @@ struct Item {
     Items members;
 };
 
-Objection outline(Arena *arena, Tokens tokens, Items *out);
+Reason outline(Arena *arena, Tokens tokens, Items *out);
 
 typedef struct {
     const Token *begin, *end; // without a default value
@@ -62,6 +62,9 @@ Parameters parameters_in(Arena *arena, const Token *opening);
 
 // A function's name as written, with its qualifiers and any template arguments.
 const Token *declarator_start(const Item *function);
+
+// An item's name with its namespaces.
+const char *qualified_name(Arena *arena, const Item *item, const Token *name);
 
 typedef LIST(const Token *) TokenRefs;
 

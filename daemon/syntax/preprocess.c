@@ -11,7 +11,7 @@ static const char QUOTING_MACROS[] = "assert TORCH_LIBRARY TORCH_LIBRARY_IMPL TO
 void refuse(Preprocessor *pp, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    pp->objection = (Objection){arena_vformat(pp->arena, format, arguments), pp->place.file, pp->place.line};
+    pp->reason = (Reason){arena_vformat(pp->arena, format, arguments), pp->place.file, pp->place.line};
     va_end(arguments);
     longjmp(pp->escape, 1);
 }
@@ -271,7 +271,7 @@ static void run(Preprocessor *pp, Bytes text, const char *name, bool keeps_direc
     }
 }
 
-Objection preprocess(Arena *arena, const PreprocessRequest *request, Tokens *out) {
+Reason preprocess(Arena *arena, const PreprocessRequest *request, Tokens *out) {
     Preprocessor *pp = NEW(arena, Preprocessor);
     *pp =
         (Preprocessor){.arena = arena, .request = request, .out.items = NEW(arena, Token), .place.file = request->name};
@@ -282,7 +282,7 @@ Objection preprocess(Arena *arena, const PreprocessRequest *request, Tokens *out
         run(pp, request->text, request->name, true);
     }
     *out = pp->out;
-    return pp->objection;
+    return pp->reason;
 }
 
 char *directives_for_flags(Arena *arena, Strings flags) {

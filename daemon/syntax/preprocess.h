@@ -28,12 +28,12 @@ typedef struct {
 } PreprocessRequest;
 
 typedef struct {
-    const char *why; // NULL when there is no objection
+    const char *why; // NULL when there is no reason
     const char *file;
     uint32_t line;
-} Objection;
+} Reason;
 
-Objection preprocess(Arena *arena, const PreprocessRequest *request, Tokens *out);
+Reason preprocess(Arena *arena, const PreprocessRequest *request, Tokens *out);
 
 // Turns -DNAME[=VALUE] and -UNAME flags into directives, and passes over other flags.
 char *directives_for_flags(Arena *arena, Strings flags);

@@ -43,7 +43,7 @@ typedef struct {
     int nesting, collecting_arguments;
     bool in_condition, keeps_directives;
     jmp_buf escape;
-    Objection objection;
+    Reason reason;
 } Preprocessor;
 
 _Noreturn void refuse(Preprocessor *pp, const char *format, ...) PRINTF_LIKE(2);

@@ -1,7 +1,7 @@
 // Bytes as a stream of frames, and as the header of a request.
 #include <sys/socket.h>
 
-#include "daemon/request.h"
+#include "daemon/build/request.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_as_header(const char *text, size_t size) {

@@ -1,6 +1,6 @@
 // Bytes as a demangled kernel and signature, which the daemon reads, and as a module's description, which libkjit does.
 #include "client/c/module.h"
-#include "daemon/compile/description.h"
+#include "daemon/kernel/description.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_description(json_t *description, const char *name) {

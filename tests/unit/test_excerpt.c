@@ -1,6 +1,6 @@
 // What the lean route takes from headers, for constructs that the installed PyTorch may not have.
-#include "daemon/extension/lean/excerpt.h"
-#include "daemon/extension/lean/indexer.h"
+#include "daemon/extension/headers/excerpt.h"
+#include "daemon/extension/headers/indexer.h"
 #include "tests/unit/unit.h"
 
 static const char CORE[] = "namespace c10 { template <class T, class = void> struct Traits {}; }";
@@ -19,7 +19,7 @@ static const char *precompiled_text(HeaderIndex index) { return index.strings + 
 
 static const char *excerpt_for(Arena *arena, HeaderIndex index, const char *source) {
     Excerpt excerpt = take_excerpt(arena, &index, tokenize(arena, string_bytes(source), "a.cpp"), ~0U);
-    assert_null(excerpt.objection.why);
+    assert_null(excerpt.reason.why);
     return excerpt.text;
 }
 

@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "daemon/request.h"
+#include "daemon/build/request.h"
 #include "daemon/support/table.h"
 #include "tests/unit/unit.h"
 

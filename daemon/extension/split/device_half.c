@@ -123,7 +123,7 @@ static void survey(Arena *arena, Parts parts, DeviceHalf *half) {
     }
 }
 
-Objection split_device_half(Arena *arena, Items items, Tokens wanted, DeviceHalf *half) {
+Reason split_device_half(Arena *arena, Items items, Tokens wanted, DeviceHalf *half) {
     Judging judging = {arena};
     EACH(item, items) {
         if (item->kind == ITEM_BRACKET) add_names(arena, &judging.namespaces, item->begin, item->end);
@@ -138,10 +138,10 @@ Objection split_device_half(Arena *arena, Items items, Tokens wanted, DeviceHalf
         const Token *use = table_get(&half->names, lacking[i]);
         if (use && (*lacking[i] == 'T' || table_get(&half->names, "c10") || table_get(&half->names, "at") ||
                     table_get(&half->names, "torch")))
-            return (Objection){arena_format(arena, "device code uses PyTorch's %s, which needs nvcc", lacking[i]),
-                               use->file, use->line};
+            return (Reason){arena_format(arena, "device code uses PyTorch's %s, which needs nvcc", lacking[i]),
+                            use->file, use->line};
     }
-    return (Objection){0};
+    return (Reason){0};
 }
 
 static void add_include(Printing *printing, const Token *place, const char *header) {

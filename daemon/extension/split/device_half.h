@@ -14,7 +14,7 @@ typedef struct {
 } DeviceHalf;
 
 // `wanted` is the names that the host's launches bring in. Installed names that NVRTC can't have are objected to.
-Objection split_device_half(Arena *arena, Items items, Tokens wanted, DeviceHalf *half);
+Reason split_device_half(Arena *arena, Items items, Tokens wanted, DeviceHalf *half);
 
 // The source, without the bodies of the kernels whose places are marked in `left_out`. `headers` receives its includes.
 Text print_device_half(Arena *arena, DeviceHalf *half, const bool *left_out, Strings *headers);

@@ -1,6 +1,5 @@
 #include "daemon/extension/split/host_half.h"
 
-#include "daemon/compile/description.h"
 #include "daemon/extension/split/launches.h"
 #include "daemon/syntax/kernel_address.h"
 
@@ -17,11 +16,11 @@ typedef struct {
     Copier copier;
     HostHalf *half;
     Table device_words; // namespaces and types that only device code can use
-    Objection objection;
+    Reason reason;
 } Splitter;
 
 static void object(Splitter *splitter, const Token *at, const char *why) {
-    if (at && !splitter->objection.why) splitter->objection = (Objection){why, at->file, at->line};
+    if (at && !splitter->reason.why) splitter->reason = (Reason){why, at->file, at->line};
 }
 
 static void judge_function(Splitter *splitter, Part *part, const Item *owner) {
@@ -197,7 +196,7 @@ static void add_breakpoint_anchors(Copier *copier) {
     }
 }
 
-Objection split_host_half(Arena *arena, Items items, bool is_debugged, HostHalf *out) {
+Reason split_host_half(Arena *arena, Items items, bool is_debugged, HostHalf *out) {
     *out = (HostHalf){0};
     Splitter splitter = {{arena, {.items = NEW(arena, Token)}, {0}, copy_run, copy_part}, out};
     Parts parts = judge_items(arena, items, judge, &splitter);
@@ -207,5 +206,5 @@ Objection split_host_half(Arena *arena, Items items, bool is_debugged, HostHalf 
     if (is_debugged) add_breakpoint_anchors(&splitter.copier);
     out->tokens = splitter.copier.out;
     check_host_code(&splitter, out->tokens);
-    return splitter.objection;
+    return splitter.reason;
 }

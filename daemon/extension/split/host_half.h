@@ -11,4 +11,4 @@ typedef struct {
     bool needs_stubs, drops_headers;
 } HostHalf;
 
-Objection split_host_half(Arena *arena, Items items, bool is_debugged, HostHalf *out);
+Reason split_host_half(Arena *arena, Items items, bool is_debugged, HostHalf *out);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/compile/symbols.h"
+#include "daemon/syntax/symbols.h"
 #include "util/elf.h"
 
 static const char TYPE_NAME[] = "_ZTS", STUB[] = "N4kjit12_GLOBAL__N_14StubI";

@@ -1,7 +1,7 @@
 // Decides which declarations of a source one half keeps, and copies their tokens.
 #pragma once
 
-#include "daemon/extension/split/names.h"
+#include "daemon/syntax/names.h"
 #include "daemon/syntax/outline.h"
 
 typedef enum { NEED_NEVER, NEED_IF_NAMED, NEED_ALWAYS } Need;

@@ -5,7 +5,7 @@
 #define __CUDA_ARCH__ 750 // the last before cp.async and its kin, so guarded code takes its portable branch
 #define __KJIT_CPU__ 1
 
-// daemon/compile/cpu_rewrite.c deals with these after preprocessing.
+// daemon/kernel/cpu/cpu_rewrite.c deals with these after preprocessing.
 #define __global__ __global__
 #define __device__ __device__
 #define __host__ __host__

@@ -1,0 +1,150 @@
+#include "daemon/build/memo.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/build/file_events.h"
+#include "daemon/build/queue.h"
+#include "util/clock.h"
+
+enum { PATIENCE_SECONDS = 5 };
+
+// A question that a request is working out. It lasts until the answer comes or the task's arena is freed.
+typedef struct Pending {
+    LIST_ENTRY(Pending) link;
+    Key question;
+    const Request *request;
+    bool is_answered;
+} Pending;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
+static LIST_HEAD(, Pending) pendings;
+
+static void drop_pending(void *pending) {
+    pthread_mutex_lock(&lock);
+    LIST_REMOVE((Pending *)pending, link);
+    pthread_cond_broadcast(&answered);
+    pthread_mutex_unlock(&lock);
+}
+
+static void mark_answered(const Key *question) {
+    pthread_mutex_lock(&lock);
+    Pending *pending;
+    LIST_FOREACH(pending, &pendings, link) pending->is_answered |= equal(pending->question.hex, question->hex);
+    pthread_cond_broadcast(&answered);
+    pthread_mutex_unlock(&lock);
+}
+
+static bool is_pending_elsewhere(const Task *task, const Key *question) {
+    const Pending *pending;
+    LIST_FOREACH(pending, &pendings, link) {
+        if (!pending->is_answered && pending->request != task->request && equal(pending->question.hex, question->hex))
+            return true;
+    }
+    return false;
+}
+
+static void wait_for_turn(Task *task, const Key *question) {
+    Pending *pending = NEW(task->arena, Pending);
+    *pending = (Pending){.question = *question, .request = task->request};
+    double deadline = monotonic_seconds() + PATIENCE_SECONDS;
+    pthread_mutex_lock(&lock);
+    while (is_pending_elsewhere(task, question) && monotonic_seconds() < deadline) wait_briefly(&answered, &lock);
+    LIST_INSERT_HEAD(&pendings, pending, link);
+    pthread_mutex_unlock(&lock);
+    arena_own(task->arena, drop_pending, pending);
+}
+
+static Key stamp(const json_t *files) {
+    KeyBuilder key;
+    key_start(&key, "stamp");
+    for (size_t i = 0; string_at(files, i); i++) {
+        struct stat status = {0};
+        stat(string_at(files, i), &status);
+        long long facts[] = {(long long)status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+        key_add_bytes(&key, facts, sizeof facts);
+    }
+    return key_finish(&key);
+}
+
+static json_t *read_note(Task *task, const Key *question) {
+    const char *text = arena_own(task->arena, free, cache_note(task->request->service->cache, question->hex));
+    return text ? arena_json(task->arena, json_loads(text, 0, NULL)) : NULL;
+}
+
+static json_t *answer_if_it_holds(const json_t *note) {
+    if (!note) return NULL;
+    Key now = stamp(json_object_get(note, "files"));
+    return equal(now.hex, get_string_or(note, "stamp", "")) ? json_object_get(note, "answer") : NULL;
+}
+
+static json_t *look_up(Task *task, const Key *question) { return answer_if_it_holds(read_note(task, question)); }
+
+// For a run of hits. Another host's changes to a shared disk raise no events, so the files are looked at each second
+// too.
+static json_t *look_up_on_loop(Task *task, const Key *question) {
+    static struct {
+        Key question;
+        json_t *answer;
+        unsigned long changes;
+        double checked;
+    } recent[8];
+    static size_t next;
+    size_t i = 0;
+    while (i < COUNT(recent) && !equal(recent[i].question.hex, question->hex)) i++;
+    unsigned long changes = changes_so_far();
+    double now = monotonic_seconds();
+    bool is_watched = i < COUNT(recent) && recent[i].answer && recent[i].changes == changes;
+    if (is_watched && now < recent[i].checked + 1) return arena_json(task->arena, json_incref(recent[i].answer));
+    const json_t *note = read_note(task, question);
+    if (i < COUNT(recent) && note && !is_watched)
+        is_watched = watch_for_changes(task->arena, json_object_get(note, "files"));
+    json_t *answer = answer_if_it_holds(note);
+    if (i == COUNT(recent)) i = next++ % COUNT(recent); // watched when it is asked again
+    json_decref(recent[i].answer);
+    recent[i].question = *question;
+    recent[i].answer = is_watched ? json_incref(answer) : NULL;
+    recent[i].changes = changes;
+    recent[i].checked = now;
+    return answer;
+}
+
+json_t *recall_memo(Task *task, const Key *question) {
+    if (task->request->on_loop) return look_up_on_loop(task, question);
+    json_t *answer = look_up(task, question);
+    if (answer) return answer;
+    wait_for_turn(task, question);
+    answer = look_up(task, question);
+    if (answer) mark_answered(question);
+    return answer;
+}
+
+json_t *remember_memo(Task *task, const Key *question, json_t *answer, Strings files) {
+    json_t *paths = strings_to_json(files);
+    Key now = stamp(paths);
+    json_t *note = arena_json(
+        task->arena, allocated(json_pack("{s:o,s:o,s:s}", "answer", answer, "files", paths, "stamp", now.hex)));
+    cache_set_note(task->request->service->cache, question->hex,
+                   arena_own(task->arena, free, allocated(json_dumps(note, JSON_COMPACT))));
+    mark_answered(question);
+    return answer;
+}
+
+void key_add_fingerprint(KeyBuilder *key, const char *path) {
+    enum { SAMPLES = 32, SAMPLE_BYTES = 32 << 10 };
+    struct stat status = {0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    key_add_number(key, fd >= 0 && fstat(fd, &status) == 0 ? status.st_size : -1);
+    if (fd < 0) return;
+    off_t stride = status.st_size / SAMPLES > SAMPLE_BYTES ? status.st_size / SAMPLES : SAMPLE_BYTES;
+    char sample[SAMPLE_BYTES];
+    for (off_t offset = 0; offset < status.st_size; offset += stride) {
+        ssize_t got = pread(fd, sample, sizeof sample, offset);
+        if (got > 0) key_add_bytes(key, sample, (size_t)got);
+    }
+    close(fd);
+}

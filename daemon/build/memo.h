@@ -1,0 +1,14 @@
+// Answers that are slow to work out, such as which compiler a client has, kept while the files behind them stay put.
+#pragma once
+
+#include "daemon/build/request.h"
+
+// The answer belongs to the task's arena. NULL when there is none, or a file has changed, come or gone.
+// While another request is working the answer out, this waits a few seconds for it.
+json_t *recall_memo(Task *task, const Key *question);
+
+// Takes the answer, and returns it as recall_memo would.
+json_t *remember_memo(Task *task, const Key *question, json_t *answer, Strings files);
+
+// Tells an installed file from its other versions, wherever it is installed. Samples a large one.
+void key_add_fingerprint(KeyBuilder *key, const char *path);

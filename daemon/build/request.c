@@ -1,0 +1,172 @@
+#include "daemon/build/request.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <sched.h>
+#include <stdlib.h>
+
+enum { DEFAULT_TIMEOUT_SECONDS = 1800, DEFAULT_KERNEL_SECONDS = 60, MAX_LIST_ITEMS = 10000, MAX_THREADS = 64 };
+static const char DEFAULT_CACHE_SIZE[] = "10G";
+
+bool task_fail(Task *task, kjit_status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    task->failure = (Failure){status, arena_vformat(task->arena, format, arguments), NULL};
+    va_end(arguments);
+    return false;
+}
+
+bool may_wait(Task *task) {
+    if (!task->request->on_loop) return true;
+    task->request->needs_thread = true;
+    return task_fail(task, KJIT_ERROR_INTERRUPTED, "the request needs a thread");
+}
+
+bool is_cancelled(Task *task) {
+    if (!task->request->client_gone || task->request->followers) return false;
+    return !task_fail(task, KJIT_ERROR_INTERRUPTED, "the request was cancelled");
+}
+
+const char *client_variable(const Task *task, const char *name) {
+    const char *value = get_string(json_object_get(task->request->frame.header, "env"), name);
+    return value && *value ? value : NULL;
+}
+
+const char *client_folder(const Task *task) { return get_string_or(task->request->frame.header, "cwd", "/"); }
+const char *client_path(Task *task, const char *path) { return absolute_path(task->arena, client_folder(task), path); }
+
+const char *own_headers(Task *task, const char *name) {
+    return arena_format(task->arena, "%s/%s", task->request->service->headers, name);
+}
+
+Strings client_environment(Task *task) {
+    Strings entries = {0};
+    const char *name;
+    json_t *value;
+    json_object_foreach(json_object_get(task->request->frame.header, "env"), name, value) {
+        if (json_is_string(value))
+            ADD(task->arena, &entries, arena_format(task->arena, "%s=%s", name, json_string_value(value)));
+    }
+    return entries;
+}
+
+bool read_text(Task *task, const json_t *object, const char *name, const char **out) {
+    const json_t *value = json_object_get(object, name);
+    *out = json_string_value(value);
+    return *out || !value || json_is_null(value) ||
+           task_fail(task, KJIT_ERROR_REQUEST, "\"%s\" must be a string", name);
+}
+
+bool read_list(Task *task, const json_t *object, const char *name, Strings *out) {
+    const json_t *value = json_object_get(object, name);
+    if (json_array_size(value) > MAX_LIST_ITEMS)
+        return task_fail(task, KJIT_ERROR_REQUEST, "\"%s\" is past the limit of %d items", name, MAX_LIST_ITEMS);
+    *out = strings_from_json(task->arena, value);
+    if (!value || json_is_null(value) || (json_is_array(value) && out->count == json_array_size(value))) return true;
+    return task_fail(task, KJIT_ERROR_REQUEST, "\"%s\" must be a list of strings", name);
+}
+
+bool parse_size(Task *task, const char *name, const char *text, long long *out) {
+    static const char units[] = "KMGT";
+    char *rest;
+    double size = strtod(text, &rest);
+    bool has_number = rest != text;
+    rest += *rest == ' ';
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) size = ldexp(size, 10 * (int)(unit - units + 1));
+    rest += unit != NULL;
+    if (!has_number || (*rest && !one_of(rest, "B b iB")) || !(size >= 0 && size < 1e18))
+        return task_fail(task, KJIT_ERROR_REQUEST, "%s must be a size such as 500M or 10G, not \"%s\"", name, text);
+    *out = (long long)size;
+    return true;
+}
+
+static bool read_count(Task *task, const char *name, int otherwise, int *out) {
+    const char *text = client_variable(task, name);
+    char *rest = "";
+    long count = text ? strtol(text, &rest, 10) : otherwise;
+    if (*rest || count < 1 || count > 1000000)
+        return task_fail(task, KJIT_ERROR_REQUEST, "%s must be a whole number from 1 to 1000000, not \"%s\"", name,
+                         text);
+    *out = (int)count;
+    return true;
+}
+
+bool read_context(Task *task) {
+    Request *request = task->request;
+    const json_t *header = request->frame.header, *variables = json_object_get(header, "env");
+    if (get_integer(header, "version") != PROTOCOL_VERSION)
+        return task_fail(task, KJIT_ERROR_REQUEST, "this daemon speaks \"version\": %d of the protocol",
+                         PROTOCOL_VERSION);
+    const char *folder;
+    if (!read_text(task, header, "cwd", &folder)) return false;
+    if (folder && *folder != '/') return task_fail(task, KJIT_ERROR_REQUEST, "\"cwd\" must be an absolute path");
+    if (variables && !json_is_object(variables))
+        return task_fail(task, KJIT_ERROR_REQUEST, "\"env\" must be an object");
+    cpu_set_t cores;
+    int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    const char *size = client_variable(task, "KJIT_CACHE_MAX");
+    return parse_size(task, "KJIT_CACHE_MAX", size ? size : DEFAULT_CACHE_SIZE, &request->cache_limit) &&
+           read_count(task, "KJIT_KERNEL_TIMEOUT", DEFAULT_KERNEL_SECONDS, &request->kernel_timeout_seconds) &&
+           read_count(task, "KJIT_JOBS", core_count, &request->job_limit) &&
+           read_count(task, "KJIT_TIMEOUT", DEFAULT_TIMEOUT_SECONDS, &request->timeout_seconds);
+}
+
+static void append_line(Request *request, json_t **list, const char *line) {
+    pthread_mutex_lock(&request->lock);
+    if (!*list) *list = json_array();
+    json_array_append_new(*list, json_lossy_string(line, strlen(line)));
+    pthread_mutex_unlock(&request->lock);
+}
+
+void add_notice(Task *task, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    append_line(task->request, &task->request->notices, arena_vformat(task->arena, format, arguments));
+    va_end(arguments);
+}
+
+void send_progress(Task *task, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *line = arena_format(task->arena, "kjit: %s\n", arena_vformat(task->arena, format, arguments));
+    va_end(arguments);
+    append_line(task->request, &task->request->unsent_progress, line);
+    task->request->wake_loop();
+}
+
+typedef struct {
+    bool (*work)(Task *, void *);
+    char *items;
+    size_t count, item_size;
+    Task *tasks;
+    bool *succeeded;
+    atomic_size_t next;
+} Team;
+
+static void *take_items(void *opaque) {
+    Team *team = opaque;
+    for (size_t i; (i = atomic_fetch_add(&team->next, 1)) < team->count;)
+        team->succeeded[i] = team->work(&team->tasks[i], team->items + i * team->item_size);
+    return NULL;
+}
+
+bool in_parallel(Task *task, bool (*work)(Task *, void *), void *items, size_t count, size_t item_size) {
+    Team team = {
+        work, items, count, item_size, NEW_ARRAY(task->arena, Task, count), NEW_ARRAY(task->arena, bool, count), 0};
+    for (size_t i = 0; i < count; i++)
+        team.tasks[i] = (Task){.request = task->request, .arena = arena_child(task->arena)};
+    pthread_t threads[MAX_THREADS];
+    size_t started = 0;
+    while (!task->request->on_loop && started + 1 < count && started < MAX_THREADS &&
+           pthread_create(&threads[started], NULL, take_items, &team) == 0)
+        started++;
+    take_items(&team);
+    while (started) pthread_join(threads[--started], NULL);
+    for (size_t i = 0; i < count; i++) {
+        if (team.succeeded[i]) continue;
+        task->failure = team.tasks[i].failure;
+        return false;
+    }
+    return true;
+}

@@ -1,0 +1,76 @@
+// One client's request, and the threads that work on it.
+//
+// A request is first tried on the daemon's loop, where nothing may wait. Code that has to run a process calls
+// may_wait; if that says no it gives up, and the request starts again on a thread of its own.
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "cache/cache.h"
+#include "daemon/support/text.h"
+#include "include/kjit.h"
+#include "protocol/frame.h"
+
+typedef struct {
+    Cache *cache;
+    const char *cache_folder, *socket;
+    const char *work_folder, *spare_work_folder; // see work_folder()
+    const char *headers;                         // the installed kernels/include
+    double started;
+} Service;
+
+typedef struct Request {
+    const Service *service;
+    Frame frame;
+    double arrived;
+    bool on_loop, needs_thread;
+    long long cache_limit;
+    int job_limit, timeout_seconds, kernel_timeout_seconds;
+    atomic_bool client_gone, has_stored;
+    atomic_int followers; // other requests that wait for one of this one's steps
+    atomic_int compiles;
+    pthread_mutex_t lock; // guards the lists
+    json_t *notices, *unsent_progress;
+    void (*wake_loop)(void);
+} Request;
+
+typedef struct {
+    kjit_status status;
+    const char *message, *log;
+} Failure;
+
+// One thread's share of a request. Functions that take a task and return false or NULL have set its failure.
+typedef struct {
+    Request *request;
+    Arena *arena;
+    Failure failure;
+} Task;
+
+bool task_fail(Task *task, kjit_status status, const char *format, ...) PRINTF_LIKE(3);
+bool may_wait(Task *task);
+bool is_cancelled(Task *task); // sets the failure if so
+
+// Checks the header's version and context, and reads the settings that it carries.
+bool read_context(Task *task);
+
+const char *client_variable(const Task *task, const char *name); // NULL when unset or empty
+const char *client_folder(const Task *task);
+const char *client_path(Task *task, const char *path);
+Strings client_environment(Task *task); // as NAME=VALUE
+
+// One of the folders of kernels/include.
+const char *own_headers(Task *task, const char *name);
+
+// A member of a header, or of an object in it. These fail when it is there with another type.
+bool read_text(Task *task, const json_t *object, const char *name, const char **out);
+bool read_list(Task *task, const json_t *object, const char *name, Strings *out);
+
+// Reads text such as "500M". `name` is what the failure calls it.
+bool parse_size(Task *task, const char *name, const char *text, long long *out);
+
+void add_notice(Task *task, const char *format, ...) PRINTF_LIKE(2);
+void send_progress(Task *task, const char *format, ...) PRINTF_LIKE(2);
+
+// Calls work(task, item) for each of `count` items, on threads. The first item's failure becomes the parent's.
+bool in_parallel(Task *task, bool (*work)(Task *, void *), void *items, size_t count, size_t item_size);

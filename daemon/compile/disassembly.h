@@ -1,6 +1,0 @@
-#pragma once
-
-#include "daemon/request.h"
-
-// The "disassemble" operation: one kernel's machine code, as text.
-bool disassemble_kernel(Task *task, Frame *reply);

@@ -1,0 +1,42 @@
+#include "daemon/extension/headers/header_use.h"
+
+#include "daemon/extension/headers/installed_macros.h"
+#include "daemon/syntax/names.h"
+
+// The first are for headers that are read after the precompiled ones. PyTorch's loader always gives the others.
+static const char HARMLESS_MACROS[] = "__CUDA_NO_ TORCH_EXTENSION_NAME TORCH_API_INCLUDE_EXTENSION_H";
+
+static void weigh_macro(Arena *arena, const Extension *extension, const Token *directive, HeaderUse *use,
+                        Text *preamble) {
+    const char *name = defined_name(arena, directive);
+    bool comes_first = directive < use->includes.items[0], is_tested = index_has(&use->index, KEY_CONDITION, name);
+    if (starts_with_any(name, HARMLESS_MACROS)) return;
+    EACH(flag, extension->torch.abi_flags) {
+        if (equal(directives_for_flags(arena, (Strings){flag, 1, 0}), arena_format(arena, "%s\n\n", directive->text)))
+            return;
+    }
+    bool changes_helpers = starts_with_any(name, "_GLIBCXX_USE _GLIBCXX_DEBUG PYBIND11_ TORCH_STABLE TORCH_TARGET");
+    if (is_tested && comes_first && !changes_helpers)
+        text_format(preamble, "%s\n", directive->text);
+    else if (!use->reason.why && (is_tested || (comes_first && index_has(&use->index, KEY_WORD, name))))
+        use->reason = (Reason){arena_format(arena, "the macro %s changes PyTorch's headers", name), directive->file,
+                               directive->line};
+}
+
+bool study_header_use(Task *task, const Extension *extension, const HostFlags *flags, Tokens tokens, HeaderUse *out) {
+    Arena *arena = task->arena;
+    *out = (HeaderUse){.preamble = ""};
+    Table seen = {0};
+    EACH(token, tokens) {
+        if (token->kind != TOKEN_INCLUDE || table_get(&seen, token->text)) continue;
+        table_add(arena, &seen, token->text);
+        if (is_torch_header(arena, extension, token->text)) PUSH(arena, &out->includes, token);
+    }
+    if (!out->includes.count) return true;
+    if (!load_index(task, extension, flags, "", &out->index)) return false;
+    Text preamble = text_new(arena);
+    for (const Token *token = tokens.items; token < out->includes.items[out->includes.count - 1]; token++)
+        if (token->kind == TOKEN_DEFINE) weigh_macro(arena, extension, token, out, &preamble);
+    out->preamble = preamble.data;
+    return true;
+}

@@ -1,0 +1,15 @@
+// How a source uses PyTorch's headers, as far as precompiling them is concerned.
+#pragma once
+
+#include "daemon/extension/headers/header_index.h"
+#include "daemon/syntax/preprocess.h"
+
+typedef struct {
+    LIST(const Token *) includes; // of PyTorch's headers
+    const char *preamble;         // the macro directives before them that they test
+    Reason reason;                // to reading them ahead of the source
+    HeaderIndex index;            // if there are includes
+} HeaderUse;
+
+// Fails when there are includes and no index can be made.
+bool study_header_use(Task *task, const Extension *extension, const HostFlags *flags, Tokens tokens, HeaderUse *out);

@@ -1,0 +1,112 @@
+#include "daemon/extension/headers/precompiled.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/extension/spec/commands.h"
+#include "daemon/extension/spec/host_flags.h"
+
+// What each route keeps of precompiled headers, apart from lean's two common ones.
+static const long long KEPT_BYTES[] = {[ROUTE_LEAN] = 450LL << 20, [ROUTE_FULL] = 1600LL << 20};
+
+static const char EXTENSION_MACRO[] = "#define TORCH_API_INCLUDE_EXTENSION_H 1\n";
+
+Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble,
+                      const HeaderIndex *index) {
+    const char *text = arena_format(arena, "%s#include <kjit/lean_core.h>\n#include <kjit/thin.h>\n# 1 \"core\" 3\n%s",
+                                    preamble, index->strings + index->header->core_text);
+    bool is_common =
+        !*preamble && flags->dialect.count == 1 && equal(flags->dialect.items[0], extension->torch.standard);
+    return (Precompiled){extension, flags, ROUTE_LEAN, text, index->key, is_common};
+}
+
+Precompiled full_headers(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble) {
+    const char *text = arena_format(arena, "%s%s#include <torch/extension.h>\n", EXTENSION_MACRO, preamble);
+    return (Precompiled){extension, flags, ROUTE_FULL, text, key_of(text, strlen(text)), false};
+}
+
+static bool make_precompiled(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
+    const Precompiled *header = context;
+    const HostFlags *flags = header->flags;
+    const char *folder = scratch_folder(task),
+               *source = scratch_file(task, folder, "core.h", string_bytes(header->text));
+    if (!source) return false;
+    const char *output = arena_format(arena, "%s.gch", source);
+    Strings command = header_command(task, header->extension, &flags->compiler, (Strings){0});
+    if (flags->optimised) ADD(arena, &command, "-O2");
+    strings_extend(arena, &command, flags->dialect);
+    ADD(arena, &command, "-g", "-w", "-x", "c++-header", source, "-o", output);
+    send_progress(task, "precompiling PyTorch's headers for the %s route, once", ROUTE_NAMES[header->route]);
+    LoggedSource logged = logged_source(task, header->extension, NULL);
+    return make_output(task, &logged, command, LARGE_JOB_MEGABYTES, output, product);
+}
+
+static Step step_for(const Precompiled *header) {
+    KeyBuilder key;
+    key_start(&key, "precompiled header");
+    key_add_headers(&key, header->extension, &header->flags->compiler, header->flags->dialect);
+    key_add(&key, header->extension->torch.root);
+    key_add(&key, header->text_key.hex);
+    key_add_number(&key, header->flags->optimised);
+    return (Step){.key = key_finish(&key),
+                  .kind = "headers",
+                  .name = ROUTE_NAMES[header->route],
+                  .make = make_precompiled,
+                  .context = (void *)header};
+}
+
+// Each odd set of flags has a header of its own, and the oldest make room.
+static void keep_within_limit(Task *task, Route route, const Key *made, size_t size) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    Cache *cache = task->request->service->cache;
+    const char *name = arena_format(task->arena, "precompiled for %s", ROUTE_NAMES[route]);
+    pthread_mutex_lock(&lock);
+    Strings earlier = strings_split(task->arena, arena_own(task->arena, free, cache_note(cache, name)), '\n');
+    Text kept = text_new(task->arena);
+    text_format(&kept, "%s %zu\n", made->hex, size);
+    long long total = (long long)size;
+    EACH(line, earlier) {
+        if (strlen(*line) <= KEY_DIGITS || starts_with(*line, made->hex)) continue;
+        Key key = {{0}};
+        memcpy(key.hex, *line, KEY_DIGITS);
+        total += strtoll(*line + KEY_DIGITS, NULL, 10);
+        if (total > KEPT_BYTES[route])
+            cache_remove_request(cache, &key);
+        else
+            text_format(&kept, "%s\n", *line);
+    }
+    cache_set_note(cache, name, kept.data);
+    pthread_mutex_unlock(&lock);
+}
+
+bool precompile(Task *task, const Precompiled *header, CacheEntry **entry) {
+    *entry = NULL;
+    if (header->flags->compiler.is_clang) return true; // its precompiled headers are tied to their source file
+    Step step = step_for(header);
+    *entry = step_run(task, &step);
+    if (step.made && *entry && !header->is_common) keep_within_limit(task, header->route, &step.key, (*entry)->size);
+    return *entry;
+}
+
+// An uncommon header pays when a second build wants it.
+static bool was_wanted_before(Task *task, const Step *step) {
+    Cache *cache = task->request->service->cache;
+    const char *first = arena_own(task->arena, free, cache_note(cache, step->key.hex));
+    const char *now = arena_format(task->arena, "%f", task->request->arrived);
+    if (!first) cache_set_note(cache, step->key.hex, now);
+    return first && !equal(first, now);
+}
+
+bool add_precompiled(Task *task, const Precompiled *header, const char *folder, Strings *command) {
+    Step step = step_for(header);
+    CacheEntry *entry = step_find(task, &step);
+    bool fits = task->request->cache_limit > 2 * KEPT_BYTES[header->route] / 3 &&
+                access(task->request->service->cache_folder, W_OK) == 0;
+    if (!entry && fits && (header->is_common || was_wanted_before(task, &step)) && !precompile(task, header, &entry))
+        return false;
+    const char *path = scratch_file(task, folder, "core.h", string_bytes(header->text));
+    if (!path || (entry && !scratch_link(task, folder, "core.h.gch", entry))) return false;
+    ADD(task->arena, command, "-Winvalid-pch", "-include", path);
+    return true;
+}

@@ -1,0 +1,22 @@
+// Precompiled headers for the fast routes.
+#pragma once
+
+#include "daemon/extension/headers/header_index.h"
+
+typedef struct {
+    const Extension *extension;
+    const HostFlags *flags;
+    Route route;
+    const char *text;
+    Key text_key;
+    bool is_common; // most builds need it, so it pays from the first
+} Precompiled;
+
+Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble,
+                      const HeaderIndex *index);
+Precompiled full_headers(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble);
+
+bool precompile(Task *task, const Precompiled *header, CacheEntry **entry);
+
+// Adds the flags that include the header: precompiled where that pays, else as text.
+bool add_precompiled(Task *task, const Precompiled *header, const char *folder, Strings *command);

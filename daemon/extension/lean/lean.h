@@ -1,7 +1,0 @@
-#pragma once
-
-#include "daemon/extension/header_use.h"
-#include "daemon/extension/unit.h"
-
-// The `lean` route's host code. On a decline, the unit's reason or the task's failure says why.
-Outcome compile_lean(Task *task, Unit *unit, const HeaderUse *use);

@@ -1,0 +1,179 @@
+#include "daemon/extension/link/link.h"
+
+#include "daemon/build/process.h"
+#include "daemon/extension/link/image_table.h"
+#include "daemon/extension/routes/helpers.h"
+#include "daemon/extension/spec/commands.h"
+#include "daemon/extension/spec/host_flags.h"
+#include "util/elf.h"
+
+typedef struct {
+    const Extension *extension;
+    LIST(CacheEntry *) objects;
+    const char *room; // assembly, or NULL
+    bool is_quick;    // PyTorch's libraries are not read
+    bool has_nvcc_object;
+} Link;
+
+static bool make_empty_library(Task *task, void *extension, Product *product) {
+    const char *folder = scratch_folder(task);
+    if (!folder) return false;
+    const char *output = arena_format(task->arena, "%s/empty.so", folder);
+    Strings command = {0};
+    strings_extend(task->arena, &command, ((const Extension *)extension)->compiler.command);
+    ADD(task->arena, &command, "-shared", "-nostdlib", "-x", "assembler", "/dev/null", "-Wl,-z,noexecstack", "-o",
+        output);
+    LoggedSource logged = logged_source(task, extension, NULL);
+    return make_output(task, &logged, command, 0, output, product);
+}
+
+CacheEntry *empty_library(Task *task, const Extension *extension) {
+    KeyBuilder key;
+    key_start(&key, "empty library");
+    key_add(&key, extension->compiler.identity);
+    Step step = {.key = key_finish(&key),
+                 .kind = "helper",
+                 .name = "empty.so",
+                 .make = make_empty_library,
+                 .context = (void *)extension};
+    return step_run(task, &step);
+}
+
+static Strings torch_libraries(Arena *arena, const Extension *extension) {
+    const char *gpu = !extension->with_cuda ? NULL : extension->torch.rocm_home ? "hip" : "cuda";
+    Strings names = {0};
+    ADD(arena, &names, "c10", gpu ? arena_format(arena, "c10_%s", gpu) : NULL);
+    ADD(arena, &names, "torch_cpu", gpu ? arena_format(arena, "torch_%s", gpu) : NULL);
+    ADD(arena, &names, "torch", extension->is_standalone || extension->limits_python_api ? NULL : "torch_python");
+    return names;
+}
+
+// Linking against an empty library of the same name gives the same dependency, without reading its symbols.
+static bool add_stand_in(Task *task, const Link *job, const char *folder, const char *file, Strings *command) {
+    const CacheEntry *empty = empty_library(task, job->extension);
+    ADD(task->arena, command, "-Wl,--no-as-needed", arena_format(task->arena, "-l:%s", file));
+    return empty && scratch_link(task, folder, file, empty);
+}
+
+static bool add_gpu_runtime(Task *task, const Link *job, const char *folder, Strings *command) {
+    Arena *arena = task->arena;
+    const Extension *extension = job->extension;
+    if (extension->torch.rocm_home) {
+        ADD(arena, command, arena_format(arena, "-L%s/lib", extension->torch.rocm_home), "-lamdhip64");
+        return true;
+    }
+    const char *cudnn =
+        client_variable(task, "CUDNN_HOME") ? client_variable(task, "CUDNN_HOME") : client_variable(task, "CUDNN_PATH");
+    if (extension->cuda_home)
+        ADD(arena, command, arena_format(arena, "-L%s/lib64", extension->cuda_home),
+            arena_format(arena, "-L%s/lib", extension->cuda_home));
+    if (cudnn) ADD(arena, command, arena_format(arena, "-L%s/lib64", cudnn));
+    if (!job->has_nvcc_object && !extension->is_standalone && extension->toolkit.identity &&
+        (job->is_quick || !extension->cuda_home))
+        return add_stand_in(task, job, folder, arena_format(arena, "libcudart.so.%d", extension->toolkit.major),
+                            command);
+    ADD(arena, command, "-lcudart");
+    return true;
+}
+
+static bool add_libraries(Task *task, const Link *job, const char *folder, Strings *command) {
+    Arena *arena = task->arena;
+    const Extension *extension = job->extension;
+    ADD(arena, command, arena_format(arena, "-L%s", folder));
+    strings_extend(arena, command, extension->ldflags);
+    ADD(arena, command, arena_format(arena, "-L%s/lib", extension->torch.root));
+    Strings names = torch_libraries(arena, extension);
+    EACH(name, names) {
+        if (!job->is_quick)
+            ADD(arena, command, arena_format(arena, "-l%s", *name));
+        else if (!add_stand_in(task, job, folder, arena_format(arena, "lib%s.so", *name), command))
+            return false;
+    }
+    if (extension->is_standalone)
+        ADD(arena, command, "-Xlinker", "-rpath", "-Xlinker", arena_format(arena, "%s/lib", extension->torch.root));
+    return !extension->with_cuda || add_gpu_runtime(task, job, folder, command);
+}
+
+static bool make_library(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
+    const Link *job = context;
+    const char *folder = scratch_folder(task);
+    if (!folder) return false;
+    const char *output = arena_format(arena, "%s/output", folder);
+    Strings command = {0};
+    strings_extend(arena, &command, job->extension->compiler.command);
+    EACH(object, job->objects) {
+        const char *name =
+            arena_format(arena, "%td-%s.o", object - job->objects.items, get_string_or((*object)->meta, "name", ""));
+        const char *path = scratch_link(task, folder, name, *object);
+        if (!path) return false;
+        ADD(arena, &command, path);
+    }
+    const char *room = job->room ? scratch_file(task, folder, "room.s", string_bytes(job->room)) : NULL;
+    if (job->room && !room) return false;
+    ADD(arena, &command, "-o", output, room);
+    if (!job->extension->is_standalone) ADD(arena, &command, "-shared");
+    if (job->is_quick && find_program(task, "ld.gold")) ADD(arena, &command, "-fuse-ld=gold");
+    LoggedSource logged = logged_source(task, job->extension, NULL);
+    return add_libraries(task, job, folder, &command) &&
+           make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product);
+}
+
+static bool add_objects(Task *task, Units units, Link *job) {
+    bool needs_helper[HELPER_COUNT] = {false};
+    EACH(unit, units) {
+        PUSH(task->arena, &job->objects, unit->object);
+        for (int helper = 0; helper < HELPER_COUNT; helper++) needs_helper[helper] |= unit->needs_helper[helper];
+        job->is_quick &= unit->route != ROUTE_EXACT;
+        job->has_nvcc_object |= unit->route == ROUTE_EXACT && unit->source->is_cuda;
+    }
+    for (int helper = 0; helper < HELPER_COUNT; helper++) {
+        CacheEntry *entry = needs_helper[helper] ? build_helper(task, job->extension, helper) : NULL;
+        if (needs_helper[helper] && !entry) return false;
+        if (entry) PUSH(task->arena, &job->objects, entry);
+    }
+    return true;
+}
+
+// The dynamic linker keeps one copy of a "unique" symbol for the whole process, so a reloaded library would see the old
+// version's statics. This does what -fno-gnu-unique does, for every compiler.
+static void weaken_unique_symbols(Bytes library) {
+    ElfFile elf;
+    if (!elf_open(&elf, library.data, library.size)) return;
+    for (size_t i = 0; i < elf.header.e_shnum; i++) {
+        Elf64_Shdr section;
+        memcpy(&section, library.data + elf.header.e_shoff + i * sizeof section, sizeof section);
+        for (size_t at = 0; section.sh_type == SHT_DYNSYM && at + sizeof(Elf64_Sym) <= section.sh_size;
+             at += sizeof(Elf64_Sym)) {
+            unsigned char *info = (unsigned char *)library.data + section.sh_offset + at + offsetof(Elf64_Sym, st_info);
+            if (ELF64_ST_BIND(*info) == STB_GNU_UNIQUE) *info = ELF64_ST_INFO(STB_WEAK, ELF64_ST_TYPE(*info));
+        }
+    }
+}
+
+bool link_library(Task *task, const Extension *extension, Units units, Bytes *library) {
+    ImageTable table = build_image_table(task->arena, units.items, units.count, extension->is_portable);
+    Link job = {.extension = extension, .room = table.room, .is_quick = !extension->is_standalone};
+    EACH(flag, extension->ldflags) job.is_quick &= starts_with_any(*flag, "-l -L -Wl,-rpath -fopenmp -pthread -g");
+    if (!add_objects(task, units, &job)) return false;
+    KeyBuilder key;
+    key_start(&key, "link");
+    key_add_headers(&key, extension, &extension->compiler, extension->ldflags);
+    key_add_flag_files(task, &key, extension->ldflags);
+    key_add_strings(&key, torch_libraries(task->arena, extension));
+    key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
+    key_add(&key, job.room);
+    EACH(object, job.objects) {
+        Bytes contents = {"", 0}; // a transient object's key doesn't vouch for it
+        if (is_transient(*object) && !map_entry(task, *object, &contents)) return false;
+        key_add_bytes(&key, contents.data, contents.size);
+        key_add(&key, (*object)->key.hex);
+    }
+    Step step = {
+        .key = key_finish(&key), .kind = "link", .name = extension->name, .make = make_library, .context = &job};
+    const CacheEntry *entry = step_run(task, &step);
+    if (!entry || !entry_payload(task, entry, library)) return false;
+    weaken_unique_symbols(*library);
+    return write_image_table(&table, *library) ||
+           task_fail(task, KJIT_ERROR_COMPILE, "the linker left out the room for device code");
+}

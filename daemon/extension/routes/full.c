@@ -1,0 +1,34 @@
+#include "daemon/extension/routes/full.h"
+
+#include "daemon/extension/routes/host_object.h"
+
+static bool starts_with_extension_header(const HeaderUse *use, Tokens tokens) {
+    for (const Token *token = tokens.items; !use->reason.why && is_directive(token); token++)
+        if (token->kind == TOKEN_INCLUDE && equal(token->text, "torch/extension.h")) return true;
+    return false;
+}
+
+// Puts kjit/operator_blocks.h after the last of PyTorch's headers, if they all come before the first TORCH_LIBRARY.
+static Tokens with_operator_blocks(Arena *arena, const HeaderUse *use, Tokens tokens) {
+    static const char header[] = "kjit/operator_blocks.h";
+    const Token *block =
+        find_word(tokens.items, tokens.items + tokens.count, "TORCH_LIBRARY TORCH_LIBRARY_IMPL TORCH_LIBRARY_FRAGMENT");
+    const Token *last = use->includes.count ? use->includes.items[use->includes.count - 1] : NULL;
+    if (!block || !last || last > block) return tokens;
+    Tokens out = {0};
+    EACH(token, tokens) {
+        PUSH(arena, &out, *token);
+        if (token == last)
+            PUSH(arena, &out, (Token){header, last->file, sizeof header - 1, last->line, 0, TOKEN_INCLUDE, 0});
+    }
+    return out;
+}
+
+Outcome compile_full(Task *task, Unit *unit, const HeaderUse *use) {
+    Tokens tokens = unit->halves.host.tokens;
+    HostSource source = {.tokens = with_operator_blocks(task->arena, use, tokens), .has_torch = use->includes.count};
+    Precompiled headers =
+        full_headers(task->arena, unit->extension, flags_of(unit->extension, unit->source), use->preamble);
+    if (starts_with_extension_header(use, tokens) && !unit->extension->is_standalone) source.precompiled = &headers;
+    return compile_host_object(task, unit, &source) ? BUILT : DECLINED;
+}

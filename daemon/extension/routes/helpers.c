@@ -1,0 +1,39 @@
+#include "daemon/extension/routes/helpers.h"
+
+#include "daemon/extension/spec/commands.h"
+#include "daemon/extension/spec/host_flags.h"
+
+static const char *const SOURCES[HELPER_COUNT] = {"modules.cpp", "operators.cpp", "variables.cpp"};
+
+typedef struct {
+    const Extension *extension;
+    const char *source;
+} HelperCompile;
+
+static Strings dialect(Arena *arena, const Extension *extension) {
+    Strings flags = {0};
+    ADD(arena, &flags, extension->torch.standard, "-O1", "-w", "-fvisibility=hidden", "-fno-access-control");
+    return flags;
+}
+
+static bool compile(Task *task, void *context, Product *product) {
+    const HelperCompile *job = context;
+    const char *folder = scratch_folder(task);
+    if (!folder) return false;
+    const char *output = arena_format(task->arena, "%s/helper.o", folder);
+    Strings command =
+        header_command(task, job->extension, &job->extension->compiler, dialect(task->arena, job->extension));
+    ADD(task->arena, &command, "-c", own_headers(task, arena_format(task->arena, "extension/helpers/%s", job->source)),
+        "-o", output);
+    LoggedSource logged = logged_source(task, job->extension, NULL);
+    return make_output(task, &logged, command, LARGE_JOB_MEGABYTES, output, product);
+}
+
+CacheEntry *build_helper(Task *task, const Extension *extension, Helper helper) {
+    HelperCompile job = {extension, SOURCES[helper]};
+    KeyBuilder key;
+    key_start(&key, job.source);
+    key_add_headers(&key, extension, &extension->compiler, dialect(task->arena, extension));
+    Step step = {.key = key_finish(&key), .kind = "helper", .name = job.source, .make = compile, .context = &job};
+    return step_run(task, &step);
+}

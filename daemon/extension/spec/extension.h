@@ -1,0 +1,79 @@
+// A PyTorch extension, as the "load" operation describes it (docs/extensions.md). The request is parsed here, once:
+// nothing else below daemon/extension reads it.
+#pragma once
+
+#include "daemon/build/step.h"
+#include "daemon/toolchain/cuda_toolkit.h"
+#include "daemon/toolchain/host_compiler.h"
+#include "daemon/toolchain/nvcc_flags.h"
+#include "daemon/toolchain/torch_install.h"
+
+// Raise this when the same sources and headers start to give another library.
+enum { EXTENSION_RECIPE = 2 };
+
+typedef enum { ROUTE_LEAN, ROUTE_FULL, ROUTE_EXACT, ROUTE_COUNT } Route;
+extern const char *const ROUTE_NAMES[ROUTE_COUNT];
+
+typedef struct {
+    const char *target;
+    bool wants_cubin, wants_ptx;
+} Architecture;
+
+typedef struct {
+    LIST(Architecture) list; // for NVRTC
+    Strings flags;           // for nvcc or hipcc
+    const char *why_exact;   // why NVRTC can't build what nvcc would, or NULL
+} Architectures;
+
+// The flags of one kind of source, sorted for the fast routes.
+typedef struct {
+    HostCompiler compiler;
+    Strings macros, include_dirs; // the user's folders only
+    Strings dialect;              // those that change what headers mean: -std, -f, -m
+    Strings others;               // -O, -g and -W
+    bool optimised, debug;
+    const char *why_exact; // why only `exact` can take them, or NULL
+} HostFlags;
+
+typedef struct {
+    const char *path;
+    Bytes text;
+    const char *preamble; // not NULL for load_inline's sources, whose files may not hold the text
+    bool is_cuda;
+} Source;
+
+typedef struct {
+    const char *name, *build_dir;
+    const char *output; // the library's path, or NULL for one in the build folder
+    Strings gpus;       // the targets of the client's GPUs, where it knows them
+    LIST(Source) sources;
+    Strings cflags, cuda_cflags, ldflags, include_dirs; // as given
+    bool with_cuda, is_standalone;
+    bool is_portable; // it must run on other machines
+    bool limits_python_api;
+    bool allows[ROUTE_COUNT];
+
+    Torch torch;
+    HostCompiler compiler;
+    HostFlags cpp_flags, cu_flags;
+    NvccFlags nvcc_flags;
+    Architectures architectures;
+    CudaToolkit toolkit;   // its identity is NULL when there is none
+    const char *cuda_home; // or NULL
+    const char *fatbinary; // the toolkit's program, or NULL
+} Extension;
+
+bool read_extension(Task *task, Extension *extension);
+
+static inline const HostFlags *flags_of(const Extension *extension, const Source *source) {
+    return source->is_cuda ? &extension->cu_flags : &extension->cpp_flags;
+}
+
+// A source's own folder, then the user's include folders.
+Strings source_roots(Arena *arena, const Extension *extension, const Source *source);
+
+// Adds flags to a key with the roots' names taken out, so that a copied project still hits.
+void key_add_relocated(Arena *arena, KeyBuilder *key, Strings flags, Strings roots);
+
+// Adds an entry's inputs to a product's, as they lie below the roots that the entry was found for.
+void inherit_inputs(Arena *arena, Product *product, const json_t *inputs, Strings roots);

@@ -1,0 +1,17 @@
+// Builds the "kernels" and "variables" of a module's description (docs/protocol.md), the same for every backend.
+#pragma once
+
+#include "daemon/syntax/outline.h"
+#include "daemon/syntax/symbols.h"
+#include "util/elf.h"
+
+typedef struct {
+    const char *symbol;
+    FunctionName function;
+    const char *signature; // a demangled kjit::Signature (kernels/include/common/kjit/signature.h)
+    Strings aliases;       // as the request spelled it
+} FoundKernel;
+typedef LIST(FoundKernel) FoundKernels;
+
+// The outline supplies the names of parameters and the variables to look for.
+void describe_module(Arena *arena, FoundKernels kernels, const ElfFile *binary, Items outline, json_t *meta);

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "daemon/request.h"
-
-// Serves clients on a listening socket until it is told to stop, or has been idle this long.
-void serve(const Service *service, int listener, double idle_seconds);

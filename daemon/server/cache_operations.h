@@ -1,0 +1,15 @@
+// The operations that look into the cache and look after it (docs/protocol.md). All need a thread.
+#pragma once
+
+#include "daemon/build/request.h"
+
+bool list_cache(Task *task, Frame *reply);
+bool show_entry(Task *task, Frame *reply);
+bool report_cache(Task *task, Frame *reply);
+bool explain_misses(Task *task, Frame *reply);
+bool remove_entry(Task *task, Frame *reply);
+bool collect_garbage(Task *task, Frame *reply);
+bool clear_cache(Task *task, Frame *reply);
+bool verify_cache(Task *task, Frame *reply);
+bool export_cache(Task *task, Frame *reply);
+bool import_cache(Task *task, Frame *reply);

@@ -1,0 +1,4 @@
+#pragma once
+
+// The main function of a worker process.
+int worker_main(void);

@@ -1,0 +1,27 @@
+// nvcc's command line, sorted by what each flag means to the other compilers.
+#pragma once
+
+#include "daemon/build/request.h"
+
+typedef struct {
+    Strings macros;       // each "-DNAME=VALUE" or "-UNAME"
+    Strings include_dirs; // absolute
+    Strings preincludes;
+    Strings device;        // for NVRTC, as it spells them
+    Strings host;          // for the host compiler: -Xcompiler, -O and -g
+    Strings architectures; // "sm_90a" for each one named
+    const char *standard;  // "c++17", or NULL
+    bool debug, line_info; // of device code
+    const char *unknown;   // the first flag that has no equivalent, or lacks its value
+} NvccFlags;
+
+NvccFlags parse_nvcc_flags(Task *task, Strings given);
+
+// Whether the binary may name its sources' paths, for a debugger, a profiler or a sanitizer.
+bool names_its_sources(const NvccFlags *flags, const char *target);
+
+// The standard named, where that is C++17 or later, which the preludes of cpu and hip need.
+const char *standard_from_17(const NvccFlags *flags);
+
+// "sm_90a" for "sm_90" where the flags ask for that variant; otherwise the target.
+const char *refine_target(const NvccFlags *flags, const char *target);
