@@ -10,6 +10,7 @@
 
 #include "daemon/build/queue.h"
 #include "daemon/build/workspace.h"
+#include "daemon/support/compiler_messages.h"
 #include "util/clock.h"
 
 enum { MAX_OUTPUT_BYTES = 2 << 20, ATTEMPTS = 3 };
@@ -155,12 +156,6 @@ static bool run_once(Task *task, Command command, Output *output, int *status) {
     return finished;
 }
 
-// What gcc, its linker driver, clang and nvcc say when one of their own processes is killed.
-static bool reports_a_kill(const char *text) {
-    return strstr(text, "signal terminated program") || strstr(text, "terminated with signal") ||
-           strstr(text, "unable to execute command: Killed") || strstr(text, "died due to signal");
-}
-
 bool run_command(Task *task, const Command *given, Output *output) {
     Command command = *given;
     if (!command.folder) command.folder = client_folder(task);
@@ -169,7 +164,7 @@ bool run_command(Task *task, const Command *given, Output *output) {
     bool ran = true, killed = true;
     for (int attempt = 0; ran && killed && attempt < ATTEMPTS; attempt++) {
         ran = run_once(task, command, output, &status);
-        killed = WIFSIGNALED(status) || (status && reports_a_kill(output->text));
+        killed = WIFSIGNALED(status) || (status && compiler_says(output->text, SAYS_KILLED));
     }
     if (command.megabytes) queue_leave(command.megabytes);
     if (!ran || !WIFSIGNALED(status)) return ran;

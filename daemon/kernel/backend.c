@@ -4,6 +4,7 @@
 
 #include "cache/inputs.h"
 #include "daemon/build/source.h"
+#include "daemon/support/compiler_messages.h"
 #include "daemon/syntax/token.h"
 #include "daemon/toolchain/diagnostics.h"
 #include "daemon/toolchain/target.h"
@@ -143,9 +144,15 @@ static bool read_job(Task *task, ModuleRequest *job) {
     return prepend_preincludes(task, source);
 }
 
+static bool has_placed_error(Task *task, const KernelSource *source) {
+    Diagnostics errors = parse_errors(task->arena, task->failure.log, &(LoggedSource){source->name, source->text});
+    return errors.count && errors.items->file;
+}
+
 static void reword_failure(Task *task, const ModuleRequest *job) {
     const KernelSource *source = &job->source;
-    if (starts_with(task->failure.message, "At end of source")) blame_open_bracket(task, source);
+    if (compiler_says(task->failure.log, SAYS_END_OF_SOURCE) && !has_placed_error(task, source))
+        blame_open_bracket(task, source);
     task->failure.message = with_given_name(task->arena, job, task->failure.message);
     if (task->failure.status == KJIT_ERROR_COMPILE && strstr(source->text.data, "<<<"))
         task->failure.message = arena_format(task->arena, "%s\n%s", task->failure.message, HOST_CODE_ADVICE);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cache/inputs.h"
+#include "daemon/support/compiler_messages.h"
 
 enum { SHOWN_ERRORS = 3, PARSED_ERRORS = 100, WIDEST = 300 };
 
@@ -93,9 +94,8 @@ static Strings own_quote(Arena *arena, const Diagnostic *place, const LoggedSour
 // instantiation that follows it, else the instantiation or include that leads up to it.
 static size_t nearest_users_line(const Diagnostic *places, size_t count, size_t error, const LoggedSource *source) {
     for (size_t i = error; i < count && (i == error || !error_text(&places[i])); i++) {
-        bool explains =
-            i == error || (places[i].file && (!*places[i].message || strstr(places[i].message, "expansion of macro") ||
-                                              strstr(places[i].message, "requested here")));
+        bool explains = i == error ||
+                        (places[i].file && (!*places[i].message || compiler_says(places[i].message, SAYS_CALLED_FROM)));
         if (explains && is_users(&places[i], source)) return i;
     }
     for (size_t i = error; i-- > 0;)
@@ -104,9 +104,7 @@ static size_t nearest_users_line(const Diagnostic *places, size_t count, size_t 
 }
 
 static bool is_placeless_error(const char *line) {
-    return *line != ' ' && !starts_with(line, "collect2") && !strstr(line, " detected in the compilation") &&
-           (strstr(line, "error") || strstr(line, "fatal") || strstr(line, "undefined reference") ||
-            strstr(line, "multiple definition") || strstr(line, "cannot find"));
+    return *line != ' ' && !compiler_says(line, SAYS_SUMMARY) && compiler_says(line, SAYS_FAILURE);
 }
 
 Diagnostics parse_errors(Arena *arena, const char *log, const LoggedSource *source) {
@@ -164,10 +162,10 @@ const char *remedy_for_host_header(const char *header) {
 
 // The header that a message of NVRTC, Clang or GCC says it can't find, or NULL.
 static const char *missing_header(Arena *arena, const char *message) {
+    if (!compiler_says(message, SAYS_MISSING_FILE)) return NULL;
     const char *quote = strpbrk(message, "\"'");
-    if (quote && (strstr(message, "open source file") || ends_with(message, "file not found")))
-        return arena_copy(arena, quote + 1, strcspn(quote + 1, "\"'"));
-    return ends_with(message, ": No such file or directory") ? arena_copy(arena, message, strcspn(message, ":")) : NULL;
+    if (quote) return arena_copy(arena, quote + 1, strcspn(quote + 1, "\"'"));
+    return arena_copy(arena, message, strcspn(message, ":"));
 }
 
 bool fail_with_log(Task *task, const char *log, const LoggedSource *source) {

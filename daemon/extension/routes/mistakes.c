@@ -4,30 +4,7 @@
 #include "daemon/extension/headers/installed_macros.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/split/gnu_grammar.h"
-
-static const char OLD_STANDARD[] = "or later compatible compiler is required";
-
-// Pieces of GCC's, Clang's and NVRTC's messages.
-static const char *const UNKNOWN_NAME[] = {"was not declared",          "has not been declared", "does not name a",
-                                           "is not a member of",        "undeclared identifier", "unknown type name",
-                                           "there are no arguments to", "\" is undefined",       "no member named",
-                                           "has no member \"",          "no type named",         NULL};
-static const char *const BAD_SYNTAX[] = {
-    "expected ", "stray '", "missing terminating", "missing closing quote", "unrecognized token", NULL};
-static const char *const BAD_USE[] = {"too few arguments",
-                                      "too many arguments",
-                                      "redeclaration of",
-                                      "has already been declared in the current",
-                                      "invalid conversion from",
-                                      "cannot convert '",
-                                      "assignment of read-only",
-                                      "must be a modifiable lvalue",
-                                      "is incompatible with parameter",
-                                      "cannot be used to initialize an entity",
-                                      "expression must have",
-                                      NULL};
-static const char *const OURS_OR_UNSURE[] = {"kjit",   "c10::",        "torch::", "(*)", "half",
-                                             "bfloat", "namespace \"", "cuda",    NULL};
+#include "daemon/support/compiler_messages.h"
 
 // nvcc has these on the host too.
 static const char NVCC_NAMES[] =
@@ -37,24 +14,18 @@ static const char NVCC_NAMES[] =
 static const char INSTALL_CCCL[] = "PyTorch's wheels leave CCCL out: pip install nvidia-cuda-cccl";
 
 static const struct {
-    const char *sign, *hint;
+    Sign sign;
+    const char *hint;
 } HINTS[] = {
-    {"DeprecatedTypeProperties", "this PyTorch's dispatch macros take x.scalar_type(), not x.type()"},
-    {"'AT_CHECK'", "PyTorch no longer has AT_CHECK; write TORCH_CHECK"},
-    {"THC/THC.h", "PyTorch no longer has THC/THC.h; include <ATen/cuda/CUDAContext.h>"},
-    {"THCudaCheck", "PyTorch no longer has THCudaCheck; write C10_CUDA_CHECK"},
-    {"THCCeilDiv", "PyTorch no longer has THCCeilDiv; write at::ceil_div, from <ATen/ceil_div.h>"},
-    {"THCState", "PyTorch no longer has THCState; its allocator and streams are in c10::cuda"},
-    {"source file \"cub/", INSTALL_CCCL},
-    {"source file \"cuda/", INSTALL_CCCL},
-    {"Python.h: No such file", "install Python's headers, such as the python3-dev package"},
+    {SAYS_OLD_DISPATCH, "this PyTorch's dispatch macros take x.scalar_type(), not x.type()"},
+    {SAYS_AT_CHECK, "PyTorch no longer has AT_CHECK; write TORCH_CHECK"},
+    {SAYS_THC_HEADER, "PyTorch no longer has THC/THC.h; include <ATen/cuda/CUDAContext.h>"},
+    {SAYS_THC_CHECK, "PyTorch no longer has THCudaCheck; write C10_CUDA_CHECK"},
+    {SAYS_THC_CEIL_DIV, "PyTorch no longer has THCCeilDiv; write at::ceil_div, from <ATen/ceil_div.h>"},
+    {SAYS_THC_STATE, "PyTorch no longer has THCState; its allocator and streams are in c10::cuda"},
+    {SAYS_NO_CCCL, INSTALL_CCCL},
+    {SAYS_NO_PYTHON_HEADER, "install Python's headers, such as the python3-dev package"},
 };
-
-static bool has_any(const char *text, const char *const *pieces) {
-    for (; *pieces; pieces++)
-        if (strstr(text, *pieces)) return true;
-    return false;
-}
 
 // The name that a message says is unknown, without its namespaces.
 static const char *unknown_name(Arena *arena, const char *message) {
@@ -88,14 +59,12 @@ static bool is_in_real_headers(Task *task, const Unit *unit, const char *name, b
 static bool is_known_elsewhere(Task *task, const Unit *unit, const Attempt *attempt, const Diagnostic *error) {
     const char *message = error->message, *name = unknown_name(task->arena, message);
     if (!*name || table_get(attempt->dropped_names, name)) return true;
-    if (strstr(message, "' has no member named") || (strstr(message, "has no member \"") && !strstr(message, "::")))
-        return false;
-    if (attempt->is_device && starts_with(message, "class \"std::")) return true; // one of our stand-ins
+    if (compiler_says(message, SAYS_UNKNOWN_MEMBER) && !(attempt->is_device && strstr(message, "::"))) return false;
+    if (attempt->is_device && compiler_says(message, SAYS_UNKNOWN_IN_STD_CLASS)) return true; // one of our stand-ins
     bool is_nvccs = attempt->is_device ? starts_with_any(name, "__builtin __nv cuda")
                                        : unit->source->is_cuda && starts_with_any(name, NVCC_NAMES);
     bool is_called = !error->quote.count || strstr(error->quote.items[0], arena_format(task->arena, "%s(", name));
-    bool is_bare = (strstr(message, "in this scope") || starts_with(message, "identifier ")) && !is_called &&
-                   !opens_torch_namespace(unit);
+    bool is_bare = compiler_says(message, SAYS_UNKNOWN_BARE_NAME) && !is_called && !opens_torch_namespace(unit);
     return is_nvccs || attempt->drops_headers || is_in_real_headers(task, unit, name, is_bare);
 }
 
@@ -103,7 +72,8 @@ static bool is_known_elsewhere(Task *task, const Unit *unit, const Attempt *atte
 static bool quote_is_innocent(Task *task, const Unit *unit, const Attempt *attempt, const Diagnostic *error) {
     if (!unit->source->is_cuda) return true;
     const char *line = error->quote.count ? error->quote.items[0] : "";
-    bool may_be_our_launch = strstr(line, "<<<") && !strstr(error->message, ";") && !has_any(error->message, BAD_USE);
+    bool may_be_our_launch = strstr(line, "<<<") && !compiler_says(error->message, SAYS_MISSING_SEMICOLON) &&
+                             !compiler_says(error->message, SAYS_BAD_USE);
     if (attempt->drops_headers || may_be_our_launch) return false;
     Tokens tokens = tokenize(task->arena, string_bytes(line), "");
     EACH(token, tokens) {
@@ -120,13 +90,13 @@ static bool quote_is_innocent(Task *task, const Unit *unit, const Attempt *attem
 
 bool is_plain_mistake(Task *task, const Unit *unit, const Attempt *attempt) {
     const char *log = task->failure.log ? task->failure.log : "";
-    if (strstr(log, OLD_STANDARD)) return true;
+    if (compiler_says(log, SAYS_OLD_STANDARD)) return true;
     LoggedSource logged = logged_source(task, unit->extension, unit->source);
     Diagnostics errors = parse_errors(task->arena, log, &logged);
     const Diagnostic *error = errors.items;
-    if (!errors.count || !error->file || strstr(error->message, "-Werror")) return false;
+    if (!errors.count || !error->file || compiler_says(error->message, SAYS_WARNING_AS_ERROR)) return false;
     const char *message = error->message;
-    if (strstr(message, "DeprecatedTypeProperties")) return true;
+    if (compiler_says(message, SAYS_OLD_DISPATCH)) return true;
     if (*error->file != '/' && !unit->source->preamble) return false;
     if (is_below_any(error->file, logged.installed_dirs) || one_of(error->file, "<kernels> <command-line>"))
         return false;
@@ -134,26 +104,28 @@ bool is_plain_mistake(Task *task, const Unit *unit, const Attempt *attempt) {
     const char *first = strstr(log, "error"), *start = first;
     while (start && start > log && start[-1] != '\n') start--;
     bool arose_here = start && starts_with(start, error->file);
-    if (!arose_here && !strstr(log, "in expansion of macro")) return false;
-    if (!attempt->is_device && (strstr(message, "No such file") || strstr(message, "file not found")))
-        return arose_here;
-    if (has_any(message, UNKNOWN_NAME))
-        return arose_here && !strstr(message, "kjit") && !strstr(message, "namespace \"") &&
-               !is_known_elsewhere(task, unit, attempt, error);
-    if (has_any(message, BAD_SYNTAX) && !has_any(message, BAD_USE))
+    if (!arose_here && !compiler_says(log, SAYS_IN_MACRO)) return false;
+    if (!attempt->is_device && compiler_says(message, SAYS_MISSING_FILE)) return arose_here;
+    if (compiler_says(message, SAYS_UNKNOWN_NAME))
+        return arose_here && !compiler_says(message, SAYS_KJIT_NAME) &&
+               !compiler_says(message, SAYS_UNKNOWN_IN_NAMESPACE) && !is_known_elsewhere(task, unit, attempt, error);
+    if (compiler_says(message, SAYS_BAD_SYNTAX) && !compiler_says(message, SAYS_BAD_USE))
         return quote_is_innocent(task, unit, attempt, error);
-    return arose_here && has_any(message, BAD_USE) && !has_any(message, OURS_OR_UNSURE) &&
-           quote_is_innocent(task, unit, attempt, error);
+    return arose_here && compiler_says(message, SAYS_BAD_USE) && !compiler_says(message, SAYS_LIBRARY_TYPE) &&
+           !compiler_says(message, SAYS_KJIT_NAME) && quote_is_innocent(task, unit, attempt, error);
 }
 
-static const char *first_message(Task *task) {
-    const char *error = strstr(task->failure.message, "error: ");
-    return error ? arena_copy(task->arena, error, strcspn(error, "\n")) : "";
+static const char *first_message(Task *task, const Unit *unit) {
+    LoggedSource logged = logged_source(task, unit->extension, unit->source);
+    Diagnostics errors = parse_errors(task->arena, task->failure.log ? task->failure.log : "", &logged);
+    return errors.count ? errors.items->message : "";
 }
 
 bool real_headers_may_help(Task *task, const Unit *unit) {
-    const char *message = first_message(task);
-    if (!has_any(message, UNKNOWN_NAME) || strstr(message, "member named") || strstr(message, "kjit")) return true;
+    const char *message = first_message(task, unit);
+    if (!compiler_says(message, SAYS_UNKNOWN_NAME) || compiler_says(message, SAYS_UNKNOWN_MEMBER) ||
+        compiler_says(message, SAYS_KJIT_NAME))
+        return true;
     const char *name = unknown_name(task->arena, message);
     return !table_get(&unit->halves.host.dropped_names, name) && is_in_real_headers(task, unit, name, false);
 }
@@ -175,17 +147,15 @@ static const char *blame_standard(Task *task, const Unit *unit) {
 }
 
 static const char *find_hint(Task *task, const Unit *unit) {
-    if (task->failure.log && strstr(task->failure.log, OLD_STANDARD)) return blame_standard(task, unit);
-    const char *shown = task->failure.message;
+    if (task->failure.log && compiler_says(task->failure.log, SAYS_OLD_STANDARD)) return blame_standard(task, unit);
+    const char *message = first_message(task, unit);
     for (size_t i = 0; i < COUNT(HINTS); i++)
-        if (strstr(shown, HINTS[i].sign)) return HINTS[i].hint;
-    const char *message = first_message(task);
-    if (!has_any(message, UNKNOWN_NAME)) return NULL;
+        if (compiler_says(task->failure.log, HINTS[i].sign)) return HINTS[i].hint;
+    if (!compiler_says(message, SAYS_UNKNOWN_NAME)) return NULL;
     const char *name = unknown_name(task->arena, message);
-    bool is_torchs = starts_with_any(name, "AT_ TORCH_ C10_ THC") || strstr(message, "'at") ||
-                     strstr(message, "'torch") || strstr(message, "'c10") || strstr(message, " at::");
+    bool is_torchs = starts_with_any(name, "AT_ TORCH_ C10_ THC") || compiler_says(message, SAYS_TORCH_NAME);
     if (!is_torchs) return NULL;
-    if (!strstr(message, "' has no member") && is_in_real_headers(task, unit, name, false))
+    if (!compiler_says(message, SAYS_UNKNOWN_MEMBER) && is_in_real_headers(task, unit, name, false))
         return arena_format(task->arena,
                             "PyTorch declares %s, but in a namespace or header that this line doesn't reach", name);
     return arena_format(task->arena, "PyTorch %s has no %s: it is misspelt, or belongs to another version",

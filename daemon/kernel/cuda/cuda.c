@@ -3,6 +3,7 @@
 #include "daemon/kernel/cuda/nvrtc.h"
 #include "daemon/kernel/cuda/resources.h"
 #include "daemon/kernel/probing.h"
+#include "daemon/support/compiler_messages.h"
 
 enum { STO_CUDA_ENTRY = 0x10 };
 static const char REPORT[] = "--ptxas-options=-v";
@@ -65,7 +66,7 @@ static Strings without_report(Arena *arena, Strings options) {
 // NVRTC logs the report of ptxas in place of its errors, so those take a second run.
 static bool run_reporting(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *result) {
     if (!run_nvrtc(task, job, product, result)) return false;
-    if (result->succeeded || !strstr(result->log, "ptxas info")) return true;
+    if (result->succeeded || !compiler_says(result->log, SAYS_PTXAS_REPORT)) return true;
     NvccFlags flags = *job->flags;
     NvrtcJob quiet = *job;
     flags.device = without_report(task->arena, flags.device);

@@ -5,6 +5,7 @@
 
 #include "cache/inputs.h"
 #include "daemon/build/workers.h"
+#include "daemon/support/compiler_messages.h"
 #include "daemon/syntax/token.h"
 
 // Headers that take NVRTC a second or more, and so repay a precompiled header.
@@ -178,6 +179,7 @@ bool run_nvrtc(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *r
     bool minimal = at_least(job->toolkit, 12, 4) && !job->uses_runtime && !prefix.end;
     EACH(header, job->headers) minimal &= !is_heavy(*header) && !equal(*header, "curand_kernel.h");
     if (!run_once(task, job, minimal, prefix, product, result)) return false;
-    bool shortcut_failed = minimal ? !result->succeeded : prefix.end && strstr(result->log, "precompiled header");
+    bool shortcut_failed =
+        minimal ? !result->succeeded : prefix.end && compiler_says(result->log, SAYS_BAD_PRECOMPILED_HEADER);
     return !shortcut_failed || run_once(task, job, false, (HeaderPrefix){0}, product, result);
 }

@@ -11,6 +11,7 @@
 #include "cache/inputs.h"
 #include "daemon/kernel/cuda/nvrtc_api.h"
 #include "daemon/kernel/file_watch.h"
+#include "daemon/support/compiler_messages.h"
 
 enum { PRECOMPILED_HEAP_BYTES = 768 << 20, MAX_LOG_BYTES = 2 << 20 };
 
@@ -77,7 +78,7 @@ static void ask_for_precompiled(const json_t *job, FileWatch *watch, Strings *op
 }
 
 static void keep_precompiled(const json_t *job, const FileWatch *watch, const char *log) {
-    if (strstr(log, "precompiled header")) {
+    if (compiler_says(log, SAYS_BAD_PRECOMPILED_HEADER)) {
         forget_precompiled();
     } else if (watch->before_marker && !watch->incomplete &&
                (precompiled.fd = open(watch->marker, O_RDONLY | O_CLOEXEC)) >= 0) {
@@ -103,7 +104,7 @@ static const char *read_log(Arena *arena, nvrtcProgram program, nvrtcResult resu
     char *log = arena_alloc(arena, size + 1);
     if (size) nvrtc.nvrtcGetProgramLog(program, log);
     if (size > MAX_LOG_BYTES) log[MAX_LOG_BYTES] = '\0';
-    if (result != NVRTC_ERROR_INVALID_OPTION || !strstr(log, "--gpu-architecture")) return log;
+    if (result != NVRTC_ERROR_INVALID_OPTION || !compiler_says(log, SAYS_BAD_ARCHITECTURE)) return log;
     return arena_format(arena, "error: this NVRTC can't build for %s; it knows %s\n", strchr(options.items[0], '=') + 1,
                         supported_targets(arena));
 }

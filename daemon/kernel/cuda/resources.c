@@ -1,13 +1,13 @@
 #include "daemon/kernel/cuda/resources.h"
 
+#include "daemon/support/compiler_messages.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
 enum { MAX_THREADS = 1024 };
 
-static bool is_ptxas_report(const char *line) {
-    return starts_with(line, "ptxas info") || strstr(line, " bytes stack frame, ");
-}
+static bool is_ptxas_report(const char *line) { return compiler_says(line, SAYS_PTXAS_REPORT); }
 
 const char *without_ptxas_report(Arena *arena, const char *log) {
     Text rest = text_new(arena);
