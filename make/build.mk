@@ -27,11 +27,16 @@ clean:
 	rm -rf $(BUILD)
 
 # KJIT_BUILD_ID names the daemon's socket, so that two versions never meet. Each folder of kernels/include has an id
-# too, which goes into the keys of what is compiled with it.
+# too, which goes into the keys of what is compiled with it. So does a recipe's id, which covers the code that decides
+# what a compiler is given: whatever an older kjit built in another way is then never served again.
+SHARED_RECIPE := daemon/support daemon/syntax daemon/toolchain util
 $(BUILD)/gen/build_id.h: FORCE
 	@mkdir -p $(@D)
 	@id() { name=$$1; shift; echo "#define KJIT_$$name \"$$(find "$$@" -type f | LC_ALL=C sort | xargs -r sha256sum | sha256sum | cut -c-32)\""; }; \
 	{ id BUILD_ID cache client/c daemon include kernels/include protocol util; \
+	  id KERNEL_RECIPE_ID $(SHARED_RECIPE) daemon/kernel; \
+	  id EXTENSION_RECIPE_ID $(SHARED_RECIPE) daemon/kernel/cuda daemon/extension; \
+	  id HEADERS_RECIPE_ID daemon/syntax daemon/extension/headers; \
 	  for folder in kernels/include/*/; do \
 	    id $$(basename $$folder | tr a-z A-Z)_HEADERS_ID $$folder kernels/include/common; \
 	  done; } > $@.new
