@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("KJIT_BUILD", "build")
-SHARED = Path(os.environ.get("SHARED", ROOT.parent / "shared"))
+CASES = ROOT / "tests/cases"
 HAS_GPU = Path("/dev/nvidiactl").exists()
 
 

@@ -1,4 +1,4 @@
-"""load() and setup.py beside PyTorch's own, on ../shared/cases. With no GPU, only cpu_op runs.
+"""load() and setup.py beside PyTorch's own, on tests/cases. With no GPU, only cpu_op runs.
 
 PyTorch's cold builds run side by side, two cores to each, as they take minutes. Everything else runs alone.
 """
@@ -12,10 +12,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from report import duration, empty_caches, row, start_table, surviving, timed
-from support import BUILD, HAS_GPU, SHARED, stop_daemon
+from support import BUILD, CASES, HAS_GPU, stop_daemon
 
 OURS, THEIRS = "kjit.cpp_extension", "torch.utils.cpp_extension"
-CASES = ["trilinear", "inline", "cpu_op", "int_add", "add2"] if HAS_GPU else ["cpu_op"]
+NAMES = ["trilinear", "inline", "cpu_op", "int_add", "add2"] if HAS_GPU else ["cpu_op"]
 
 # Host code calls a function that only nvcc has, which kjit learns from a failed compile: its slowest way to fall back.
 NEEDS_NVCC = """#include <torch/types.h>
@@ -85,13 +85,13 @@ class Bench:
         return answer(*arguments, TORCH_EXTENSIONS_DIR=str(self.folder / loader), **variables)
 
     def case(self, loader, name, **variables):
-        return self.ask(loader, SHARED / "cases/run.py", loader, name, **variables)
+        return self.ask(loader, CASES / "run.py", loader, name, **variables)
 
     def fall_back(self, loader):
         return self.ask(loader, "-c", LOAD_ONCE, loader, "needs_nvcc", self.folder / "needs_nvcc.cu")
 
     def copy_of_trilinear(self, name):
-        return shutil.copytree(SHARED / "cases/trilinear", self.folder / name, copy_function=shutil.copyfile)
+        return shutil.copytree(CASES / "trilinear", self.folder / name, copy_function=shutil.copyfile)
 
     def setup_rebuild(self, loader):
         """PyTorch compiles all of an edited file, so its first build can do with an empty one."""
@@ -106,7 +106,7 @@ class Bench:
 
     def cold_pytorch(self):
         jobs = {"setup": lambda: self.setup_rebuild(THEIRS), "exact": lambda: self.fall_back(THEIRS)} if HAS_GPU else {}
-        jobs |= {name: lambda name=name: self.case(THEIRS, name)["load_s"] for name in CASES}
+        jobs |= {name: lambda name=name: self.case(THEIRS, name)["load_s"] for name in NAMES}
         with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
             futures = {name: pool.submit(job) for name, job in jobs.items()}
         return {name: future.result() for name, future in futures.items()}
@@ -116,7 +116,7 @@ class Bench:
         kept = sum(entry["bytes"] for entry in entries())
         row("kept for all builds", f"{kept / 1e6:.0f} MB", "", "under 1 GB", kept < 1e9)
         ratios = []
-        for name in CASES:
+        for name in NAMES:
             seconds = self.case(OURS, name)["load_s"]
             ratios.append(cold[name] / seconds)
             row(
@@ -130,7 +130,7 @@ class Bench:
         row("never seen: geometric mean", f"{mean:.0f}x", "", "25x", mean >= 25)
 
     def cached(self):
-        for name in CASES:
+        for name in NAMES:
             ours, theirs = self.case(OURS, name), self.case(THEIRS, name)
             row(
                 f"cached load: {name}",
@@ -148,7 +148,7 @@ class Bench:
             )
 
     def first_load(self, cold):
-        name, cache = min(CASES, key=cold.get), str(self.folder / "empty")
+        name, cache = min(NAMES, key=cold.get), str(self.folder / "empty")
         seconds = self.case(OURS, name, KJIT_CACHE_DIR=cache)["load_s"]
         stop_daemon(cache)
         row(
@@ -167,7 +167,7 @@ class Bench:
         row("edit of a kernel's body", duration(load), f"NVRTC {duration(nvrtc)}", "plus 50 ms", load <= nvrtc + 0.05)
 
     def kernel_time(self):
-        sources = [SHARED / "cases/trilinear" / name for name in ("ext.cpp", "blend.cu")]
+        sources = [CASES / "trilinear" / name for name in ("ext.cpp", "blend.cu")]
         ours, theirs = (self.ask(loader, "-c", KERNEL_TIME, loader, "trilinear", *sources) for loader in (OURS, THEIRS))
         row("kernel run time: trilinear", duration(ours), duration(theirs), "1.05x", ours <= 1.05 * theirs)
 

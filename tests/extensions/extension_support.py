@@ -12,14 +12,11 @@ import pytest
 import torch
 
 from kjit.cpp_extension import last_build, load
-from support import SHARED
 
 SOURCES = Path(__file__).parent / "sources"
-CASES = SHARED / "cases"
 NVCC = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "bin/nvcc"
 
 needs_nvcc = pytest.mark.skipif(not NVCC.exists(), reason="there is no CUDA toolkit, so no exact route for .cu files")
-needs_cases = pytest.mark.skipif(not CASES.exists(), reason="../shared/cases is not beside this checkout")
 
 _numbers = itertools.count()
 

@@ -1,4 +1,4 @@
-"""../shared/cases: each must take the lean route throughout."""
+"""tests/cases: each must take the lean route throughout."""
 
 import importlib.util
 
@@ -6,9 +6,8 @@ import pytest
 import torch
 
 import kjit.cpp_extension
-from extension_support import CASES, needs_cases, routes
-
-pytestmark = needs_cases
+from extension_support import routes
+from support import CASES
 
 NAMES = ["cpu_op", "int_add", "add2", "trilinear", "inline"]
 

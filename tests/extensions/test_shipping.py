@@ -1,4 +1,4 @@
-"""../shared/cases/add2 by the manual's setup.py, Makefile and CMakeLists.txt. Each must work without kjit."""
+"""tests/cases/add2 by the manual's setup.py, Makefile and CMakeLists.txt. Each must work without kjit."""
 
 import copy
 import json
@@ -14,10 +14,10 @@ import pytest
 import torch.utils.cpp_extension
 
 import kjit.cpp_extension
-from extension_support import CASES, needs_cases, needs_nvcc, python, write
-from support import BUILD, ROOT
+from extension_support import needs_nvcc, python, write
+from support import BUILD, CASES, ROOT
 
-pytestmark = [needs_cases, needs_nvcc]
+pytestmark = needs_nvcc
 
 PAGE = (ROOT / "docs/shipping.md").read_text()
 SETUP, MAKEFILE, CMAKE = (PAGE.partition(f"```{tag}\n")[2].partition("```")[0] for tag in ("python", "make", "cmake"))
