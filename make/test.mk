@@ -1,15 +1,30 @@
 # test            sets up, then runs every test that needs no GPU; TESTS picks some, and PYTEST_FLAGS is passed on
+# test-quick      a part of each suite, in about two minutes
+# test-SUITE      one folder of tests/: backends, client, extensions, installing or service; or manual
 # test-gpu        runs the GPU's tests with the machine's own python3, and installs nothing
 # test-unit       the C tests
-# test-sanitized  the C tests, and the daemon and CLI through tests/service, under ASan and UBSan
+# test-sanitized  under ASan and UBSan: the C tests, tests/service, and the daemon through a part of tests/extensions
+# WORKERS is the number of tests at once. TEST_CACHE names a folder that keeps PyTorch's precompiled headers between runs.
 TESTS ?= tests
-PYTEST = KJIT_BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra $(PYTEST_FLAGS)
+WORKERS ?= $(shell nproc | awk '{ print ($$1 < 8 ? $$1 : 8) }')
+pytest_on = KJIT_BUILD=$(1) $(PYTHON) -m pytest -q -ra $(PYTEST_FLAGS)
+PYTEST = $(call pytest_on,$(BUILD))
+# A file stays with one worker, as its tests share builds.
+SPREAD = -n $(WORKERS) --dist loadfile
+SUITES := backends client extensions installing service
+QUICK_TESTS := tests/backends/test_compiling.py tests/backends/test_example_kernels.py \
+               tests/client/test_python_arguments.py tests/client/test_python_modules.py \
+               tests/extensions/test_cases.py tests/extensions/test_errors.py \
+               tests/service/test_cache_commands.py tests/service/test_cli.py tests/service/test_daemon.py \
+               tests/service/test_never_stale.py tests/service/test_protocol.py tests/service/test_released_formats.py
+SANITIZED_EXTENSION_TESTS := $(addprefix tests/extensions/test_,cases.py errors.py routes.py::test_the_splitter_takes)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects_in,tests/unit))
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZER_REPORTS := $(abspath build-sanitized/reports)
+MIXED := build-sanitized/mixed
 
-.PHONY: test test-gpu test-unit test-sanitized
+.PHONY: test test-quick test-manual $(SUITES:%=test-%) test-gpu test-unit test-sanitized
 .SECONDARY: $(call objects_in,tests/unit)
 
 $(BUILD)/obj/libdaemon.a: $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS))
@@ -27,19 +42,29 @@ test-unit: $(UNIT_TESTS)
 
 test: setup
 	+@$(SUBMAKE) --silent all python test-unit
-	$(PYTEST) -m "not gpu" $(TESTS)
+	$(PYTEST) $(SPREAD) -m "not gpu" $(TESTS)
+
+test-quick: TESTS = $(QUICK_TESTS)
+test-manual: TESTS = tests/test_manual.py
+$(SUITES:%=test-%): TESTS = $(@:test-%=tests/%)
+test-quick test-manual $(SUITES:%=test-%):
+	+@$(MAKE) --no-print-directory test TESTS="$(TESTS)"
 
 test-gpu: PYTHON = python3
 test-gpu:
 	+@$(SUBMAKE) --silent all python PYTHON=$(PYTHON)
 	$(PYTEST) -m gpu $(TESTS)
 
-# A daemon has no terminal, so the sanitizers report to files.
-test-sanitized: BUILD = build-sanitized
+# A daemon has no terminal, so the sanitizers report to files. Python can't load a sanitized library, so the tests of
+# extensions get a copy of the plain build with the sanitized daemon in it.
 test-sanitized: export ASAN_OPTIONS = log_path=$(SANITIZER_REPORTS)/asan
 test-sanitized: export UBSAN_OPTIONS = log_path=$(SANITIZER_REPORTS)/ubsan:print_stacktrace=1
 test-sanitized:
 	@rm -rf $(SANITIZER_REPORTS) && mkdir -p $(SANITIZER_REPORTS)
-	+@$(SUBMAKE) --silent all test-unit BUILD=$(BUILD) CFLAGS="$(SANITIZE)" && \
-	  $(PYTEST) -m "not gpu and not unsanitized" tests/service; status=$$?; \
+	+@$(SUBMAKE) --silent all python
+	+@$(SUBMAKE) --silent all test-unit BUILD=build-sanitized CFLAGS="$(SANITIZE)" && \
+	  rm -rf $(MIXED) && mkdir $(MIXED) && cp -a $(addprefix $(BUILD)/,bin lib python share) $(MIXED) && \
+	  cp build-sanitized/bin/kjitd $(MIXED)/bin && \
+	  $(call pytest_on,build-sanitized) $(SPREAD) -m "not gpu and not unsanitized" tests/service && \
+	  $(call pytest_on,$(MIXED)) $(SPREAD) -m "not gpu" $(SANITIZED_EXTENSION_TESTS); status=$$?; \
 	  ! grep -rh -A 40 -E "ERROR|runtime error" $(SANITIZER_REPORTS) && exit $$status

@@ -1,10 +1,17 @@
-"""Every test talks to a daemon with a cache folder of its own, and uses the build that KJIT_BUILD names."""
+"""Every test talks to a daemon with a cache folder of its own, and uses the build that KJIT_BUILD names.
+
+TEST_CACHE names a folder in which PyTorch's precompiled headers and their like are kept from one run to the next.
+"""
 
 import os
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from prepared import Pool
 from support import BUILD, HAS_GPU, ROOT, stop_daemon
 
 sys.path.insert(0, str(BUILD / "python"))
@@ -25,13 +32,38 @@ def pytest_runtest_setup(item):
         pytest.skip("this machine has no NVIDIA GPU")
 
 
+@pytest.fixture(scope="session")
+def pool_folder(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    this_run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = Path(os.environ.get("TEST_CACHE") or this_run / "pool").resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 @pytest.fixture(scope="session", autouse=True)
-def shared_cache(tmp_path_factory):
-    """The cache of the tests that don't care what is in it."""
-    folder = tmp_path_factory.mktemp("cache")
+def shared_cache(pool_folder):
+    """The cache of this worker's tests that don't care what is in it."""
+    folder = Path(tempfile.mkdtemp(prefix="cache-", dir=pool_folder))
     os.environ["KJIT_CACHE_DIR"] = str(folder)
     yield folder
     stop_daemon(folder)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def pool(pool_folder, shared_cache):
+    pool = Pool(pool_folder, shared_cache)
+    pool.warm()
+    return pool
+
+
+@pytest.fixture
+def prepared(pool):
+    """For a test that builds extensions: the cache has what all builds need, and shares what this test adds to that."""
+    pool.take()
+    yield
+    pool.give()
 
 
 @pytest.fixture

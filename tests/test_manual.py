@@ -9,7 +9,7 @@ import sysconfig
 
 import pytest
 
-from support import BUILD, ROOT, SHARED
+from support import BUILD, CASES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -45,11 +45,9 @@ def pages_with(language):
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, prepared):
     """Runs a command in a folder that holds the files which the examples name."""
-    if not (SHARED / "cases").exists():
-        pytest.skip("../shared/cases is not beside this checkout")
-    for folder in (ROOT / "kernels", ROOT / "examples", *(SHARED / "cases/add2").iterdir()):
+    for folder in (ROOT / "kernels", ROOT / "examples", *(CASES / "add2").iterdir()):
         shutil.copytree(folder, tmp_path / folder.name, copy_function=shutil.copyfile)
     (tmp_path / "build").symlink_to(BUILD)
     variables = {**os.environ, "KJIT_PYTHON": sys.executable, "TORCH_EXTENSIONS_DIR": str(tmp_path / "extensions")}

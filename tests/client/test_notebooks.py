@@ -132,7 +132,7 @@ def test_the_command_line(notebook):
     assert '"hits"' in notebook.run("%kjit cache stats --json")
 
 
-def test_an_extension(notebook):
+def test_an_extension(notebook, prepared):
     cell = "%%extension ops\nstatic int two(torch::Tensor) { return 2; }\n"
     cell += "torch::Tensor twice(torch::Tensor x) {\n    %s;\n}"
     notebook.run(cell.replace("%s", "return x * two(x)"))
@@ -149,7 +149,7 @@ void bumped(torch::Tensor x) { bump<<<1, x.numel()>>>(x.data_ptr<float>()); }"""
     assert notebook.run("x = torch.zeros(2); ops.bumped(x); x.tolist()") == "[3.0, 3.0]"
 
 
-def test_the_tutorial(target, tmp_path):
+def test_the_tutorial(target, tmp_path, prepared):
     """Its cells check their own results."""
     tutorial = nbformat.read(ROOT / "examples/tutorial.ipynb", as_version=4)
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if target == "cpu" else {}

@@ -1,4 +1,4 @@
-"""Never stale and never stuck, for PyTorch extensions. They share the session's cache, whose first build is slow."""
+"""Never stale and never stuck, for PyTorch extensions."""
 
 import contextlib
 import ctypes
@@ -15,7 +15,7 @@ import pytest
 from sandbox import sandbox
 from service_support import blobs, daemon, helpers, report, run, script, wait_until, write
 
-pytestmark = pytest.mark.unsanitized
+pytestmark = [pytest.mark.unsanitized, pytest.mark.usefixtures("prepared")]
 pytest.importorskip("torch", reason="PyTorch is not installed")
 
 # The exact route would take half a minute over PyTorch's headers, so its source has none.
