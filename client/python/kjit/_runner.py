@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from kjit import _native
 from kjit._copies import Maker, maker_like, maker_of_bytes, to_host
@@ -98,7 +98,7 @@ class Runner:
         """Ends the runner's process, with all that it holds."""
         self._handle.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Runner:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -6,7 +6,7 @@ static bool name_parameter(const kjit_kernel *kernel, size_t index, PyObject *va
     PyObject *raised = PyErr_ExceptionMatches(PyExc_OverflowError) ? PyExc_OverflowError : PyExc_TypeError;
     PyObject *type, *reason, *traceback;
     PyErr_Fetch(&type, &reason, &traceback);
-    PyObject *given = PyType_GetName(Py_TYPE(value));
+    PyObject *given = PyObject_GetAttrString((PyObject *)Py_TYPE(value), "__name__");
     const kjit_parameter *parameter = kjit_kernel_parameter(kernel, index);
     if (given)
         PyErr_Format(raised, "%s: argument %zu (%s%s%s) can't take this %U: %S", kjit_kernel_name(kernel), index + 1,

@@ -1,10 +1,11 @@
-// What the files of the extension module share. It keeps to the stable ABI of Python 3.11.
+// What the files of the extension module share. It keeps to the stable ABI of Python 3.10.
 #pragma once
 
-#define Py_LIMITED_API 0x030B0000
+#define Py_LIMITED_API 0x030A0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "client/python/native/buffer_api.h"
 #include "include/kjit.h"
 
 typedef struct {
