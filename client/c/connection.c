@@ -1,6 +1,7 @@
 #include "client/c/connection.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -17,15 +19,20 @@
 
 enum { START_SECONDS = 20, ATTEMPTS = 8 };
 
+// A daemon at work gives a sign of life twice a second. A runner gives none while it opens its device.
+enum { DAEMON_SILENCE_SECONDS = 10, RUNNER_SILENCE_SECONDS = 120 };
+
 // The variables that compilers, loaders and kjit itself read.
 static const char CONTEXT_VARIABLES[] =
     "PATH CXX CUDA_HOME CUDA_PATH CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER LD_LIBRARY_PATH CPATH CPLUS_INCLUDE_PATH "
     "LIBRARY_PATH COMPILER_PATH GCC_EXEC_PREFIX HOME ROCM_PATH PYTORCH_ROCM_ARCH HIP_VISIBLE_DEVICES "
-    "ROCR_VISIBLE_DEVICES HSA_OVERRIDE_GFX_VERSION HSA_XNACK";
+    "ROCR_VISIBLE_DEVICES HSA_OVERRIDE_GFX_VERSION HSA_XNACK AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN "
+    "AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL AWS_ENDPOINT_URL_S3 AWS_CA_BUNDLE SSL_CERT_FILE REDISCLI_AUTH";
 
 typedef struct {
     FrameReader reader; // first, so that freeing it frees all
     struct sockaddr_un address;
+    ino_t socket_inode;
     uint64_t settings; // that led to it
 } Connection;
 
@@ -41,6 +48,11 @@ static void disconnect(Connection *connection) {
 
 static void drop_idle_connection(void) { disconnect(atomic_exchange(&idle_connection, NULL)); }
 __attribute__((constructor)) static void watch_for_forks(void) { pthread_atfork(NULL, NULL, drop_idle_connection); }
+
+static ino_t inode_of(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
 
 // -1 with errno set, EPERM for another user's socket.
 static int dial(const struct sockaddr_un *address) {
@@ -108,6 +120,7 @@ static kjit_status open_connection(bool may_start, Connection **out) {
         connection->reader.fd = fd;
         connection->reader.start = connection->reader.end = 0;
         connection->address = location.socket;
+        connection->socket_inode = inode_of(location.socket.sun_path);
     }
     connection->settings = settings;
     *out = connection;
@@ -135,6 +148,7 @@ static kjit_status add_context(json_t *header) {
     char folder[PATH_MAX];
     if (!json_object_get(header, "cwd")) TRY(set_text(header, "cwd", getcwd(folder, sizeof folder)));
     if (json_object_set_new(header, "version", json_integer(PROTOCOL_VERSION)) != 0) return fail_no_memory();
+    if (json_object_set_new(header, "heartbeat", json_true()) != 0) return fail_no_memory();
     if (json_object_get(header, "env")) return KJIT_OK;
     json_t *variables = json_object();
     if (json_object_set_new(header, "env", variables) != 0) return fail_no_memory();
@@ -149,10 +163,15 @@ static kjit_status add_context(json_t *header) {
     return KJIT_OK;
 }
 
-kjit_status accept_reply(Frame *reply) {
-    const json_t *notices = json_object_get(reply->header, "notices"), *error = json_object_get(reply->header, "error");
+static void print_remarks(const Frame *reply) {
+    const json_t *notices = json_object_get(reply->header, "notices");
     for (size_t i = 0; string_at(notices, i); i++) print_notice_once(string_at(notices, i));
     if (get_string(reply->header, "output")) host_print(get_string(reply->header, "output"), false);
+}
+
+kjit_status accept_reply(Frame *reply) {
+    print_remarks(reply);
+    const json_t *error = json_object_get(reply->header, "error");
     if (!error) return KJIT_OK;
     kjit_status status = fail_as_replied(error);
     frame_free(reply);
@@ -177,27 +196,67 @@ static void expect_prompt_reply(int fd) {
         sched_yield();
 }
 
-static IoResult exchange(FrameReader *reader, const json_t *header, Bytes payload, Frame *reply) {
-    IoResult result = frame_send(reader->fd, header, payload, &HOST_PATIENCE);
+// How long a request may still wait.
+typedef struct {
+    double deadline, silence_limit;
+    double silence, last_asked;
+    enum { WAITING, INTERRUPTED, PAST_DEADLINE, DAEMON_SILENT } state;
+} Wait;
+
+static bool is_over(void *opaque) {
+    Wait *wait = opaque;
+    double now = monotonic_seconds();
+    wait->silence += fmin(now - wait->last_asked, 0.5); // a longer gap means that this process was suspended too
+    wait->last_asked = now;
+    wait->state = host_interrupted()                    ? INTERRUPTED
+                  : now > wait->deadline                ? PAST_DEADLINE
+                  : wait->silence > wait->silence_limit ? DAEMON_SILENT
+                                                        : WAITING;
+    return wait->state != WAITING;
+}
+
+static IoResult exchange(FrameReader *reader, const json_t *header, Bytes payload, Frame *reply, Wait *wait) {
+    Patience patience = {is_over, wait};
+    IoResult result = frame_send(reader->fd, header, payload, &patience);
     if (result == IO_CLOSED) result = IO_OK; // a daemon that refuses a request says why before it hangs up
     expect_prompt_reply(reader->fd);
     while (!result) {
-        result = frame_receive(reader, reply, &HOST_PATIENCE);
-        if (result || !get_string(reply->header, "progress")) break;
-        print_progress(get_string(reply->header, "progress"));
+        result = frame_receive(reader, reply, &patience);
+        const char *progress = result ? NULL : get_string(reply->header, "progress");
+        if (!progress) break;
+        if (*progress) print_progress(progress);
         frame_free(reply);
+        wait->silence = 0;
     }
     return result;
 }
 
+// Without its socket and lock, a daemon no longer keeps another from starting, and it leaves if it ever wakes.
+static void pass_over_daemon(const Connection *connection) {
+    const char *socket_path = connection->address.sun_path;
+    char lock_path[PATH_MAX];
+    print_notice_once("the daemon has stopped answering, so another takes its place");
+    if (inode_of(socket_path) != connection->socket_inode) return; // another client has seen to it
+    if (format_path(lock_path, "%s.lock", socket_path)) unlink(lock_path);
+    unlink(socket_path);
+}
+
 kjit_status daemon_request(json_t *header, Bytes payload, Frame *reply, FrameReader **kept) {
     TRY(add_context(header));
+    double timeout = json_is_number(json_object_get(header, "timeout")) ? get_number(header, "timeout") : INFINITY;
+    double deadline = monotonic_seconds() + timeout;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         Connection *connection = NULL;
         TRY(open_connection(!json_is_false(json_object_get(header, "start")), &connection));
-        IoResult result = exchange(&connection->reader, header, payload, reply);
+        Wait wait = {deadline, kept ? RUNNER_SILENCE_SECONDS : DAEMON_SILENCE_SECONDS,
+                     .last_asked = monotonic_seconds()};
+        IoResult result = exchange(&connection->reader, header, payload, reply, &wait);
         if (result == IO_OK) {
-            kjit_status status = accept_reply(reply);
+            kjit_status status = KJIT_OK;
+            if (get_flag(header, "errors_in_reply"))
+                print_remarks(reply);
+            else
+                status = accept_reply(reply);
             if (kept && !status)
                 *kept = &connection->reader;
             else
@@ -205,8 +264,10 @@ kjit_status daemon_request(json_t *header, Bytes payload, Frame *reply, FrameRea
             return status;
         }
         shutdown(connection->reader.fd, SHUT_RDWR); // cancels the request, though a forked child holds the socket too
+        if (wait.state == DAEMON_SILENT) pass_over_daemon(connection);
         disconnect(connection);
-        if (result == IO_GIVEN_UP) return fail(KJIT_ERROR_INTERRUPTED, "interrupted");
+        if (wait.state == INTERRUPTED) return fail(KJIT_ERROR_INTERRUPTED, "interrupted");
+        if (wait.state == PAST_DEADLINE) return fail(KJIT_ERROR_INTERRUPTED, "cancelled after its %g s", timeout);
         if (result == IO_NO_MEMORY) return fail_no_memory();
         if (result == IO_MALFORMED)
             return fail(KJIT_ERROR_REQUEST, "the request or its reply is past the protocol's limits");

@@ -159,14 +159,15 @@ static bool run_once(Task *task, Command command, Output *output, int *status) {
 bool run_command(Task *task, const Command *given, Output *output) {
     Command command = *given;
     if (!command.folder) command.folder = client_folder(task);
-    if (!(command.megabytes ? queue_enter(task, command.megabytes) : may_wait(task))) return false;
+    Ticket ticket;
+    if (!(command.megabytes ? queue_enter(task, command.megabytes, &ticket) : may_wait(task))) return false;
     int status = 0;
     bool ran = true, killed = true;
     for (int attempt = 0; ran && killed && attempt < ATTEMPTS; attempt++) {
         ran = run_once(task, command, output, &status);
         killed = WIFSIGNALED(status) || (status && compiler_says(output->text, SAYS_KILLED));
     }
-    if (command.megabytes) queue_leave(command.megabytes);
+    if (command.megabytes) queue_leave(&ticket);
     if (!ran || !WIFSIGNALED(status)) return ran;
     return task_fail(task, KJIT_ERROR_SYSTEM, "%s died %d times: %s", command.arguments.items[0], ATTEMPTS,
                      strsignal(WTERMSIG(status)));

@@ -1,10 +1,23 @@
-// Bounds the compilers that run at once, by the request's job limit and by memory. First come, first served.
+// Bounds the compilers that run at once, by cores and by memory, and shares them fairly between clients.
 #pragma once
+
+#include <sys/queue.h>
 
 #include "daemon/build/request.h"
 
-bool queue_enter(Task *task, int megabytes);
-void queue_leave(int megabytes);
+// A job's place in the queue, from queue_enter to queue_leave. The members are the queue's own.
+typedef struct Ticket {
+    TAILQ_ENTRY(Ticket) link;
+    Request *request;
+    int megabytes;
+    bool is_running, is_slow;
+    double started;
+    pthread_cond_t admitted;
+} Ticket;
+
+// Waits for a turn, and adds the wait to the task's. When it fails, there is nothing to leave.
+bool queue_enter(Task *task, int megabytes, Ticket *ticket);
+void queue_leave(Ticket *ticket);
 int queue_running(void);
 
 // Waits on a condition for a moment, after which the caller should look for a cancellation.

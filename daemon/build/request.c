@@ -8,10 +8,23 @@
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, DEFAULT_KERNEL_SECONDS = 60, MAX_LIST_ITEMS = 10000, MAX_THREADS = 64 };
 static const char DEFAULT_CACHE_SIZE[] = "10G";
 
+// The threads of one in_parallel.
+typedef struct Team {
+    bool (*work)(Task *, void *);
+    char *items;
+    size_t count, item_size;
+    bool stops_at_failure;
+    const struct Team *outer;
+    Task *tasks;
+    bool *succeeded;
+    atomic_size_t next;
+    _Atomic(Task *) first_to_fail; // only if it stops at a failure
+} Team;
+
 bool task_fail(Task *task, kjit_status status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    task->failure = (Failure){status, arena_vformat(task->arena, format, arguments), NULL};
+    task->failure = (Failure){.status = status, .message = arena_vformat(task->arena, format, arguments)};
     va_end(arguments);
     return false;
 }
@@ -23,8 +36,23 @@ bool may_wait(Task *task) {
 }
 
 bool is_cancelled(Task *task) {
-    if (!task->request->client_gone || task->request->followers) return false;
-    return !task_fail(task, KJIT_ERROR_INTERRUPTED, "the request was cancelled");
+    const Request *request = task->request;
+    bool cancelled =
+        request->daemon_stopping || (request->client_gone && !request->followers && !task->outlasts_client);
+    for (const Team *team = task->team; team; team = team->outer) cancelled |= team->first_to_fail != NULL;
+    if (cancelled) task_fail(task, KJIT_ERROR_INTERRUPTED, "the request was cancelled");
+    return cancelled;
+}
+
+bool run_regardless(Task *task, bool (*work)(Task *, void *), void *context) {
+    if (is_cancelled(task)) return false;
+    Task before = *task;
+    task->team = NULL;
+    task->outlasts_client = true;
+    bool succeeded = work(task, context);
+    task->team = before.team;
+    task->outlasts_client = before.outlasts_client;
+    return succeeded;
 }
 
 const char *client_variable(const Task *task, const char *name) {
@@ -104,11 +132,12 @@ bool read_context(Task *task) {
     if (variables && !json_is_object(variables))
         return task_fail(task, KJIT_ERROR_REQUEST, "\"env\" must be an object");
     cpu_set_t cores;
-    int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    request->cores = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
     const char *size = client_variable(task, "KJIT_CACHE_MAX");
+    if (!read_count(task, "KJIT_JOBS", request->cores, &request->job_limit)) return false;
+    request->shared_job_limit = client_variable(task, "KJIT_JOBS") ? request->job_limit : 0;
     return parse_size(task, "KJIT_CACHE_MAX", size ? size : DEFAULT_CACHE_SIZE, &request->cache_limit) &&
            read_count(task, "KJIT_KERNEL_TIMEOUT", DEFAULT_KERNEL_SECONDS, &request->kernel_timeout_seconds) &&
-           read_count(task, "KJIT_JOBS", core_count, &request->job_limit) &&
            read_count(task, "KJIT_TIMEOUT", DEFAULT_TIMEOUT_SECONDS, &request->timeout_seconds);
 }
 
@@ -135,38 +164,46 @@ void send_progress(Task *task, const char *format, ...) {
     task->request->wake_loop();
 }
 
-typedef struct {
-    bool (*work)(Task *, void *);
-    char *items;
-    size_t count, item_size;
-    Task *tasks;
-    bool *succeeded;
-    atomic_size_t next;
-} Team;
-
 static void *take_items(void *opaque) {
     Team *team = opaque;
-    for (size_t i; (i = atomic_fetch_add(&team->next, 1)) < team->count;)
-        team->succeeded[i] = team->work(&team->tasks[i], team->items + i * team->item_size);
+    for (size_t i; (i = atomic_fetch_add(&team->next, 1)) < team->count;) {
+        Task *task = &team->tasks[i], *none = NULL;
+        team->succeeded[i] = !team->first_to_fail && team->work(task, team->items + i * team->item_size);
+        if (!team->succeeded[i] && team->stops_at_failure)
+            atomic_compare_exchange_strong(&team->first_to_fail, &none, task);
+    }
     return NULL;
 }
 
-bool in_parallel(Task *task, bool (*work)(Task *, void *), void *items, size_t count, size_t item_size) {
-    Team team = {
-        work, items, count, item_size, NEW_ARRAY(task->arena, Task, count), NEW_ARRAY(task->arena, bool, count), 0};
-    for (size_t i = 0; i < count; i++)
-        team.tasks[i] = (Task){.request = task->request, .arena = arena_child(task->arena)};
+static bool run_team(Task *task, Team *team) {
+    team->outer = task->team;
+    team->tasks = NEW_ARRAY(task->arena, Task, team->count);
+    team->succeeded = NEW_ARRAY(task->arena, bool, team->count);
+    for (size_t i = 0; i < team->count; i++)
+        team->tasks[i] = (Task){.request = task->request,
+                                .arena = arena_child(task->arena),
+                                .team = team,
+                                .outlasts_client = task->outlasts_client};
+    double stalled_before = task->request->stalled_seconds;
     pthread_t threads[MAX_THREADS];
     size_t started = 0;
-    while (!task->request->on_loop && started + 1 < count && started < MAX_THREADS &&
-           pthread_create(&threads[started], NULL, take_items, &team) == 0)
+    while (!task->request->on_loop && started + 1 < team->count && started < MAX_THREADS &&
+           pthread_create(&threads[started], NULL, take_items, team) == 0)
         started++;
-    take_items(&team);
+    take_items(team);
     while (started) pthread_join(threads[--started], NULL);
-    for (size_t i = 0; i < count; i++) {
-        if (team.succeeded[i]) continue;
-        task->failure = team.tasks[i].failure;
-        return false;
-    }
-    return true;
+    task->waited_seconds += task->request->stalled_seconds - stalled_before;
+    const Task *failed = team->first_to_fail;
+    for (size_t i = 0; !failed && i < team->count; i++)
+        if (!team->succeeded[i]) failed = &team->tasks[i];
+    if (failed) task->failure = failed->failure;
+    return !failed;
+}
+
+bool in_parallel(Task *task, bool (*work)(Task *, void *), void *items, size_t count, size_t item_size) {
+    return run_team(task, &(Team){work, items, count, item_size, .stops_at_failure = false});
+}
+
+bool in_parallel_until_failure(Task *task, bool (*work)(Task *, void *), void *items, size_t count, size_t item_size) {
+    return run_team(task, &(Team){work, items, count, item_size, .stops_at_failure = true});
 }

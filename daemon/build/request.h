@@ -24,10 +24,19 @@ typedef struct Request {
     const Service *service;
     Frame frame;
     double arrived;
+    pid_t client;
     bool on_loop, needs_thread;
     long long cache_limit;
-    int job_limit, timeout_seconds, kernel_timeout_seconds;
-    atomic_bool client_gone, has_stored;
+    int cores;
+    int job_limit;        // of this request's own compilers at once
+    int shared_job_limit; // KJIT_JOBS, or 0
+    int timeout_seconds, kernel_timeout_seconds;
+    struct {
+        int waiting, running;
+        double changed;
+    } queue;                        // kept by queue.c, under its lock
+    _Atomic double stalled_seconds; // for which all of its jobs were waiting there
+    atomic_bool client_gone, daemon_stopping, has_stored;
     atomic_int followers; // other requests that wait for one of this one's steps
     atomic_int compiles;
     pthread_mutex_t lock; // guards the lists
@@ -38,6 +47,7 @@ typedef struct Request {
 typedef struct {
     kjit_status status;
     const char *message, *log;
+    json_t *diagnostics; // or NULL: objects of file, line, column, severity, message and hint, owned by an arena
 } Failure;
 
 // One thread's share of a request. Functions that take a task and return false or NULL have set its failure.
@@ -45,11 +55,18 @@ typedef struct {
     Request *request;
     Arena *arena;
     Failure failure;
+    const struct Team *team; // the in_parallel that it is a part of, if any
+    bool outlasts_client;
+    double waited_seconds; // in the queue, which is no part of a build's time
 } Task;
 
 bool task_fail(Task *task, kjit_status status, const char *format, ...) PRINTF_LIKE(3);
 bool may_wait(Task *task);
 bool is_cancelled(Task *task); // sets the failure if so
+
+// Calls work(task, context), which only the daemon's end can then cancel. It is for what later builds will need too, so
+// that clients with a short timeout don't each begin it anew.
+bool run_regardless(Task *task, bool (*work)(Task *, void *), void *context);
 
 // Checks the header's version and context, and reads the settings that it carries.
 bool read_context(Task *task);
@@ -74,3 +91,6 @@ void send_progress(Task *task, const char *format, ...) PRINTF_LIKE(2);
 
 // Calls work(task, item) for each of `count` items, on threads. The first item's failure becomes the parent's.
 bool in_parallel(Task *task, bool (*work)(Task *, void *), void *items, size_t count, size_t item_size);
+
+// The same, but the earliest failure cancels the other items, and becomes the parent's.
+bool in_parallel_until_failure(Task *task, bool (*work)(Task *, void *), void *items, size_t count, size_t item_size);

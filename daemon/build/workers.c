@@ -106,9 +106,10 @@ static bool run_admitted(Task *task, const WorkerJob *job, Frame *reply) {
 }
 
 bool workers_run(Task *task, const WorkerJob *job, Frame *reply) {
-    if (!queue_enter(task, WORKER_MEGABYTES)) return false;
+    Ticket ticket;
+    if (!queue_enter(task, WORKER_MEGABYTES, &ticket)) return false;
     bool ok = run_admitted(task, job, reply);
-    queue_leave(WORKER_MEGABYTES);
+    queue_leave(&ticket);
     return ok;
 }
 

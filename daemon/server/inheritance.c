@@ -22,7 +22,8 @@ static void lift_soft_limits(void) {
     static const struct {
         int resource;
         rlim_t wanted;
-    } limits[] = {{RLIMIT_NOFILE, 65536}, {RLIMIT_CPU, RLIM_INFINITY}, {RLIMIT_FSIZE, RLIM_INFINITY}};
+    } limits[] = {{RLIMIT_NOFILE, 65536},     {RLIMIT_CPU, RLIM_INFINITY},  {RLIMIT_FSIZE, RLIM_INFINITY},
+                  {RLIMIT_AS, RLIM_INFINITY}, {RLIMIT_DATA, RLIM_INFINITY}, {RLIMIT_NPROC, RLIM_INFINITY}};
     for (size_t i = 0; i < COUNT(limits); i++) {
         struct rlimit limit;
         if (getrlimit(limits[i].resource, &limit) != 0) continue;

@@ -8,6 +8,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <uv.h>
@@ -36,7 +37,7 @@ typedef struct {
     Task task;
     Answer answer;
     pthread_t thread;
-    bool on_thread;
+    bool on_thread, wants_heartbeat;
     atomic_bool finished;
 } Work;
 
@@ -46,6 +47,7 @@ typedef struct Connection {
     Bytes inbox;
     size_t capacity;
     double last_heard;
+    pid_t client;
     Work *job;
     bool closing, closed, paused;
 } Connection;
@@ -140,7 +142,10 @@ static void stop(void) {
     if (socket_is_ours()) unlink(server.service->socket);
     uv_close((uv_handle_t *)&server.listener, NULL);
     Connection *connection;
-    LIST_FOREACH(connection, &server.connections, link) hang_up(connection);
+    LIST_FOREACH(connection, &server.connections, link) {
+        if (connection->job) connection->job->request.daemon_stopping = true;
+        hang_up(connection);
+    }
     if (!server.connection_count) uv_stop(uv_default_loop());
 }
 
@@ -234,6 +239,7 @@ static void start_job(Connection *connection, Frame frame) {
     job->request = (Request){.service = server.service,
                              .frame = frame,
                              .arrived = monotonic_seconds(),
+                             .client = connection->client,
                              .on_loop = true,
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .wake_loop = wake_loop};
@@ -245,6 +251,7 @@ static void start_job(Connection *connection, Frame frame) {
         deliver_answer(connection);
     } else {
         job->request.on_loop = job->request.needs_thread = false;
+        job->wants_heartbeat = get_flag(frame.header, "heartbeat");
         json_array_clear(job->request.notices);
         job->on_thread = pthread_create(&job->thread, NULL, work_on_thread, job) == 0;
         server.thread_count += job->on_thread;
@@ -315,6 +322,12 @@ static void take_next_request(Connection *connection) {
     start_job(connection, frame);
 }
 
+static pid_t peer_process(int fd) {
+    struct ucred peer = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer.pid;
+}
+
 static void on_connection(uv_stream_t *listener, int status) {
     if (status < 0) return;
     Connection *connection = allocated(calloc(1, sizeof *connection));
@@ -329,6 +342,8 @@ static void on_connection(uv_stream_t *listener, int status) {
         hang_up(connection);
     else if (server.connection_count > server.connection_limit && !drop_most_silent(connection, false))
         refuse_and_hang_up(connection, "the daemon is at its limit of requests at once");
+    else
+        connection->client = peer_process(fd);
 }
 
 // A build needs several descriptors of its own.
@@ -342,8 +357,21 @@ static bool is_uninstalled(void) {
     return !is_folder(server.service->headers) || (stat(OWN_PROGRAM, &program) == 0 && program.st_nlink == 0);
 }
 
+// Lets a client tell a long build from a daemon that has been stopped. One that isn't reading is sent no more.
+static void send_heartbeats(void) {
+    json_t *beat = allocated(json_pack("{s:s}", "progress", ""));
+    Connection *connection;
+    LIST_FOREACH(connection, &server.connections, link) {
+        if (connection->job && connection->job->on_thread && connection->job->wants_heartbeat &&
+            !uv_stream_get_write_queue_size((uv_stream_t *)&connection->pipe))
+            send_frame(connection, (Frame){.header = beat}, false);
+    }
+    json_decref(beat);
+}
+
 // Once its socket has been cleaned away, or kjit replaced, the daemon must make way for another. Runners live on.
 static void on_upkeep(uv_timer_t *timer) {
+    send_heartbeats();
     workers_retire(SPARE_WORKER_SECONDS, 1);
     if (server.thread_count || runner_count()) server.last_active = monotonic_seconds();
     if (!server.thread_count && server.has_garbage) {
