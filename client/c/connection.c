@@ -163,15 +163,10 @@ static kjit_status add_context(json_t *header) {
     return KJIT_OK;
 }
 
-static void print_remarks(const Frame *reply) {
-    const json_t *notices = json_object_get(reply->header, "notices");
+kjit_status accept_reply(Frame *reply) {
+    const json_t *notices = json_object_get(reply->header, "notices"), *error = json_object_get(reply->header, "error");
     for (size_t i = 0; string_at(notices, i); i++) print_notice_once(string_at(notices, i));
     if (get_string(reply->header, "output")) host_print(get_string(reply->header, "output"), false);
-}
-
-kjit_status accept_reply(Frame *reply) {
-    print_remarks(reply);
-    const json_t *error = json_object_get(reply->header, "error");
     if (!error) return KJIT_OK;
     kjit_status status = fail_as_replied(error);
     frame_free(reply);
@@ -252,11 +247,7 @@ kjit_status daemon_request(json_t *header, Bytes payload, Frame *reply, FrameRea
                      .last_asked = monotonic_seconds()};
         IoResult result = exchange(&connection->reader, header, payload, reply, &wait);
         if (result == IO_OK) {
-            kjit_status status = KJIT_OK;
-            if (get_flag(header, "errors_in_reply"))
-                print_remarks(reply);
-            else
-                status = accept_reply(reply);
+            kjit_status status = accept_reply(reply);
             if (kept && !status)
                 *kept = &connection->reader;
             else
