@@ -62,15 +62,19 @@ CacheEntry *cache_read(Cache *cache, const json_t *row) {
 typedef struct {
     Cache *cache;
     const json_t *roots;
+    bool may_read_inputs;
     json_t *seen_files, *tried_keys;
+    bool has_given_up;
 } Search;
 
 static CacheEntry *try_variant(Search *search, const BlobName *name) {
-    if (json_object_get(search->tried_keys, name->key.hex)) return NULL;
+    if (search->has_given_up || json_object_get(search->tried_keys, name->key.hex)) return NULL;
     json_object_set_new(search->tried_keys, name->key.hex, json_true());
     Blob blob;
     if (open_blob(search->cache, name, &blob) != BLOB_OK) return NULL;
-    if (inputs_hold(json_object_get(blob.meta, "inputs"), search->roots, search->seen_files))
+    const json_t *inputs = json_object_get(blob.meta, "inputs");
+    search->has_given_up = !search->may_read_inputs && json_object_size(json_object_get(inputs, "files"));
+    if (!search->has_given_up && inputs_hold(inputs, search->roots, search->seen_files))
         return verified_entry(search->cache, name, &blob);
     close_blob(&blob);
     return NULL;
@@ -102,14 +106,22 @@ static CacheEntry *search_folder(Search *search, const Key *request) {
     return entry;
 }
 
-CacheEntry *cache_find(Cache *cache, const Key *request, const json_t *roots) {
-    Search search = {cache, roots, json_object(), json_object()};
+static CacheEntry *find(Cache *cache, const Key *request, const json_t *roots, bool may_read_inputs) {
+    Search search = {cache, roots, may_read_inputs, .seen_files = json_object(), .tried_keys = json_object()};
     CacheEntry *entry = search_index(&search, request);
-    if (!entry) entry = search_folder(&search, request);
+    if (!entry && !search.has_given_up) entry = search_folder(&search, request);
     if (entry) note_use(cache, &(BlobName){*request, entry->key});
     json_decref(search.seen_files);
     json_decref(search.tried_keys);
     return entry;
+}
+
+CacheEntry *cache_find(Cache *cache, const Key *request, const json_t *roots) {
+    return find(cache, request, roots, true);
+}
+
+CacheEntry *cache_find_self_contained(Cache *cache, const Key *request, const json_t *roots) {
+    return find(cache, request, roots, false);
 }
 
 static BlobName name_for(const Key *request, const json_t *meta) {
@@ -172,11 +184,11 @@ Cache *cache_open(const char *folder) {
                      .flush_lock = PTHREAD_MUTEX_INITIALIZER,
                      .index_lock = PTHREAD_MUTEX_INITIALIZER,
                      .memory_lock = PTHREAD_MUTEX_INITIALIZER};
-    char host[HOST_NAME_MAX + 1] = "", path[PATH_MAX] = "";
+    char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     format_path(cache->folder, "%s", folder);
-    format_path(path, "%s/index/%s-%u-1.sqlite", folder, host, (unsigned)geteuid());
-    cache->index = index_open(path);
+    format_path(cache->index_path, "%s/index/%s-%u-1.sqlite", folder, host, (unsigned)geteuid());
+    cache->index = index_open(cache->index_path);
     if (cache->index) return cache;
     free(cache);
     return NULL;
@@ -186,6 +198,7 @@ void cache_close(Cache *cache) {
     if (!cache) return;
     if (is_folder(cache->folder)) cache_flush(cache);
     index_close(cache->index);
+    loose_forget(&cache->loose);
     json_decref(cache->uses);
     json_decref(cache->notes);
     free(cache);

@@ -35,6 +35,9 @@ void cache_close(Cache *cache);
 // The entry for this request whose inputs still hold, or NULL.
 CacheEntry *cache_find(Cache *cache, const Key *request, const json_t *roots);
 
+// For a caller that must not wait for a user's file: gives up at the first entry that depends on one.
+CacheEntry *cache_find_self_contained(Cache *cache, const Key *request, const json_t *roots);
+
 // NULL, with errno set, when the product can't be stored.
 CacheEntry *cache_store(Cache *cache, const Key *request, json_t *meta, Bytes payload, Bytes source);
 

@@ -32,6 +32,14 @@ static bool evict_row(Eviction *eviction, const json_t *row) {
     return true;
 }
 
+static void evict_loose_files(Eviction *eviction, double used_before) {
+    LooseFiles *loose = &eviction->cache->loose;
+    for (long long before = loose->bytes;
+         eviction->excess > 0 && loose_evict_before(loose, used_before, &eviction->removed.bytes);
+         before = loose->bytes)
+        eviction->excess -= before - loose->bytes;
+}
+
 static void evict(Eviction *eviction, double spared_since) {
     json_t *previous = NULL;
     for (bool advanced = true; advanced && eviction->excess > 0;) {
@@ -39,13 +47,16 @@ static void evict(Eviction *eviction, double spared_since) {
         bool is_stuck = json_equal(rows, previous); // the index takes no changes
         advanced = false;
         for (size_t i = 0; !is_stuck && (row = json_array_get(rows, i)); i++) {
-            if (eviction->excess <= 0 || get_number(row, "used") >= spared_since) break;
+            if (get_number(row, "used") >= spared_since) break;
+            evict_loose_files(eviction, get_number(row, "used"));
+            if (eviction->excess <= 0) break;
             advanced |= evict_row(eviction, row);
         }
         json_decref(previous);
         previous = rows;
     }
     json_decref(previous);
+    evict_loose_files(eviction, spared_since);
 }
 
 static long long bytes_of_blobs(Cache *cache) {
@@ -55,16 +66,32 @@ static long long bytes_of_blobs(Cache *cache) {
     return bytes;
 }
 
+long long survey_loose_files(Cache *cache) {
+    pthread_mutex_lock(&cache->eviction_lock);
+    loose_survey(&cache->loose, cache->folder, cache->index_path, true);
+    long long bytes = cache->loose.bytes;
+    pthread_mutex_unlock(&cache->eviction_lock);
+    return bytes;
+}
+
+// A request that leaves the blobs within the limit doesn't wait for another's eviction.
+static bool take_turn_to_evict(Cache *cache, long long limit) {
+    if (bytes_of_blobs(cache) <= limit) return pthread_mutex_trylock(&cache->eviction_lock) == 0;
+    return pthread_mutex_lock(&cache->eviction_lock) == 0;
+}
+
 Amount cache_trim(Cache *cache, long long limit, double spared_since) {
     repair_index_if_needed(cache);
     Eviction eviction = {.cache = cache};
-    if (bytes_of_blobs(cache) <= limit) return eviction.removed;
-    pthread_mutex_lock(&cache->eviction_lock);
-    cache_flush(cache);
-    eviction.excess = bytes_of_blobs(cache) - limit;
-    evict(&eviction, spared_since);
-    index_count(lock_index(cache), "evictions", (double)eviction.removed.entries);
-    unlock_index(cache, NULL);
+    if (!take_turn_to_evict(cache, limit)) return eviction.removed;
+    loose_survey(&cache->loose, cache->folder, cache->index_path, false);
+    if (bytes_of_blobs(cache) + cache->loose.bytes > limit) {
+        cache_flush(cache);
+        eviction.excess = bytes_of_blobs(cache) + cache->loose.bytes - limit;
+        evict(&eviction, spared_since);
+        index_count(lock_index(cache), "evictions", (double)eviction.removed.entries);
+        unlock_index(cache, NULL);
+    }
     pthread_mutex_unlock(&cache->eviction_lock);
     return eviction.removed;
 }

@@ -62,11 +62,13 @@ static bool is_passing(int status) {
            status == SQLITE_IOERR || status == SQLITE_CANTOPEN || status == SQLITE_READONLY;
 }
 
-static void remove_files(const Index *index) {
-    static const char *const suffixes[] = {"", "-wal", "-shm"};
-    char path[PATH_MAX];
+bool index_remove_files(const char *path) {
+    static const char *const suffixes[] = {"-wal", "-shm"};
+    char companion[PATH_MAX];
+    bool is_removed = unlink(path) == 0;
     for (size_t i = 0; i < COUNT(suffixes); i++)
-        if (format_path(path, "%s%s", index->path, suffixes[i])) unlink(path);
+        if (format_path(companion, "%s%s", path, suffixes[i])) unlink(companion);
+    return is_removed;
 }
 
 static void start(Index *index, bool afresh) {
@@ -75,7 +77,7 @@ static void start(Index *index, bool afresh) {
     int status = afresh ? SQLITE_NOTADB : connect_to(index, index->path);
     if (status != SQLITE_OK && !is_passing(status)) {
         disconnect(index);
-        remove_files(index);
+        index_remove_files(index->path);
         afresh = true;
         status = connect_to(index, index->path);
     }

@@ -22,6 +22,7 @@ typedef struct {
 
 Index *index_open(const char *path); // connects at its first use
 void index_close(Index *index);
+bool index_remove_files(const char *path);
 
 // Starts again if the file was found garbled or has been removed. True, once, after each new start.
 bool index_needs_refill(Index *index);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "cache/blob.h"
+#include "cache/loose_files.h"
 #include "cache/upkeep.h"
 
 enum { BLOB_NAME_LENGTH = 2 * KEY_DIGITS + 1 };
@@ -14,12 +15,14 @@ enum { BLOB_NAME_LENGTH = 2 * KEY_DIGITS + 1 };
 enum { ALWAYS_VERIFIED_BYTES = 4 << 20 };
 
 struct Cache {
-    char folder[PATH_MAX];
+    char folder[PATH_MAX], index_path[PATH_MAX];
 
     atomic_bool needs_refill; // the index has started again, and doesn't know of all blobs
 
     // The locks are taken in this order.
-    pthread_mutex_t eviction_lock, flush_lock;
+    pthread_mutex_t eviction_lock; // guards `loose` too
+    LooseFiles loose;
+    pthread_mutex_t flush_lock;
     pthread_mutex_t index_lock; // held for a statement or a small batch, and never while a blob is read or written
     Index *index;
 
@@ -63,6 +66,9 @@ bool discard_blob(Cache *cache, const BlobName *name, const char *remark);
 
 typedef void BlobVisitor(Cache *cache, const BlobName *name, void *context);
 void visit_blobs(Cache *cache, BlobVisitor *visit, void *context);
+
+// Looks afresh, and returns their bytes.
+long long survey_loose_files(Cache *cache);
 
 void restart_index_if_needed(Cache *cache);
 void repair_index_if_needed(Cache *cache); // and refills it

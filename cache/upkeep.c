@@ -83,8 +83,10 @@ static void reconcile_shards(Cache *cache) {
 void restart_index_if_needed(Cache *cache) {
     char path[PATH_MAX];
     cache_make_folder(cache, "index", path);
-    if (index_needs_refill(lock_index(cache))) cache->needs_refill = true;
+    bool is_new = index_needs_refill(lock_index(cache));
+    if (is_new) cache->needs_refill = true;
     unlock_index(cache, NULL);
+    if (is_new) remove_old_indexes(cache->folder, cache->index_path);
 }
 
 void repair_index_if_needed(Cache *cache) {
@@ -92,13 +94,16 @@ void repair_index_if_needed(Cache *cache) {
     if (cache->needs_refill) reconcile_shards(cache);
 }
 
-// The first pass may be what finds the index garbled.
-void cache_reconcile(Cache *cache) {
+// The first pass may be what finds the index garbled. Returns the bytes of the loose files.
+static long long reconcile(Cache *cache) {
     restart_index_if_needed(cache);
     cache_flush(cache);
     reconcile_shards(cache);
     repair_index_if_needed(cache);
+    return survey_loose_files(cache);
 }
+
+void cache_reconcile(Cache *cache) { reconcile(cache); }
 
 bool cache_is_due_to_reconcile(Cache *cache) {
     char *last = cache_note(cache, "reconciled"), now[32];
@@ -116,8 +121,9 @@ json_t *cache_list(Cache *cache, const IndexFilter *filter) {
 }
 
 json_t *cache_statistics(Cache *cache) {
-    cache_reconcile(cache);
+    long long loose_bytes = reconcile(cache);
     json_t *rows = unlock_index(cache, index_totals(lock_index(cache))), *totals = json_incref(json_array_get(rows, 0));
+    json_object_set_new(totals, "bytes", json_integer(get_integer(totals, "bytes") + loose_bytes));
     json_decref(rows);
     return totals;
 }

@@ -29,8 +29,11 @@ static LIST_HEAD(, Making) makings;
 static void release_entry(void *entry) { cache_entry_release(entry); }
 CacheEntry *own_entry(Task *task, CacheEntry *entry) { return arena_own(task->arena, release_entry, entry); }
 
+// A user's file may be on a file server that has stalled, so the loop leaves those to a thread.
 CacheEntry *step_find(Task *task, const Step *step) {
-    return own_entry(task, cache_find(task->request->service->cache, &step->key, step->roots));
+    Cache *cache = task->request->service->cache;
+    return own_entry(task, task->request->on_loop ? cache_find_self_contained(cache, &step->key, step->roots)
+                                                  : cache_find(cache, &step->key, step->roots));
 }
 
 static CacheEntry *store(Task *task, const Step *step, const Product *product) {

@@ -71,7 +71,8 @@ static bool dispatch(Task *task, Answer *answer) {
     for (size_t i = 0; i < COUNT(OPERATIONS); i++) {
         if (!equal(name, OPERATIONS[i].name)) continue;
         if (!(OPERATIONS[i].traits & IGNORES_CACHE) && !check_cache_is_trusted(task)) return false;
-        if ((OPERATIONS[i].traits & NEEDS_THREAD) && !may_wait(task)) return false;
+        bool names_a_file = get_string(task->request->frame.header, "path"); // which may be on a stalled file server
+        if ((names_a_file || (OPERATIONS[i].traits & NEEDS_THREAD)) && !may_wait(task)) return false;
         if (!OPERATIONS[i].answer(task, &answer->frame)) return false;
         answer->sequel = OPERATIONS[i].sequel;
         return answer->frame.header ||
