@@ -32,19 +32,29 @@ def _extension(
     return Extension(name, sources, *args, **{**options, **lists, "language": "c++"})
 
 
+def _is_laid_out_as_a_wheel() -> bool:
+    """conda's PyTorch, for one, has its headers elsewhere, and only it knows where."""
+    return os.path.isfile(f"{torch_root()}/include/torch/extension.h")
+
+
+def _from_pytorch(kind: str, *args: Any, **kwargs: Any) -> Extension:
+    extension: Extension = getattr(importlib.import_module("torch.utils.cpp_extension"), kind)(*args, **kwargs)
+    return extension
+
+
 def CppExtension(name: str, sources: list[str], *args: Any, **kwargs: Any) -> Extension:
     """A setuptools Extension with PyTorch's headers and libraries."""
+    if not _is_laid_out_as_a_wheel():
+        return _from_pytorch("CppExtension", name, sources, *args, **kwargs)
     return _extension(name, sources, args, kwargs, None)
 
 
 def CUDAExtension(name: str, sources: list[str], *args: Any, **kwargs: Any) -> Extension:
     """A setuptools Extension with those of PyTorch and CUDA."""
     has_more_folders = any(map(os.environ.get, ("CUDNN_HOME", "CUDNN_PATH", "CUDA_INC_PATH")))
-    if has_more_folders or torch_version().hip or kwargs.get("dlink") or kwargs.get("dlink_libraries"):
-        theirs: Extension = importlib.import_module("torch.utils.cpp_extension").CUDAExtension(
-            name, sources, *args, **kwargs
-        )
-        return theirs
+    links_device_code = kwargs.get("dlink") or kwargs.get("dlink_libraries")
+    if has_more_folders or links_device_code or torch_version().hip or not _is_laid_out_as_a_wheel():
+        return _from_pytorch("CUDAExtension", name, sources, *args, **kwargs)
     nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or os.path.dirname(os.path.dirname(nvcc))
     return _extension(name, sources, args, kwargs, home)

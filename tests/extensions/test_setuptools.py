@@ -1,0 +1,109 @@
+"""setup.py gives what it gives with PyTorch's BuildExtension. The sources include nothing, so that both are quick."""
+
+import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from extension_support import write
+
+REPORTS_FLAGS = """
+    extern "C" int flags() {
+        int seen = 0;
+    #ifdef __OPTIMIZE__
+        seen |= 1;
+    #endif
+    #ifdef NDEBUG
+        seen |= 2;
+    #endif
+    #ifdef FROM_CFLAGS
+        seen |= 4;
+    #endif
+    #ifdef FROM_CXXFLAGS
+        seen |= 8;
+    #endif
+    #ifdef FROM_SUBCLASS
+        seen |= 16 * FROM_SUBCLASS;
+    #endif
+        return seen + 1000 * (__cplusplus / 100 % 100);
+    }
+"""
+SETUP = """
+import sys
+from setuptools import Extension, setup
+from {module} import BuildExtension, CppExtension
+{code}
+setup(name="p", ext_modules=extensions, cmdclass={{"build_ext": Command}})
+import kjit.cpp_extension
+print("kjit built", getattr(kjit.cpp_extension.last_build(), "name", None))
+"""
+PLAIN = 'Command, extensions = BuildExtension, [CppExtension("a", ["a.cpp"])]'
+
+
+def set_up(folder, code, module="kjit.cpp_extension", runner=(sys.executable,), **variables):
+    """The name of the last extension that kjit built."""
+    write(folder, {"setup.py": SETUP.format(module=module, code=code), "a.cpp": REPORTS_FLAGS, "b.cpp": REPORTS_FLAGS})
+    path = f"{os.environ['PATH']}:{Path(sys.executable).parent}"  # for ninja
+    done = subprocess.run(
+        [*runner, "setup.py", "build_ext", "--inplace"],
+        cwd=folder,
+        env={**os.environ, "PATH": path, "KJIT_PYTHON": sys.executable, **variables},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.split()[-1]
+
+
+def flags_of(folder, name):
+    return ctypes.CDLL(next(folder.glob(f"{name}.*so"))).flags()
+
+
+def test_flags_from_the_environment_are_pytorchs(tmp_path):
+    for number, variables in enumerate([{"CXXFLAGS": "-DFROM_CXXFLAGS"}, {"CFLAGS": "-DFROM_CFLAGS -std=c++14"}]):
+        ours, theirs = tmp_path / f"ours{number}", tmp_path / f"theirs{number}"
+        assert set_up(ours, PLAIN, **variables) == "a"
+        assert set_up(theirs, PLAIN, "torch.utils.cpp_extension", **variables) == "None"
+        assert flags_of(ours, "a") == flags_of(theirs, "a")
+    assert flags_of(tmp_path / "ours0", "a") % 1000 == 3
+
+
+SUBCLASS = """
+extensions = [CppExtension("a", ["a.cpp"]), Extension("b", ["b.cpp"])]
+class Command(BuildExtension):
+    def build_extensions(self):
+        self.compiler.compiler_so.append("-DFROM_CFLAGS")
+        self.compiler.undefine_macro("NDEBUG")
+        super().build_extensions()
+    def build_extension(self, ext):
+        self._add_compile_flag(ext, "-DFROM_SUBCLASS=" + str(1 + extensions.index(ext)))
+        super().build_extension(ext)
+"""
+
+
+@pytest.mark.parametrize(
+    "how", [{}, {"module": "torch.utils.cpp_extension", "runner": ("kjit", "run")}], ids=["imported", "kjit run"]
+)
+def test_a_subclass_and_a_plain_extension(tmp_path, how):
+    assert set_up(tmp_path, SUBCLASS, **how) == "a"
+    assert [flags_of(tmp_path, name) % 1000 for name in "ab"] == [1 + 4 + 16, 1 + 4 + 32]
+    needed = {
+        name: subprocess.check_output(["readelf", "-d", *tmp_path.glob(f"{name}.*so")], text=True) for name in "ab"
+    }
+    assert "libtorch" in needed["a"]
+    assert "libtorch" not in needed["b"]
+
+
+OWN_NINJA_FILE = """
+import torch.utils.cpp_extension as loader
+original = loader._write_ninja_file
+loader._write_ninja_file = lambda **plan: original(**{**plan, "cflags": [*plan["cflags"], "-DFROM_SUBCLASS=3"]})
+"""
+
+
+def test_a_package_that_alters_the_loader_is_left_to_it(tmp_path):
+    assert set_up(tmp_path, OWN_NINJA_FILE + PLAIN) == "None"
+    assert flags_of(tmp_path, "a") % 1000 == 3 + 48
