@@ -93,6 +93,16 @@ static void check_dependencies(Examination *exam, const Loaded *parent, Strings 
     }
 }
 
+// A library gets its need of these from the compiler that built it, so building it again with that one changes nothing.
+static const char *remedy_for_old(const Examination *exam, const char *library) {
+    if (!starts_with_any(library, "libstdc++.so libgcc_s.so libgomp.so"))
+        return "use a later release of that library, or " REBUILD;
+    return arena_format(exam->arena,
+                        "its compiler is newer than this process's %s: build it with an older one, as in CXX=g++-12, "
+                        "or have Python load that compiler's own, as in LD_PRELOAD=$($CXX -print-file-name=%s)",
+                        library, library);
+}
+
 static bool check_versions(Examination *exam) {
     Strings blamed = {0};
     EACH(need, exam->library.object.needed_versions) {
@@ -101,7 +111,7 @@ static bool check_versions(Examination *exam) {
             strings_contain(provider->object.defined_versions, need->version) || strings_contain(blamed, need->library))
             continue;
         ADD(exam->arena, &blamed, need->library);
-        add_problem(&exam->examined, "system_library", "use a later release of that library, or " REBUILD,
+        add_problem(&exam->examined, "system_library", remedy_for_old(exam, need->library),
                     "it needs version %s of %s, and %s is older", need->version, need->library, provider->path);
     }
     return !blamed.count;

@@ -129,6 +129,8 @@ def test_a_newer_system_library(tmp_path, load_error):
     reply = doctor(path)
     assert reply["causes"] == ["system_library"]
     assert "GLIBCXX_3.4.99" in reply["problems"][0]["message"]
+    assert "CXX=" in reply["problems"][0]["remedy"]
+    assert "rebuild it here" not in reply["problems"][0]["remedy"]
 
 
 @pytest.mark.parametrize(
