@@ -34,5 +34,5 @@ setup(
     packages=find_packages("client/python"),
     ext_modules=[Extension("kjit._native", [], py_limited_api=True)],
     cmdclass={"build_ext": BuildWithMake},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}, "build": {"build_base": "build-wheel"}},
+    options={"bdist_wheel": {"py_limited_api": "cp310"}, "build": {"build_base": "build-wheel"}},
 )

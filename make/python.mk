@@ -1,6 +1,6 @@
-# python   the kjit package, in $(BUILD)/python. It is part of `all` where Python 3.11 or later has its headers.
+# python   the kjit package, in $(BUILD)/python. It is part of `all` where Python 3.10 or later has its headers.
 PYTHON_INCLUDE ?= $(shell python3 -c \
-    'import sys, sysconfig; sys.version_info >= (3, 11) and print(sysconfig.get_path("include"))' 2>/dev/null)
+    'import sys, sysconfig; sys.version_info >= (3, 10) and print(sysconfig.get_path("include"))' 2>/dev/null)
 PYTHON_INCLUDE := $(PYTHON_INCLUDE)
 PYTHON_C_OPTIONS := -isystem $(PYTHON_INCLUDE)
 
@@ -22,7 +22,7 @@ $(BUILD)/gen/bytecode.stamp: $(PACKAGE_FILES)
 	@touch $@
 
 no-python:
-	@echo "The Python package is not built: it needs python3, 3.11 or later, and its headers (python3-dev)."
+	@echo "The Python package is not built: it needs python3, 3.10 or later, and its headers (python3-dev)."
 
 $(NATIVE_OBJECTS): C_OPTIONS += $(PYTHON_C_OPTIONS)
 

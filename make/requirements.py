@@ -2,8 +2,12 @@
 
 import re
 import sys
-import tomllib
 from pathlib import Path
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 
 def requirements(extras: dict[str, list[str]], name: str) -> list[str]:

@@ -12,8 +12,9 @@ system-packages:
 	@make/install-packages $(SYSTEM_PACKAGES)
 
 .venv/bin/pip: | system-packages
-	@python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kjit needs python3 to be 3.11 or later")'
+	@python3 -c 'import sys; sys.exit(sys.version_info < (3, 10) and "kjit needs python3 to be 3.10 or later")'
 	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check 'tomli; python_version < "3.11"'
 
 setup: system-packages .venv/bin/pip
 	@mkdir -p $(BUILD)

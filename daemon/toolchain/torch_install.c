@@ -1,17 +1,86 @@
+// PyTorch's paths, standard and flags move between its versions, and distributors patch them. So its own loader is
+// asked, by python/describe_torch.py in a child process. That takes seconds, and is kept twice: as a cache entry under
+// the contents of PyTorch's files, which can travel to other machines, and as a memo under their place.
 #include "daemon/toolchain/torch_install.h"
 
+#include <stdlib.h>
+
+#include "build_id.h"
 #include "daemon/build/memo.h"
 #include "daemon/build/process.h"
-#include "daemon/build/source.h"
+#include "daemon/build/step.h"
+#include "daemon/toolchain/cuda_toolkit.h"
 
-// The quoted strings in the Python list that follows `start`.
-static Strings listed_after(Arena *arena, const char *text, const char *start) {
-    Strings items = {0};
-    const char *at = strstr(text, start), *end = at ? strchr(at, ']') : NULL;
-    for (const char *closing; end && (at = strchr(at, '\'')) && (closing = strchr(at + 1, '\'')) && closing < end;
-         at = closing + 1)
-        ADD(arena, &items, arena_copy(arena, at + 1, (size_t)(closing - at - 1)));
-    return items;
+// A program that embeds Python gives its own path as the executable, and a request may give none.
+static const char *interpreter(Task *task, const Torch *torch) {
+    const char *given = get_string(json_object_get(task->request->frame.header, "python"), "executable");
+    if (given && starts_with(base_name(given), "python")) return find_program(task, given);
+    const char *headers = torch->python_include_dir; // PREFIX/include/python3.X
+    const char *beside = find_program(task, arena_format(task->arena, "%s/../../bin/%s", headers, base_name(headers)));
+    return beside ? beside : find_program(task, "python3");
+}
+
+static bool ask_loader(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
+    const Torch *torch = context;
+    const char *python = interpreter(task, torch);
+    if (!python)
+        return task_fail(task, KJIT_ERROR_REQUEST, "no Python was found that could run the PyTorch in %s", torch->root);
+    const json_t *given = json_object_get(task->request->frame.header, "torch");
+    Command command = {0};
+    ADD(arena, &command.arguments, python, own_headers(task, "python/describe_torch.py"), torch->root);
+    strings_extend(arena, &command.arguments, strings_from_json(arena, json_object_get(given, "search_path")));
+    Output output;
+    if (!run_command(task, &command, &output)) return false;
+    const char *last_line = strrchr(output.text, '\n');
+    if (!output.succeeded || !last_line)
+        return task_fail(task, KJIT_ERROR_SYSTEM, "PyTorch %s in %s could not be asked for its compiler flags:\n%s",
+                         torch->version, torch->root, output.text);
+    product->payload = string_bytes(last_line + 1);
+    return true;
+}
+
+static Key fingerprints_of(Strings files) {
+    KeyBuilder key;
+    key_start(&key, "PyTorch");
+    key_add(&key, KJIT_PYTHON_HEADERS_ID);
+    EACH(file, files) key_add_fingerprint(&key, *file);
+    return key_finish(&key);
+}
+
+static json_t *describe_loader(Task *task, const Torch *torch, Strings files) {
+    Step step = {.key = fingerprints_of(files),
+                 .kind = "helper",
+                 .name = "PyTorch's flags",
+                 .make = ask_loader,
+                 .context = (void *)torch};
+    const CacheEntry *entry = step_run(task, &step);
+    Bytes text;
+    if (!entry || !entry_payload(task, entry, &text)) return NULL;
+    json_t *facts = arena_json(task->arena, json_loads(text.data, 0, NULL));
+    if (get_string(facts, "standard")) return facts;
+    task_fail(task, KJIT_ERROR_SYSTEM, "PyTorch's description of its compiler flags can't be read: %.200s", text.data);
+    return NULL;
+}
+
+// Makes the folders absolute, and finds the one with PyTorch's own headers: conda keeps those outside the package.
+static bool locate_headers(Task *task, const Torch *torch, json_t *facts) {
+    Arena *arena = task->arena;
+    Strings relative = strings_from_json(arena, json_object_get(facts, "include_dirs")), folders = {0};
+    const char *own = NULL;
+    EACH(folder, relative) {
+        const char *path = absolute_path(arena, torch->root, *folder);
+        if (starts_with(*folder, "..")) path = arena_own(arena, free, realpath(path, NULL));
+        if (!path || !is_folder(path)) continue;
+        ADD(arena, &folders, path);
+        if (!own && is_file(arena_format(arena, "%s/torch/extension.h", path))) own = path;
+    }
+    if (!own)
+        return task_fail(task, KJIT_ERROR_SYSTEM, "PyTorch %s has no torch/extension.h in %s, relative to %s",
+                         torch->version, strings_join(arena, relative, ", "), torch->root);
+    json_object_set_new(facts, "include_dirs", strings_to_json(folders));
+    json_object_set_new(facts, "include_dir", json_string(own));
+    return true;
 }
 
 static json_t *inspect(Task *task, const Torch *torch, const Key *question) {
@@ -21,19 +90,38 @@ static json_t *inspect(Task *task, const Torch *torch, const Key *question) {
     Strings files = {0};
     for (size_t i = 0; i < COUNT(telling); i++)
         ADD(arena, &files, arena_format(arena, "%s/%s", torch->root, telling[i]));
+    if (!is_file(files.items[1])) {
+        task_fail(task, KJIT_ERROR_REQUEST, "%s is not PyTorch's folder: it has no %s", torch->root, telling[1]);
+        return NULL;
+    }
     ADD(arena, &files, arena_format(arena, "%s/patchlevel.h", torch->python_include_dir));
-    Bytes loader;
-    if (!read_source(task, files.items[1], &loader)) return NULL;
-    KeyBuilder key;
-    key_start(&key, "PyTorch");
-    EACH(file, files) key_add_fingerprint(&key, *file);
-    Key identity = key_finish(&key);
-    Strings cflags = listed_after(arena, loader.data, "['-fPIC', '-std=");
-    json_t *answer = json_pack("{s:s,s:s,s:o,s:b}", "identity", identity.hex, "standard",
-                               cflags.count > 1 ? cflags.items[1] : "-std=c++17", "nvcc_flags",
-                               strings_to_json(listed_after(arena, loader.data, "COMMON_NVCC_FLAGS = [")), "names_abi",
-                               strstr(loader.data, "-D_GLIBCXX_USE_CXX11_ABI=") != NULL);
-    return remember_memo(task, question, answer, files);
+    json_t *facts = describe_loader(task, torch, files);
+    if (!facts || !locate_headers(task, torch, facts)) return NULL;
+    // In conda, pybind11 is a package of its own.
+    ADD(arena, &files, arena_format(arena, "%s/pybind11/detail/common.h", get_string(facts, "include_dir")));
+    Key identity = fingerprints_of(files);
+    json_object_set_new(facts, "identity", json_string(identity.hex));
+    return remember_memo(task, question, json_incref(facts), files);
+}
+
+static Strings list_in(Arena *arena, const json_t *object, const char *name) {
+    return strings_from_json(arena, json_object_get(object, name));
+}
+
+static bool take_flags(Task *task, const json_t *given, const json_t *facts, Torch *torch) {
+    Arena *arena = task->arena;
+    Strings more;
+    if (!read_list(task, given, "abi_flags", &more)) return false;
+    torch->abi_flags = list_in(arena, facts, "abi_flags");
+    EACH(flag, more) {
+        if (!strings_contain(torch->abi_flags, *flag)) ADD(arena, &torch->abi_flags, *flag);
+    }
+    torch->device_flags = json_object_get(given, "device_flags") // programs edit PyTorch's list
+                              ? list_in(arena, given, "device_flags")
+                              : list_in(arena, facts, "common_nvcc_flags");
+    strings_extend(arena, &torch->device_flags, list_in(arena, facts, "other_nvcc_flags"));
+    torch->standard = get_string(facts, "standard");
+    return true;
 }
 
 bool read_torch(Task *task, Torch *torch) {
@@ -50,22 +138,18 @@ bool read_torch(Task *task, Torch *torch) {
         return task_fail(task, KJIT_ERROR_REQUEST, "\"torch\" needs a \"root\", and \"python\" an \"include_dir\"");
     KeyBuilder key;
     key_start(&key, "which PyTorch");
+    key_add(&key, KJIT_PYTHON_HEADERS_ID);
     key_add(&key, torch->root);
     key_add(&key, torch->python_include_dir);
     Key question = key_finish(&key);
-    const json_t *answer = recall_memo(task, &question);
-    if (!answer && !(answer = inspect(task, torch, &question))) return false;
-    if (!read_list(task, given, "abi_flags", &torch->abi_flags)) return false;
-    if (get_flag(answer, "names_abi"))
-        ADD(arena, &torch->abi_flags, arena_format(arena, "-D_GLIBCXX_USE_CXX11_ABI=%d", get_flag(given, "cxx11_abi")));
-    const json_t *live_flags = json_object_get(given, "device_flags"); // programs edit PyTorch's list
-    torch->device_flags = strings_from_json(arena, live_flags ? live_flags : json_object_get(answer, "nvcc_flags"));
-    torch->standard = get_string(answer, "standard");
-    torch->identity = arena_format(arena, "%s %s %s %s", get_string(answer, "identity"), torch->version,
+    const json_t *facts = recall_memo(task, &question);
+    if (!facts && !(facts = inspect(task, torch, &question))) return false;
+    if (!take_flags(task, given, facts, torch)) return false;
+    torch->identity = arena_format(arena, "%s %s %s %s", get_string(facts, "identity"), torch->version,
                                    get_string_or(python, "abi", ""), strings_join(arena, torch->abi_flags, " "));
-    torch->include_dir = arena_format(arena, "%s/include", torch->root);
-    ADD(arena, &torch->include_dirs, torch->include_dir,
-        arena_format(arena, "%s/torch/csrc/api/include", torch->include_dir));
+    torch->include_dir = get_string(facts, "include_dir");
+    torch->include_dirs = list_in(arena, facts, "include_dirs");
+    torch->cuda_major = (int)strtol(get_string_or(facts, "cuda", "0"), NULL, 10);
     return true;
 }
 
@@ -76,5 +160,7 @@ const char *find_cuda_home(Task *task, const Torch *torch) {
     if (home) return client_path(task, home);
     const char *nvcc = find_program(task, "nvcc");
     if (nvcc) return folder_of(task->arena, folder_of(task->arena, nvcc));
-    return is_folder("/usr/local/cuda") ? "/usr/local/cuda" : NULL;
+    if (is_file("/usr/local/cuda/bin/nvcc")) return "/usr/local/cuda";
+    home = toolkit_among_packages(task, torch->cuda_major);
+    return !home && is_folder("/usr/local/cuda") ? "/usr/local/cuda" : home;
 }

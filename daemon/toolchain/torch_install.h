@@ -5,18 +5,20 @@
 
 typedef struct {
     const char *root, *version, *identity; // the identity covers Python's ABI too
-    const char *include_dir, *standard;
-    Strings include_dirs; // PyTorch's
+    const char *include_dir;               // the one of include_dirs that holds torch/extension.h
+    const char *standard;
+    Strings include_dirs; // all that its loader names, but for Python's and CUDA's
     const char *python_include_dir;
     Strings abi_flags;     // that its loader gives every compiler
     Strings device_flags;  // that it gives nvcc or hipcc
     const char *rocm_home; // NULL unless it is a ROCm build
     const char *cuda_home; // as its loader has it, or NULL
+    int cuda_major;        // that it was built with, or 0
     bool has_cuda;
 } Torch;
 
-// From the request's "torch" and "python", and the flags in that PyTorch's own loader.
+// From the request's "torch" and "python", and what that PyTorch's own loader answers.
 bool read_torch(Task *task, Torch *torch);
 
-// The toolkit that PyTorch would build with, or NULL.
+// The toolkit that PyTorch would build with; else one that is installed as Python's packages are; else NULL.
 const char *find_cuda_home(Task *task, const Torch *torch);

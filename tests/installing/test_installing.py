@@ -67,7 +67,7 @@ def files_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*")}
 
 
-def test_pip_install(package, tmp_path, shared_cache):
+def test_pip_install(package, tmp_path, shared_cache, prepared):
     """The session's cache spares each installation the precompiling of PyTorch's headers."""
     stop_daemon(shared_cache)
     home = tmp_path / "a venv"

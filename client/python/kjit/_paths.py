@@ -3,17 +3,18 @@
 import os
 import sys
 
+_SIGNS = ("nvidia", "torch/version.py", "../../../conda-meta")
 _found: dict[tuple[str, ...], list[str]] = {}
 
 
 def package_dirs() -> list[str]:
-    """The folders of sys.path that hold NVIDIA's wheels, and so the NVRTC that PyTorch uses."""
+    """The folders of sys.path that lead to a GPU compiler: in NVIDIA's wheels, in a ROCm PyTorch, or in conda."""
     search = tuple(sys.path)
     if search not in _found:
         _found[search] = [
             os.path.abspath(folder)
             for folder in search
-            if isinstance(folder, str) and os.path.isdir(os.path.join(folder, "nvidia"))
+            if isinstance(folder, str) and any(os.path.exists(os.path.join(folder, sign)) for sign in _SIGNS)
         ]
     return _found[search][:]
 

@@ -7,7 +7,6 @@ import importlib.util
 import os
 import runpy
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,28 +19,22 @@ def torch_root() -> str:
     return os.path.realpath(os.path.dirname(spec.origin))
 
 
+@functools.cache
+def _version_on_disk() -> SimpleNamespace:
+    return SimpleNamespace(**runpy.run_path(f"{torch_root()}/version.py"))
+
+
 def torch_version() -> Any:
     """torch.version, or its like."""
-    return sys.modules.get("torch.version") or SimpleNamespace(**runpy.run_path(f"{torch_root()}/version.py"))
-
-
-def _describe_abi() -> dict[str, Any]:
-    """Older versions give these to every compiler."""
-    if "torch" not in sys.modules:
-        loader = Path(torch_root(), "utils/cpp_extension.py").read_bytes()
-        if b"_PYBIND11_" not in loader and b"CXX11_ABI" not in loader:
-            return {}
-    import torch
-
-    tags = {tag: getattr(torch._C, f"_PYBIND11_{tag}", None) for tag in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI")}
-    flags = [f'-DPYBIND11_{tag}="{value}"' for tag, value in tags.items() if value]
-    return {"cxx11_abi": torch._C._GLIBCXX_USE_CXX11_ABI, "abi_flags": flags}
+    return sys.modules.get("torch.version") or _version_on_disk()
 
 
 def describe_torch() -> dict[str, Any]:
+    """Which PyTorch it is. The daemon asks that one for its paths and flags, once, in a process of its own."""
     version = torch_version()
     has_cuda = version.cuda is not None and version.hip is None
-    description = {"root": torch_root(), "version": version.__version__, "has_cuda": has_cuda, **_describe_abi()}
+    description = {"root": torch_root(), "version": version.__version__, "has_cuda": has_cuda}
+    description["search_path"] = [os.path.abspath(folder) for folder in sys.path if isinstance(folder, str)]
     if version.hip:
         from kjit.cpp_extension._rocm import describe_rocm
 
