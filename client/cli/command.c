@@ -17,7 +17,7 @@ static void print_options(const Option *option) {
         char letter[] = {'-', option->letter, ',', '\0'}, spelling[64];
         snprintf(spelling, sizeof spelling, "%3s --%s %s", option->letter ? letter : "", option->name,
                  option->value ? option->value : "");
-        printf("  %-24s%s\n", spelling, option->help);
+        printf("  %-28s%s\n", spelling, option->help);
     }
 }
 
@@ -44,10 +44,23 @@ static int misuse(const char *title, const char *problem, const char *word) {
 static const Option *find_option(const Option *option, const char *word) {
     for (; option && option->name; option++) {
         if (word[1] == '-' ? word_in_list(word + 2, strcspn(word + 2, "="), option->name)
-                           : word[1] == option->letter && !word[2])
+                           : word[1] == option->letter && (!word[2] || option->value))
             return option;
     }
     return NULL;
+}
+
+// As in --output=FILE, -o=FILE and -DNAME=1.
+static const char *attached_value(const char *word) {
+    if (word[1] != '-') return word[2] ? word + 2 + (word[2] == '=') : NULL;
+    return strchr(word, '=') ? strchr(word, '=') + 1 : NULL;
+}
+
+// Takes the value.
+static bool set_option(json_t *options, const Option *option, json_t *value) {
+    if (!option->repeats) return json_object_set_new(options, option->name, value) == 0;
+    if (!json_object_get(options, option->name)) json_object_set_new(options, option->name, json_array());
+    return json_array_append_new(json_object_get(options, option->name), value) == 0;
 }
 
 // Gathers the operands at the front of `words`.
@@ -55,20 +68,21 @@ static int read_words(const Command *command, const char *title, char **words, I
     char **next_operand = call->operands = words;
     bool options_ended = command->is_verbatim;
     for (; *words && !call->flags; words++) {
-        char *word = *words, *attached = strchr(word, '=');
+        char *word = *words;
+        if (command->is_verbatim && words == call->operands && equal(word, "--")) continue;
         if (options_ended || *word != '-' || !word[1]) {
             *next_operand++ = word;
         } else if (equal(word, "--")) {
             options_ended = true;
             if (command->takes_flags) call->flags = words + 1;
         } else {
+            const char *attached = attached_value(word);
             const Option *option = find_option(command->options, word);
             if (!option) option = find_option(COMMON_OPTIONS, word);
             if (!option || (attached && !option->value)) return misuse(title, "unknown option ", word);
             if (option->value && !attached && !words[1]) return misuse(title, "a value must follow ", word);
-            json_t *value = option->value ? json_string(attached ? attached + 1 : *++words) : json_true();
-            if (json_object_set_new(call->options, option->name, value) != 0)
-                return misuse(title, "UTF-8 is needed for ", word);
+            json_t *value = option->value ? json_string(attached ? attached : *++words) : json_true();
+            if (!set_option(call->options, option, value)) return misuse(title, "UTF-8 is needed for ", word);
         }
     }
     *next_operand = NULL;

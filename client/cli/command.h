@@ -12,10 +12,11 @@ typedef struct {
     char letter;       // or 0
     const char *value; // what the help calls its value; NULL for a switch
     const char *help;
+    bool repeats; // its values gather in a list
 } Option;
 
 typedef struct {
-    json_t *options; // by name: a string, or true for a switch
+    json_t *options; // by name: a string, a list of them, or true for a switch
     char **operands; // ends in NULL
     char **flags;    // what follows "--"; ends in NULL
     bool json;

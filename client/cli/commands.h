@@ -14,13 +14,15 @@ int examine(const Invocation *call);
 int print_manual(const Invocation *call);
 int print_completion(const Invocation *call);
 
-int run_script(const Invocation *call);
+int run_program(const Invocation *call);
+
+extern const Option BUILD_OPTIONS[], IDE_OPTIONS[];
 int warm_extensions(const Invocation *call);
 int build_extension(const Invocation *call);
 int describe_for_ide(const Invocation *call);
 
-// Replaces this process with `python -m MODULE ARGUMENTS...`. Returns only on failure.
-int exec_python(const char *module, char *const *arguments);
+// Replaces this process with `python -m MODULE [FIRST] ARGUMENTS...`. Returns only on failure.
+int exec_python(const char *module, const char *first, char *const *arguments);
 
 // The JSON that a Python program prints, or NULL.
 json_t *ask_python(const char *program);

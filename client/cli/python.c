@@ -40,14 +40,15 @@ json_t *ask_python(const char *program) {
     return answer;
 }
 
-int exec_python(const char *module, char *const *arguments) {
+int exec_python(const char *module, const char *first, char *const *arguments) {
     const char *python = interpreter();
     size_t count = 0;
     while (arguments[count]) count++;
-    const char *head[] = {python, "-m", module};
+    const char *head[] = {python, "-m", module, first};
+    size_t head_size = sizeof head - (first ? 0 : sizeof *head);
     char **words = (char **)calloc(COUNT(head) + count + 1, sizeof *words);
     if (words && expose_package_of_build_tree()) {
-        memcpy(mempcpy((void *)words, (const void *)head, sizeof head), (const void *)arguments, count * sizeof *words);
+        memcpy(mempcpy((void *)words, (const void *)head, head_size), (const void *)arguments, count * sizeof *words);
         execvp(python, words);
     }
     int status = complain("can't run %s: %s; KJIT_PYTHON names the interpreter", python, strerror(errno));
@@ -55,7 +56,43 @@ int exec_python(const char *module, char *const *arguments) {
     return status;
 }
 
-int run_script(const Invocation *call) { return exec_python("kjit._commands.run", call->operands); }
-int warm_extensions(const Invocation *call) { return exec_python("kjit._commands.warm", call->operands); }
-int build_extension(const Invocation *call) { return exec_python("kjit._commands.build", call->operands); }
-int describe_for_ide(const Invocation *call) { return exec_python("kjit._commands.ide", call->operands); }
+// The module is given the options as JSON, and then the operands.
+static int hand_over(const char *module, const Invocation *call) {
+    json_object_set_new(call->options, "json", json_boolean(call->json));
+    char *options = json_dumps(call->options, JSON_COMPACT | JSON_ENSURE_ASCII);
+    int status = options ? exec_python(module, options, call->operands) : complain("out of memory");
+    free(options);
+    return status;
+}
+
+// clang-format off
+#define EXTENSION_OPTIONS \
+    {"include", 'I', "DIR", "search for headers here too", .repeats = true}, \
+    {"define", 'D', "NAME[=VALUE]", "define a macro, in C++ and CUDA files", .repeats = true}, \
+    {"cflags", 0, "FLAGS", "for the C++ compiler", .repeats = true}, \
+    {"cuda-cflags", 0, "FLAGS", "for CUDA files, as for nvcc", .repeats = true}, \
+    {"ldflags", 0, "FLAGS", "for the linker", .repeats = true}
+// clang-format on
+
+const Option BUILD_OPTIONS[] = {
+    {"output", 'o', "OUT", "the library to write; required"},
+    EXTENSION_OPTIONS,
+    {"depfile", 0, "FILE", "where to list the files read, for make; default: OUT.d"},
+    {"verbose", 'v', NULL, "show each file's route and warnings"},
+    {0},
+};
+
+const Option IDE_OPTIONS[] = {
+    {"output", 'o', "FILE", "default: compile_commands.json"},
+    EXTENSION_OPTIONS,
+    {0},
+};
+
+int warm_extensions(const Invocation *call) { return hand_over("kjit._commands.warm", call); }
+int describe_for_ide(const Invocation *call) { return hand_over("kjit._commands.ide", call); }
+
+int build_extension(const Invocation *call) {
+    if (get_string(call->options, "output")) return hand_over("kjit._commands.build", call);
+    complain("expected -o OUT; see \"kjit build --help\"");
+    return EXIT_USAGE;
+}

@@ -33,7 +33,7 @@ def logging_wrapper(folder, program):
     return script
 
 
-@pytest.mark.parametrize("name", ["load", "load_inline"])
+@pytest.mark.parametrize("name", ["load", "load_inline", "_jit_compile"])
 def test_signatures_are_pytorchs(name):
     def shape(function):
         return [(parameter.name, parameter.default) for parameter in inspect.signature(function).parameters.values()]
@@ -206,7 +206,7 @@ def test_kjit_run_patches_a_script_and_its_children(tmp_path):
 
 
 def test_patch_torch(monkeypatch):
-    for name in ("load", "load_inline", "BuildExtension"):
+    for name in ("load", "load_inline", "BuildExtension", "_jit_compile", "verify_ninja_availability"):
         monkeypatch.setattr(theirs, name, getattr(theirs, name))
     kjit.patch_torch()
     assert (theirs.load, theirs.load_inline, theirs.BuildExtension) == (load, load_inline, ours.BuildExtension)

@@ -1,8 +1,8 @@
-"""The command-line arguments that describe an extension, for `kjit build` and `kjit ide`."""
+"""A command's line, as client/cli has read it: the options as JSON, then the operands."""
 
 from __future__ import annotations
 
-import argparse
+import json
 import os
 import shlex
 import sys
@@ -11,44 +11,35 @@ from typing import Any
 
 from kjit._errors import Error
 
-
-def extension_parser(command: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"kjit {command}", description=description, allow_abbrev=False)
-    parser.add_argument("name", help="the module's name")
-    parser.add_argument("sources", nargs="+", metavar="source")
-    parser.add_argument(
-        "-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="search for headers here"
-    )
-    parser.add_argument("-D", dest="macros", action="append", default=[], metavar="NAME[=VALUE]", help="define a macro")
-    for option, tool in (("cflags", "the C++ compiler"), ("cuda-cflags", "nvcc"), ("ldflags", "the linker")):
-        parser.add_argument(
-            f"--{option}", action="extend", type=shlex.split, default=[], metavar="FLAGS", help=f"for {tool}"
-        )
-    parser.add_argument("--json", action="store_true", help="report as JSON")
-    return parser
+Options = dict[str, Any]
 
 
-def describe(arguments: argparse.Namespace) -> dict[str, Any]:
-    macros = [f"-D{macro}" for macro in arguments.macros]
+def _flags(options: Options, name: str) -> list[str]:
+    try:
+        return [flag for line in options.get(name, ()) for flag in shlex.split(line)]
+    except ValueError as error:
+        print(f"kjit: can't split --{name}: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def describe(options: Options, operands: list[str]) -> dict[str, Any]:
+    """The request for an extension that is given as NAME SOURCES..."""
+    name, *sources = operands
+    macros = [f"-D{macro}" for macro in options.get("define", ())]
     return {
-        "name": arguments.name,
-        "sources": [{"path": os.path.abspath(source)} for source in arguments.sources],
-        "include_dirs": [os.path.abspath(folder) for folder in arguments.include_dirs],
-        "cflags": macros + arguments.cflags,
-        "cuda_cflags": macros + arguments.cuda_cflags,
-        "ldflags": arguments.ldflags,
+        "name": name,
+        "sources": [{"path": os.path.abspath(source)} for source in sources],
+        "include_dirs": [os.path.abspath(folder) for folder in options.get("include", ())],
+        "cflags": macros + _flags(options, "cflags"),
+        "cuda_cflags": macros + _flags(options, "cuda-cflags"),
+        "ldflags": _flags(options, "ldflags"),
         "portable": True,
     }
 
 
-def run_command(parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace], None]) -> None:
-    """argparse takes a value such as -O2 for an option, unless "=" joins it to its own."""
-    words = iter(sys.argv[1:])
-    joined = [
-        f"{word}={next(words, '')}" if word in ("--cflags", "--cuda-cflags", "--ldflags") else word for word in words
-    ]
+def run_command(command: Callable[[Options, list[str]], None]) -> None:
     try:
-        command(parser.parse_args(joined))
+        command(json.loads(sys.argv[1]), sys.argv[2:])
     except (Error, OSError) as error:
         sys.exit(f"kjit: {error}")
     except ModuleNotFoundError as error:

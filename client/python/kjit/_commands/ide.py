@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
-from kjit._commands.arguments import describe, extension_parser, run_command
+from kjit._commands.arguments import Options, describe, run_command
 
 
 def _launch_configurations() -> dict[str, Any]:
@@ -27,11 +26,11 @@ def _launch_configurations() -> dict[str, Any]:
     return {"version": "0.2.0", "configurations": [host, device]}
 
 
-def _write(arguments: argparse.Namespace) -> None:
+def _write(options: Options, operands: list[str]) -> None:
     from kjit.cpp_extension._daemon import ask
 
-    commands = ask("commands", describe(arguments))["commands"]
-    path, files = Path(arguments.output), {command["file"] for command in commands}
+    commands = ask("commands", describe(options, operands))["commands"]
+    path, files = Path(options.get("output", "compile_commands.json")), {command["file"] for command in commands}
     try:
         others = (
             [command for command in json.loads(path.read_bytes()) if command["file"] not in files]
@@ -46,6 +45,4 @@ def _write(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parser = extension_parser("ide", "Write compile_commands.json, and print a VS Code launch configuration.")
-    parser.add_argument("-o", "--output", default="compile_commands.json", metavar="FILE", help="where to write it")
-    run_command(parser, _write)
+    run_command(_write)

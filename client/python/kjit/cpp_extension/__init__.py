@@ -5,8 +5,9 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from kjit.cpp_extension._daemon import Build, BuiltFile, last_build
-from kjit.cpp_extension._jit import load, load_inline
+from kjit.cpp_extension._daemon import last_build
+from kjit.cpp_extension._jit import _jit_compile, build, build_inline, load, load_inline
+from kjit.cpp_extension._record import Build, BuiltFile
 
 if TYPE_CHECKING:
     from torch.utils.cpp_extension import include_paths, library_paths
@@ -26,6 +27,8 @@ __all__ = [
     "BuiltFile",
     "CUDAExtension",
     "CppExtension",
+    "build",
+    "build_inline",
     "include_paths",
     "last_build",
     "library_paths",
@@ -35,11 +38,16 @@ __all__ = [
 ]
 
 
+def _needs_no_ninja() -> None:
+    """DeepSpeed asks for ninja before it calls load()."""
+
+
 def patch_torch() -> None:
     """Has torch.utils.cpp_extension's load, load_inline and BuildExtension use kjit from now on."""
     theirs = importlib.import_module("torch.utils.cpp_extension")
     vars(theirs).setdefault("_BuildExtensionBeforeKjit", theirs.BuildExtension)
     vars(theirs).update(load=load, load_inline=load_inline, BuildExtension=__getattr__("BuildExtension"))
+    vars(theirs).update(_jit_compile=_jit_compile, verify_ninja_availability=_needs_no_ninja)
 
 
 def __getattr__(name: str) -> Any:

@@ -2,40 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
 import sysconfig
 import time
-from dataclasses import dataclass
 from typing import Any
 
 from kjit import _native
-from kjit._errors import CompileError, Error
+from kjit._errors import BuildTimeoutError, CompileError, Error
 from kjit._paths import package_dirs
 from kjit.cpp_extension._installation import describe_torch, gpus_in_use
+from kjit.cpp_extension._record import Build, BuiltFile
 
 Json = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class BuiltFile:
-    """How one source was built. `reason` is "FILE:LINE: why it took no faster route", or empty on `lean`."""
-
-    path: str
-    route: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Build:
-    """One build. `path` is the library, and `seconds` leaves out importing it."""
-
-    name: str
-    path: str
-    cache_hit: bool
-    seconds: float
-    files: tuple[BuiltFile, ...]
 
 
 _last: Build | None = None
@@ -70,17 +51,51 @@ def _report(record: Build, reply: Json) -> None:
     print(f"kjit: {record.name} {outcome} in {record.seconds:.3f} s", file=sys.stderr)
 
 
-def build(fields: Json, verbose: bool) -> Json:
-    """Runs the "load" operation."""
+def _tell_kjit_run(**outcome: object) -> None:
+    """One write, so that the lines of several processes don't mix. The file is gone once `kjit run` has ended."""
+    if path := os.environ.get("KJIT_RUN_RECORD"):
+        with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_APPEND), "wb", buffering=0) as file:
+            file.write(f"{json.dumps(outcome)}\n".encode())
+
+
+def _named_error(error: Error, fields: Json, seconds: float) -> Error:
+    heading = f"Error building extension '{fields['name']}':"
+    if isinstance(error, CompileError):
+        return CompileError(f"{heading}\n{error}", error.log, error.diagnostics)
+    if seconds >= fields.get("timeout", float("inf")):
+        return BuildTimeoutError(f"{heading}\nthe build was cancelled at its timeout of {fields['timeout']:g} s")
+    return Error(f"{heading}\n{error}")
+
+
+def build_with_record(fields: Json, verbose: bool, is_python_module: bool = True) -> tuple[Json, Build]:
+    """Runs the "load" operation, which only builds."""
     global _last
     start = time.perf_counter()
     try:
         reply = ask("load", fields)
     except Error as error:
-        message = f"Error building extension '{fields['name']}':\n{error}"
-        raise (CompileError(message, error.log) if isinstance(error, CompileError) else Error(message)) from None
-    files = tuple(BuiltFile(file["path"], file["route"], file["reason"]) for file in reply["files"])
-    _last = Build(fields["name"], reply["path"], reply["cache_hit"], time.perf_counter() - start, files)
+        seconds = time.perf_counter() - start
+        _tell_kjit_run(seconds=seconds)
+        raise _named_error(error, fields, seconds) from None
+    _last = record = Build(
+        name=fields["name"],
+        path=reply["path"],
+        cache_hit=reply["cache_hit"],
+        seconds=time.perf_counter() - start,
+        files=tuple(
+            BuiltFile(file["path"], file["route"], file["reason"], file.get("device_compiler", ""))
+            for file in reply["files"]
+        ),
+        digest=reply["digest"],
+        namespaces=tuple(reply["namespaces"]),
+        is_python_module=bool(is_python_module),
+        is_standalone=bool(fields.get("standalone")),
+    )
+    _tell_kjit_run(seconds=record.seconds, hit=record.cache_hit, routes=[file.route for file in record.files])
     if verbose:
-        _report(_last, reply)
-    return reply
+        _report(record, reply)
+    return reply, record
+
+
+def build(fields: Json, verbose: bool) -> Json:
+    return build_with_record(fields, verbose)[0]

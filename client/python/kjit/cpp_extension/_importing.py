@@ -13,6 +13,7 @@ from typing import Any
 
 from kjit._errors import Error
 from kjit.cpp_extension._daemon import Json, ask
+from kjit.cpp_extension._record import Build
 
 
 def _torch() -> Any:
@@ -26,7 +27,7 @@ class _Library:
 
     path: str
     handle: ctypes.CDLL
-    namespaces: list[Json]
+    namespaces: tuple[Json, ...]
     module: ModuleType | None = None
 
     def register_operators(self) -> str | None:
@@ -57,7 +58,7 @@ def _explained(error: Exception, path: str) -> ImportError:
     return ImportError(f"{error}\n{report['explanation']}" if report["problems"] else str(error), path=path)
 
 
-def _check_namespaces_are_free(namespaces: list[Json], earlier: _Library | None) -> None:
+def _check_namespaces_are_free(namespaces: tuple[Json, ...], earlier: _Library | None) -> None:
     """PyTorch aborts the process when a library that is being loaded defines a namespace or operator again."""
     stuck = {space["name"] for space in (earlier.namespaces if earlier else ()) if not space["is_replaceable"]}
     for namespace in namespaces:
@@ -73,15 +74,15 @@ def _check_namespaces_are_free(namespaces: list[Json], earlier: _Library | None)
                 raise Error(f"the operator namespace {name} is already defined: {error}") from None
 
 
-def _open(reply: Json, earlier: _Library | None) -> _Library:
-    library = _by_digest.get(reply["digest"])
+def _open(record: Build, earlier: _Library | None) -> _Library:
+    library = _by_digest.get(record.digest)
     if library is None:
-        _check_namespaces_are_free(reply["namespaces"], earlier)
+        _check_namespaces_are_free(record.namespaces, earlier)
         try:
-            handle = ctypes.CDLL(reply["path"], mode=os.RTLD_NOW)
+            handle = ctypes.CDLL(record.path, mode=os.RTLD_NOW)
         except OSError as error:
-            raise _explained(error, reply["path"]) from None
-        library = _by_digest[reply["digest"]] = _Library(reply["path"], handle, reply["namespaces"])
+            raise _explained(error, record.path) from None
+        library = _by_digest[record.digest] = _Library(record.path, handle, record.namespaces)
     problem = library.register_operators()
     if problem:
         library.release_operators()
@@ -89,14 +90,15 @@ def _open(reply: Json, earlier: _Library | None) -> _Library:
     return library
 
 
-def _activate(name: str, reply: Json) -> _Library:
+def _activate(record: Build) -> _Library:
+    name = record.name
     earlier = _by_name.get(name)
-    if earlier is not None and earlier is _by_digest.get(reply["digest"]):
+    if earlier is not None and earlier is _by_digest.get(record.digest):
         return earlier
     if earlier:
         earlier.release_operators()
     try:
-        _by_name[name] = _open(reply, earlier)
+        _by_name[name] = _open(record, earlier)
     except BaseException:
         if earlier:
             earlier.register_operators()
@@ -119,15 +121,15 @@ def _create_module(name: str, path: str, digest: str) -> ModuleType:
     return module
 
 
-def import_library(name: str, reply: Json, is_python_module: bool) -> Any:
+def import_library(record: Build) -> Any:
     """Returns the module, which can then be imported by name; or the library's path."""
     _torch()  # its libraries must be in the process first
     with _lock:
-        library = _activate(name, reply)
-        if not is_python_module:
+        library = _activate(record)
+        if not record.is_python_module:
             _torch().ops.loaded_libraries.add(os.path.realpath(library.path))
-            return reply["path"]
+            return record.path
         if library.module is None:
-            library.module = _create_module(name, library.path, reply["digest"])
-        sys.modules[name] = library.module
+            library.module = _create_module(record.name, library.path, record.digest)
+        sys.modules[record.name] = library.module
         return library.module

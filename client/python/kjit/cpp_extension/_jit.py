@@ -1,9 +1,10 @@
-"""load() and load_inline(), with PyTorch's signatures."""
+"""load() and load_inline(), with PyTorch's signatures, and build() and build_inline(), which stop before the import."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import shlex
 import sys
@@ -12,9 +13,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kjit._errors import Error
-from kjit.cpp_extension._daemon import Json, build
-from kjit.cpp_extension._importing import import_library
+from kjit.cpp_extension._daemon import Json, build_with_record
 from kjit.cpp_extension._installation import torch_version
+from kjit.cpp_extension._record import Build
 
 PathLike = str | os.PathLike[str]
 Flags = Iterable[str] | None
@@ -56,7 +57,11 @@ def _make_folder(path: str) -> None:
         os.makedirs(path, exist_ok=True)
 
 
-def _build_and_import(fields: Json, verbose: bool, is_python_module: bool) -> Any:
+def _build(fields: Json, verbose: bool, is_python_module: bool, timeout: float | None) -> Build:
+    if timeout is not None and not timeout > 0:
+        raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}")
+    if timeout is not None and math.isfinite(timeout):
+        fields = {**fields, "timeout": float(timeout)}
     paths = [source["path"] for source in fields["sources"]]
     needs_gpu = fields["with_cuda"] or (
         fields["with_cuda"] is None and any(p.endswith((".cu", ".cuh", ".hip")) for p in paths)
@@ -66,8 +71,7 @@ def _build_and_import(fields: Json, verbose: bool, is_python_module: bool) -> An
 
         translated = hipify(paths, fields["include_dirs"], fields["build_dir"], verbose)
         fields = {**fields, "sources": [{"path": path} for path in translated], "with_cuda": True}
-    reply = build(fields, verbose)
-    return reply["path"] if fields.get("standalone") else import_library(fields["name"], reply, is_python_module)
+    return build_with_record(fields, verbose, is_python_module)[1]
 
 
 def _fields(
@@ -94,7 +98,7 @@ def _refuse_sycl() -> None:
     raise Error("kjit does not build SYCL sources: use torch.utils.cpp_extension for this extension")
 
 
-def load(
+def build(
     name: str,
     sources: PathLike | Iterable[PathLike],
     extra_cflags: Flags = None,
@@ -109,8 +113,10 @@ def load(
     is_python_module: bool = True,
     is_standalone: bool = False,
     keep_intermediates: bool = True,
-) -> Any:
-    """Builds and loads an extension. Returns its module, or its path unless `is_python_module`."""
+    *,
+    timeout: float | None = None,
+) -> Build:
+    """Builds as load() does, but imports nothing, not even PyTorch. `timeout` is in seconds."""
     if is_python_module and is_standalone:
         raise ValueError("`is_python_module` and `is_standalone` are mutually exclusive.")
     paths = absolute_paths(sources)
@@ -120,7 +126,7 @@ def load(
     fields.update(
         sources=[{"path": path} for path in paths], with_cuda=_choice(with_cuda), standalone=bool(is_standalone)
     )
-    return _build_and_import(fields, verbose, is_python_module)
+    return _build(fields, verbose, is_python_module, timeout)
 
 
 def _choice(given: object) -> bool | None:
@@ -160,6 +166,83 @@ def _inline_source(path: str, text: str, preamble: str) -> Json:
     return {"path": path, "text": text, "preamble": preamble}
 
 
+def build_inline(
+    name: str,
+    cpp_sources: Texts,
+    cuda_sources: Texts = None,
+    sycl_sources: Texts = None,
+    functions: str | list[str] | Mapping[str, str] | None = None,
+    extra_cflags: Flags = None,
+    extra_cuda_cflags: Flags = None,
+    extra_sycl_cflags: Flags = None,
+    extra_ldflags: Flags = None,
+    extra_include_paths: Iterable[PathLike] | None = None,
+    build_directory: PathLike | None = None,
+    verbose: bool = False,
+    with_cuda: bool | None = None,
+    with_sycl: bool | None = None,
+    is_python_module: bool = True,
+    with_pytorch_error_handling: bool = True,
+    keep_intermediates: bool = True,
+    use_pch: bool = False,
+    no_implicit_headers: bool = False,
+    gil_not_used: bool = False,
+    *,
+    timeout: float | None = None,
+) -> Build:
+    """Like build(), from text."""
+    if with_sycl or sycl_sources:
+        _refuse_sycl()
+    cpp = _joined(cpp_sources)
+    if functions is not None:
+        cpp += "\n" + _bindings(functions, with_pytorch_error_handling)
+    fields = _fields(name, extra_cflags, extra_cuda_cflags, extra_ldflags, extra_include_paths, build_directory)
+    texts = [("main.cpp", cpp, _CPP_PREAMBLE)]
+    if cuda_sources:
+        texts.append(("cuda.cu", _joined(cuda_sources), _CUDA_PREAMBLE))
+    sources = [
+        _inline_source(os.path.join(fields["build_dir"], file), text, "" if no_implicit_headers else preamble)
+        for file, text, preamble in texts
+    ]
+    fields.update(sources=sources, with_cuda=_choice(with_cuda))
+    return _build(fields, verbose, is_python_module, timeout)
+
+
+def load(
+    name: str,
+    sources: PathLike | Iterable[PathLike],
+    extra_cflags: Flags = None,
+    extra_cuda_cflags: Flags = None,
+    extra_sycl_cflags: Flags = None,
+    extra_ldflags: Flags = None,
+    extra_include_paths: Iterable[PathLike] | None = None,
+    build_directory: PathLike | None = None,
+    verbose: bool = False,
+    with_cuda: bool | None = None,
+    with_sycl: bool | None = None,
+    is_python_module: bool = True,
+    is_standalone: bool = False,
+    keep_intermediates: bool = True,
+) -> Any:
+    """Builds and loads an extension. Returns its module, or its path unless `is_python_module`."""
+    return build(
+        name,
+        sources,
+        extra_cflags,
+        extra_cuda_cflags,
+        extra_sycl_cflags,
+        extra_ldflags,
+        extra_include_paths,
+        build_directory,
+        verbose,
+        with_cuda,
+        with_sycl,
+        is_python_module,
+        is_standalone,
+        keep_intermediates,
+    ).load()
+
+
 def load_inline(
     name: str,
     cpp_sources: Texts,
@@ -183,18 +266,60 @@ def load_inline(
     gil_not_used: bool = False,
 ) -> Any:
     """Like load(), from text. Errors name main.cpp or cuda.cu, with lines counted from the start of the text."""
-    if with_sycl or sycl_sources:
-        _refuse_sycl()
-    cpp = _joined(cpp_sources)
-    if functions is not None:
-        cpp += "\n" + _bindings(functions, with_pytorch_error_handling)
-    fields = _fields(name, extra_cflags, extra_cuda_cflags, extra_ldflags, extra_include_paths, build_directory)
-    texts = [("main.cpp", cpp, _CPP_PREAMBLE)]
-    if cuda_sources:
-        texts.append(("cuda.cu", _joined(cuda_sources), _CUDA_PREAMBLE))
-    sources = [
-        _inline_source(os.path.join(fields["build_dir"], file), text, "" if no_implicit_headers else preamble)
-        for file, text, preamble in texts
-    ]
-    fields.update(sources=sources, with_cuda=_choice(with_cuda))
-    return _build_and_import(fields, verbose, is_python_module)
+    return build_inline(
+        name,
+        cpp_sources,
+        cuda_sources,
+        sycl_sources,
+        functions,
+        extra_cflags,
+        extra_cuda_cflags,
+        extra_sycl_cflags,
+        extra_ldflags,
+        extra_include_paths,
+        build_directory,
+        verbose,
+        with_cuda,
+        with_sycl,
+        is_python_module,
+        with_pytorch_error_handling,
+        keep_intermediates,
+        use_pch,
+        no_implicit_headers,
+        gil_not_used,
+    ).load()
+
+
+def _jit_compile(
+    name: str,
+    sources: Iterable[PathLike],
+    extra_cflags: Flags,
+    extra_cuda_cflags: Flags,
+    extra_sycl_cflags: Flags,
+    extra_ldflags: Flags,
+    extra_include_paths: Iterable[PathLike] | None,
+    build_directory: PathLike,
+    verbose: bool,
+    with_cuda: bool | None,
+    with_sycl: bool | None,
+    is_python_module: bool,
+    is_standalone: bool,
+    keep_intermediates: bool = True,
+) -> Any:
+    """PyTorch's private entry. gsplat tells its versions apart by the TypeError, so the name and signature are its."""
+    return load(
+        name,
+        sources,
+        extra_cflags,
+        extra_cuda_cflags,
+        extra_sycl_cflags,
+        extra_ldflags,
+        extra_include_paths,
+        build_directory,
+        verbose,
+        with_cuda,
+        with_sycl,
+        is_python_module,
+        is_standalone,
+        keep_intermediates,
+    )

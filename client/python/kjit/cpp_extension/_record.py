@@ -1,0 +1,48 @@
+"""The record of a build, which is all that another process needs to load it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from kjit._errors import Error
+
+
+@dataclass(frozen=True)
+class BuiltFile:
+    """How one source was built. `reason` is "FILE:LINE: why it took no faster route", or empty on `lean`.
+
+    `device_compiler` is "nvrtc", "nvcc", "hipcc", or empty for a file with no device code.
+    """
+
+    path: str
+    route: str
+    reason: str
+    device_compiler: str = ""
+
+
+@dataclass(frozen=True)
+class Build:
+    """One build. `path` is the library, and `seconds` leaves out importing it.
+
+    `digest` is a hash of the library, and `namespaces` are those of its TORCH_LIBRARY blocks.
+    """
+
+    name: str
+    path: str
+    cache_hit: bool
+    seconds: float
+    files: tuple[BuiltFile, ...]
+    digest: str = field(default="", repr=False)
+    namespaces: tuple[dict[str, Any], ...] = field(default=(), repr=False, compare=False)
+    is_python_module: bool = field(default=True, repr=False)
+    is_standalone: bool = field(default=False, repr=False)
+
+    def load(self) -> Any:
+        """Imports PyTorch and the library. Returns what load() would: the module, or else the path."""
+        from kjit.cpp_extension._importing import import_library
+
+        if not os.path.exists(self.path):
+            raise Error(f"the library of extension '{self.name}' is gone from {self.path}: build it again")
+        return self.path if self.is_standalone else import_library(self)
