@@ -31,7 +31,8 @@ json_t *ask_python(const char *program) {
     if (output < 0) return NULL;
     pid_t child = fork();
     if (!child) {
-        if (dup2(output, STDOUT_FILENO) >= 0) execlp(interpreter(), interpreter(), "-c", program, (char *)NULL);
+        if (expose_package_of_build_tree() && dup2(output, STDOUT_FILENO) >= 0)
+            execlp(interpreter(), interpreter(), "-c", program, (char *)NULL);
         _exit(EXIT_FAILURE);
     }
     if (child > 0) waitpid(child, &status, 0);

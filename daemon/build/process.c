@@ -12,6 +12,7 @@
 #include "daemon/build/workspace.h"
 #include "daemon/support/compiler_messages.h"
 #include "util/clock.h"
+#include "util/older_glibc.h"
 
 enum { MAX_OUTPUT_BYTES = 2 << 20, ATTEMPTS = 3 };
 
@@ -56,15 +57,15 @@ int spawn_process(const Command *command, Strings environment, int channel, int 
     posix_spawn_file_actions_adddup2(&actions, channel, channel_as);
     if (channel_as == STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, channel, STDERR_FILENO);
     if (command->lifeline) posix_spawn_file_actions_adddup2(&actions, command->lifeline, command->lifeline);
-    if (command->folder && is_folder(command->folder)) posix_spawn_file_actions_addchdir_np(&actions, command->folder);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     sigset_t all;
     sigfillset(&all);
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
-    int error = posix_spawn(pid, command->arguments.items[0], &actions, &attributes,
-                            (char *const *)command->arguments.items, (char *const *)environment.items);
+    const char *folder = command->folder && is_folder(command->folder) ? command->folder : NULL;
+    int error = spawn_in_folder(pid, folder, &actions, &attributes, (char *const *)command->arguments.items,
+                                (char *const *)environment.items);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return error;

@@ -2,10 +2,11 @@
 
 import os
 import re
+import shutil
 
 import pytest
 
-from support import ROOT
+from support import HAS_GPU, ROOT
 
 nbformat = pytest.importorskip("nbformat", reason="Jupyter is not installed")
 nbclient = pytest.importorskip("nbclient", reason="Jupyter is not installed")
@@ -62,6 +63,48 @@ def test_a_cell_becomes_a_kernel_with_a_card(notebook, magic):
     assert notebook.run("k.cache_hit") == "True"
 
 
+def test_a_bare_cell_s_kernels_keep_their_own_names(notebook):
+    assert len(notebook.outputs(f"%%cuda\n// no int main() here\n{TWO}")) == 2
+    notebook.run(
+        '%%hip --entry "in::set<3>"\nnamespace in { template <int N> __global__ void set(int *x) { *x = N; } }'
+    )
+    calls = "x = torch.zeros(3).int(); one[1, 1](x); two[1, 1](x[1:]); set[1, 1](x[2:]); del set; x.tolist()"
+    assert notebook.run(calls) == "[1, 2, 3]"
+
+
+PROGRAM = """#include <cstdio>
+#include <cuda_fp16.h>
+__managed__ float answer;
+__global__ void square(float x) { __half h = x; answer = h * h; }
+int main() {
+    printf("given %d\\n", GIVEN);
+    square<<<1, 1>>>(GIVEN);
+    if (cudaDeviceSynchronize() == cudaSuccess) printf("squared %g\\n", answer);
+}"""
+
+
+def test_a_cell_with_a_main_runs_as_a_program(notebook, prepared):
+    shown = notebook.run(f"%%cuda --flags -DGIVEN=7\n{PROGRAM}")
+    assert "given 7\n" in shown
+    assert ("squared 49\n" in shown, "no GPU was found" in shown) == (HAS_GPU, not HAS_GPU)
+    assert notebook.error("%%cuda\nint main() { return 3; }") == "the program ended with status 3"
+    assert "<cell>:3" in notebook.outputs("%%cuda\nint main() {\n    return typo;\n}")[-1].evalue
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on the PATH")
+def test_a_program_without_pytorch(monkeypatch, capsys):
+    from kjit._notebook import program
+
+    monkeypatch.setattr(program, "_has_pytorch_for_a_gpu", lambda: False)
+    program.run_program("#include <cstdio>\nint main() { puts(WORDS); }", ['-DWORDS="by nvcc"'])
+    assert capsys.readouterr().out == "by nvcc\n"
+
+
+def test_an_extension_that_launches_says_when_there_is_no_gpu(notebook, prepared):
+    shown = notebook.run("%%extension ops\n__global__ void k() {}\nvoid run(torch::Tensor) { k<<<1, 1>>>(); }")
+    assert ("no GPU was found" in shown) == (not HAS_GPU)
+
+
 def test_entries_and_targets(notebook):
     notebook.run(f"%%kernel k --entry two\n{TWO}")
     notebook.run('%%kernel t --entry="set<3>"\ntemplate <int N> __global__ void set(int *x) { x[1] = N; }')
@@ -106,7 +149,11 @@ def test_a_compile_error_points_at_the_cell_s_line(notebook):
 @pytest.mark.parametrize(
     ("first_line", "body", "words"),
     [
-        ("%%kernel", ADD, "needs one Python name"),
+        ("%%kernel", ADD, "needs one Python name for the result, as in %%kernel scale"),
+        ("%%cuda", "__global__ void lambda() {}", "give one on the first line"),
+        ("%%cuda", "__global__ void k(int) {}\n__global__ void k(float) {}", "share a name"),
+        ("%%cuda --isolated", PROGRAM, "unknown option --isolated: use --flags"),
+        ("%%cuda k", PROGRAM, "takes no name"),
         ("%%kernel my kernel", ADD, "not 'my kernel'"),
         ("%%kernel k --fast", ADD, "unknown option --fast"),
         ("%%kernel k --entry", ADD, "--entry needs a value"),

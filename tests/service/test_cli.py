@@ -28,6 +28,12 @@ def test_every_command_has_help_and_is_in_the_manual():
     assert [command for command in found if f"`kjit {command}" not in manual] == []
 
 
+@pytest.mark.parametrize("command", ["build", "ide"])
+def test_the_python_commands_list_their_options(command):
+    assert "-D, --define NAME[=VALUE]" in run(command, "--help").stdout
+    assert "\\&cuda\\-cflags" in run("manual").stdout.partition(f"fBkjit {command}")[2].partition(".RE")[0]
+
+
 def test_version():
     assert re.fullmatch(r"kjit \d+\.\d+\.\d+\n", run("--version").stdout)
 
@@ -40,6 +46,9 @@ def test_version():
         (["cache", "ls", "--sort"], "a value must follow --sort"),
         (["cache", "ls", "extra"], "unexpected extra"),
         (["compile"], "expected FILE"),
+        (["build", "name"], "expected NAME SOURCES"),
+        (["build", "name", "a.cpp"], "expected -o OUT"),
+        (["ide", "name", "a.cpp", "-I"], "a value must follow -I"),
     ],
 )
 def test_misuse(words, message):

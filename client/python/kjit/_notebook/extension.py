@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-_COMMENTS_AND_STRINGS = re.compile(r'//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"')
+from kjit._notebook.cell import code_of, warn_if_launches_have_no_gpu
+
 _DEFINITION = re.compile(r"^(?P<head>\w[^;{}()=#]*?)\b(?P<name>\w+)\s*\((?P<parameters>[^;{}]*)\)\s*\{", re.MULTILINE)
 _NOT_EXPORTED = re.compile(r"\b(?:static|template|__global__|__device__)\b")
 
@@ -17,7 +18,7 @@ def _functions_over_tensors(code: str) -> list[str]:
 
 def build_extension(name: str, cell: str, functions: list[str], flags: list[str]) -> Any:
     """The include takes the place of the magic's line, so that every other line keeps its number."""
-    code = _COMMENTS_AND_STRINGS.sub(" ", cell)
+    code = code_of(cell)
     source = f'#line 1 "<cell>"\n#include <torch/extension.h>\n{cell}\n'
     if "PYBIND11_MODULE" not in code:
         functions = functions or _functions_over_tensors(code)
@@ -30,8 +31,10 @@ def build_extension(name: str, cell: str, functions: list[str], flags: list[str]
     elif functions:
         raise ValueError("--functions is for a cell that has no PYBIND11_MODULE of its own")
 
-    from kjit.cpp_extension import load_inline  # which imports PyTorch
+    from kjit.cpp_extension import load_inline
 
     if "__global__" in code or "<<<" in code:
-        return load_inline(name, cpp_sources="", cuda_sources=source, extra_cuda_cflags=flags)
+        module = load_inline(name, cpp_sources="", cuda_sources=source, extra_cuda_cflags=flags)
+        warn_if_launches_have_no_gpu(cell)
+        return module
     return load_inline(name, cpp_sources=source, extra_cflags=flags)

@@ -13,13 +13,16 @@ from IPython.display import display
 
 from kjit._errors import Error
 from kjit._module import Kernel, Module, compile
+from kjit._notebook.cell import code_of, has_main
 from kjit._notebook.errors import without_traceback
 from kjit._notebook.extension import build_extension
 from kjit._notebook.isolated import IsolatedKernel
-from kjit._notebook.options import Options
+from kjit._notebook.options import Options, is_python_name
 from kjit._notebook.presets import PRESETS, PresetKernel
+from kjit._notebook.program import run_program
 
 _LARGEST_GRID = 2**31 - 1
+_KERNEL_OPTIONS = ("--entry", "--flags", "--target", "--preset", "--grid-limit"), ("--isolated",)
 
 
 def _entry_of(module: Module, entry: str | None) -> Kernel:
@@ -43,8 +46,27 @@ def _read_preset(options: Options) -> tuple[str | None, int]:
     return preset, int(limit or _LARGEST_GRID)
 
 
-def _build_kernel(options: Options, cell: str) -> Kernel:
-    entry, (preset, grid_limit) = options.last("--entry"), _read_preset(options)
+def _own_name(kernel: Kernel) -> str:
+    """That of ns::scale<float> is scale."""
+    name = re.split("[<(]", kernel.name.removeprefix("(anonymous namespace)::"))[0].rpartition("::")[2]
+    if not is_python_name(name):
+        raise ValueError(f"{name!r} can't be a name in Python: give one on the first line, as in %%cuda NAME")
+    return name
+
+
+def _prepared(kernel: Kernel, request: dict[str, Any], options: Options) -> Kernel:
+    preset, grid_limit = _read_preset(options)
+    identity = kernel._handle, kernel.name, kernel._seconds
+    request = {**request, "target": kernel.target}
+    isolated = IsolatedKernel(*identity, lambda runner: runner.load(**request))
+    if options.last("--isolated") is not None:
+        kernel = isolated
+    return PresetKernel(*identity, preset, grid_limit, kernel, isolated) if preset else kernel
+
+
+def _define_kernels(shell: Any, options: Options, cell: str) -> None:
+    _read_preset(options)  # a mistake on the first line is reported before any in the source
+    entry = options.last("--entry")
     request: dict[str, Any] = {
         "source": f"\n{cell}",  # the magic's own line is the cell's first
         "kernels": [entry] if entry and "<" in entry else [],
@@ -52,13 +74,16 @@ def _build_kernel(options: Options, cell: str) -> Kernel:
         "target": options.last("--target"),
         "name": "<cell>",
     }
-    kernel = _entry_of(compile(**request), entry)
-    request["target"] = kernel.target
-    identity = kernel._handle, kernel.name, kernel._seconds
-    isolated = IsolatedKernel(*identity, lambda runner: runner.load(**request))
-    if options.last("--isolated") is not None:
-        kernel = isolated
-    return PresetKernel(*identity, preset, grid_limit, kernel, isolated) if preset else kernel
+    module = compile(**request)
+    takes_all = module.kernels and not options.name and not entry
+    chosen = [module[name] for name in module.kernels] if takes_all else [_entry_of(module, entry)]
+    named = {options.name or _own_name(kernel): _prepared(kernel, request, options) for kernel in chosen}
+    if len(named) < len(chosen):
+        raise ValueError(f"kernels of this cell share a name ({', '.join(module.kernels)}): choose one with --entry")
+    shell.user_ns.update(named)
+    for kernel in named.values():
+        kernel.source = cell
+        display(kernel)
 
 
 def kernel_magic(shell: Any, line: str, cell: str) -> None:
@@ -67,10 +92,23 @@ def kernel_magic(shell: Any, line: str, cell: str) -> None:
     %%kernel NAME [--entry KERNEL] [--flags "..."] [--target T] [--isolated]
                   [--preset binary_f32|unary_f32 [--grid-limit N]]
     """
-    options = Options(line, ("--entry", "--flags", "--target", "--preset", "--grid-limit"), ("--isolated",))
-    shell.user_ns[options.name] = kernel = _build_kernel(options, cell)
-    kernel.source = cell
-    display(kernel)
+    options = Options(line, *_KERNEL_OPTIONS)
+    options.required_name("%%kernel scale")
+    _define_kernels(shell, options, cell)
+
+
+def cuda_magic(shell: Any, line: str, cell: str) -> None:
+    """As %%kernel, but with no NAME each kernel keeps its own, and a cell with a `main` runs as a whole program.
+
+    %%cuda [NAME] [the options of %%kernel]
+    """
+    options = Options(line, *_KERNEL_OPTIONS)
+    if options.name is None and has_main(cell):
+        run_program(cell, Options(line, ("--flags",)).words("--flags"))
+    elif has_main(cell) and "<<<" in code_of(cell):
+        raise ValueError(f"a cell with a main runs as a whole program, and takes no name: remove {options.name!r}")
+    else:
+        _define_kernels(shell, options, cell)
 
 
 def extension_magic(shell: Any, line: str, cell: str) -> None:
@@ -80,7 +118,8 @@ def extension_magic(shell: Any, line: str, cell: str) -> None:
     """
     options = Options(line, ("--functions", "--flags"))
     functions = [name for word in options.words("--functions") for name in word.split(",") if name]
-    shell.user_ns[options.name] = build_extension(options.name, cell, functions, options.words("--flags"))
+    module = options.required_name("%%extension ops")
+    shell.user_ns[module] = build_extension(module, cell, functions, options.words("--flags"))
 
 
 def command_magic(shell: Any, line: str) -> None:
@@ -95,7 +134,8 @@ def command_magic(shell: Any, line: str) -> None:
 
 def load_ipython_extension(shell: Any) -> None:
     for magic, kind, names in (
-        (kernel_magic, "cell", ("kernel", "cuda", "hip")),
+        (kernel_magic, "cell", ("kernel",)),
+        (cuda_magic, "cell", ("cuda", "hip")),
         (extension_magic, "cell", ("extension",)),
         (command_magic, "line", ("kjit",)),
     ):

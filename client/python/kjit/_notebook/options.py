@@ -14,6 +14,10 @@ def _words(text: str) -> list[str]:
         raise ValueError(f"a quote is left open in: {text}") from None
 
 
+def is_python_name(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name)
+
+
 class Options:
     """An option's value is the next word, even one that starts with a dash, as a compiler's flag does."""
 
@@ -32,10 +36,14 @@ class Options:
                 raise ValueError(f"{option} needs a value")
             else:
                 self._given.setdefault(option, []).append(value)
-        if len(names) != 1 or not names[0].isidentifier() or keyword.iskeyword(names[0]):
-            found = f"not {' '.join(names)!r}" if names else "and has none"
-            raise ValueError(f"the first line needs one Python name for the result, {found}")
-        self.name = names[0]
+        if len(names) > 1 or not all(map(is_python_name, names)):
+            raise ValueError(f"the first line needs one Python name for the result, not {' '.join(names)!r}")
+        self.name = names[0] if names else None
+
+    def required_name(self, example: str) -> str:
+        if self.name is None:
+            raise ValueError(f"the first line needs one Python name for the result, as in {example}")
+        return self.name
 
     def last(self, option: str) -> str | None:
         return self._given[option][-1] if option in self._given else None

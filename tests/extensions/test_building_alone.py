@@ -1,0 +1,86 @@
+"""build() and build_inline(): records, timeouts, and what a harness does with errors."""
+
+import inspect
+import os
+import pickle
+import subprocess
+import time
+
+import pytest
+
+import kjit
+import kjit.cpp_extension as ours
+from extension_support import python, unique, write
+from kjit.cpp_extension import build, build_inline, last_build
+
+IN_A_POOL = """
+import concurrent.futures, multiprocessing, pathlib, pickle, sys
+from kjit.cpp_extension import build_inline
+kernel = "__global__ void k() {} void launch() { k<<<1, 1>>>(); }"
+with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+    jobs = [pool.submit(build_inline, "same", f"int f() {{ return {n}; }}", kernel, functions="f") for n in (31, 32)]
+    records = [job.result() for job in jobs]
+records.append(build_inline("same", "int f() { return 31; }", kernel, functions="f", timeout=600))
+assert not [name for name in sys.modules if name.partition(".")[0] == "torch"]
+pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps(records))
+"""
+
+
+@pytest.mark.parametrize(("builds", "loads"), [(build, ours.load), (build_inline, ours.load_inline)])
+def test_the_arguments_are_those_of_load_and_a_timeout(builds, loads):
+    given = dict(inspect.signature(builds).parameters)
+    assert given.pop("timeout").default is None
+    assert given == dict(inspect.signature(loads).parameters)
+
+
+def test_records_made_without_pytorch_load_in_another_process(tmp_path):
+    python(IN_A_POOL, tmp_path / "records")
+    first, second, again = pickle.loads((tmp_path / "records").read_bytes())
+    assert [record.load().f() for record in (first, second, again)] == [31, 32, 31]
+    assert (again.path, again.cache_hit, first.cache_hit) == (first.path, True, False)
+    assert [(os.path.basename(file.path), file.route) for file in first.files] == [
+        ("main.cpp", "lean"),
+        ("cuda.cu", "lean"),
+    ]
+    assert first.seconds > 0 and len({first, second}) == 2
+
+
+def test_operators_are_registered_by_the_load_and_not_the_build():
+    import torch
+
+    name = unique("deferred")
+    source = f'TORCH_LIBRARY({name}, m) {{ m.def("answer", []() -> int64_t {{ return 42; }}); }}'
+    record = pickle.loads(pickle.dumps(build_inline(name, source, is_python_module=False)))
+    assert not hasattr(getattr(torch.ops, name), "answer")
+    assert record.load() == record.path == last_build().path
+    assert getattr(torch.ops, name).answer() == 42
+
+
+def test_a_library_that_is_gone():
+    record = build_inline(unique("gone"), "int f() { return 1; }", functions="f")
+    os.unlink(record.path)
+    with pytest.raises(kjit.Error, match=r"is gone from .*: build it again"):
+        record.load()
+
+
+def test_a_timeout_ends_the_compiler_and_harms_no_later_build(tmp_path, monkeypatch):
+    (source,) = write(tmp_path, {"a.cpp": '#include "late.h"\nextern "C" int f() { return VALUE; }'})
+    os.mkfifo(tmp_path / "late.h")
+    monkeypatch.setenv("KJIT_ROUTE", "exact")
+    with pytest.raises(TimeoutError, match=r"cancelled at its timeout of 1\.5 s") as caught:
+        build("late", source, is_python_module=False, timeout=1.5)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(copy, kjit.Error) and isinstance(copy, TimeoutError) and str(copy) == str(caught.value)
+    assert "lock" not in str(copy)
+    deadline = time.monotonic() + 30
+    while '"jobs": 0' not in subprocess.check_output(["kjit", "daemon", "status", "--json"], text=True):
+        assert time.monotonic() < deadline
+    (tmp_path / "late.h").unlink()
+    (tmp_path / "late.h").write_text("#define VALUE 3")
+    assert not build("late", source, is_python_module=False, timeout=float("inf")).cache_hit
+
+
+@pytest.mark.parametrize("timeout", [0, -1, float("nan")])
+def test_a_timeout_must_be_positive(timeout):
+    with pytest.raises(ValueError, match="timeout must be a positive number"):
+        build_inline("never", "", timeout=timeout)
