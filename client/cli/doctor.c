@@ -9,6 +9,7 @@
 
 const Option DOCTOR_OPTIONS[] = {
     {"target", 't', "TARGET", "the device to try, or to hold the library against; default: this machine's"},
+    {"quick", 0, NULL, "don't build a PyTorch extension, which takes half a minute the first time"},
     {0},
 };
 
@@ -20,9 +21,15 @@ static const char DESCRIBE_PYTHON[] =
     "python = dict(executable=sys.executable, version=platform.python_version(),\n"
     "              include_dir=sysconfig.get_path('include'))\n"
     "root = os.path.dirname(torch.origin) if torch and torch.origin else None\n"
-    "wheels = [folder for folder in sys.path\n"
-    "          if any(os.path.isdir(os.path.join(folder, name)) for name in ('nvidia', 'torch'))]\n"
+    "signs = ('nvidia', 'torch/version.py', '../../../conda-meta')\n" // as in kjit/_paths.py
+    "wheels = [folder for folder in sys.path if any(os.path.exists(os.path.join(folder, s)) for s in signs)]\n"
     "print(json.dumps(dict(python=python, torch=dict(root=root), package_dirs=wheels)))\n";
+
+static const char TRY_EXTENSION[] =
+    "import importlib.util, sys\n"
+    "sys.path[:] = filter(None, sys.path)\n"
+    "if importlib.util.find_spec('kjit'): importlib.import_module('kjit._trial_extension').main()\n"
+    "else: print('{\"summary\": \"not tried: this Python has no kjit package\"}')\n";
 
 enum { TRIAL_THREADS = 64, MOST_PACKAGE_DIRS = 64 };
 
@@ -77,10 +84,10 @@ static json_t *try_a_kernel(const json_t *request, json_t *parts) {
 
 static void print_checkup(const json_t *result) {
     static const Field fields[] = {
-        {"gpu", "GPU"},       {"driver", "driver"}, {"toolkit", "toolkit"},
-        {"nvrtc", "NVRTC"},   {"hiprtc", "hiprtc"}, {"host_compiler", "compiler"},
-        {"python", "Python"}, {"torch", "PyTorch"}, {"cache", "cache"},
-        {"trial", "trial"},
+        {"gpu", "GPU"},       {"driver", "driver"},       {"toolkit", "toolkit"},
+        {"nvrtc", "NVRTC"},   {"hiprtc", "hiprtc"},       {"host_compiler", "compiler"},
+        {"python", "Python"}, {"torch", "PyTorch"},       {"cache", "cache"},
+        {"trial", "trial"},   {"extension", "extension"},
     };
     for (size_t i = 0; i < COUNT(fields); i++) {
         printf("%-10s", fields[i].label);
@@ -98,15 +105,36 @@ static void print_checkup(const json_t *result) {
 
 static void print_explanation(const json_t *result) { print_text(get_string_or(result, "explanation", ""), true); }
 
+// Takes the message.
+static void add_failure(json_t *result, const char *part, json_t *message, const char *remedy) {
+    json_object_set_new(json_object_get(result, "parts"), part, json_string("failed"));
+    json_array_append_new(json_object_get(result, "problems"),
+                          json_pack("{s:s,s:o,s:s}", "cause", part, "message", message, "remedy", remedy));
+}
+
+static void try_an_extension(const json_t *request, json_t *result) {
+    json_t *parts = json_object_get(result, "parts");
+    const char *excuse = !get_string(parts, "torch")                            ? "not tried: there is no PyTorch"
+                         : get_flag(request, "quick")                           ? "not tried"
+                         : json_array_size(json_object_get(result, "problems")) ? "not tried: mend the problems first"
+                                                                                : NULL;
+    json_t *outcome = excuse ? NULL : ask_python(TRY_EXTENSION);
+    const char *summary = excuse ? excuse : get_string(outcome, "summary");
+    if (summary)
+        json_object_set_new(parts, "extension", json_string(summary));
+    else
+        add_failure(result, "extension",
+                    json_string(get_string_or(outcome, "failure", "Python ended while it tried an extension")),
+                    "mend what this says: every extension would meet it");
+    json_decref(outcome);
+}
+
 static json_t *check_machine(const Invocation *call, json_t *request) {
-    json_t *result = ask_daemon(call, json_incref(request)), *parts = json_object_get(result, "parts");
-    json_t *failure = result ? try_a_kernel(request, parts) : NULL;
-    if (failure) {
-        json_object_set_new(parts, "trial", json_string("failed"));
-        json_array_append_new(json_object_get(result, "problems"),
-                              json_pack("{s:s,s:o,s:s}", "cause", "trial", "message", failure, "remedy",
-                                        "mend what this says, and any problem above, which may be its cause"));
-    }
+    json_t *result = ask_daemon(call, json_incref(request));
+    json_t *failure = result ? try_a_kernel(request, json_object_get(result, "parts")) : NULL;
+    if (failure)
+        add_failure(result, "trial", failure, "mend what this says, and any problem above, which may be its cause");
+    if (result) try_an_extension(request, result);
     json_decref(request);
     return result;
 }

@@ -4,6 +4,7 @@
 #include "daemon/doctor/examined.h"
 #include "daemon/doctor/fatbin.h"
 #include "daemon/toolchain/cuda_toolkit.h"
+#include "daemon/toolchain/glob.h"
 #include "daemon/toolchain/host_compiler.h"
 #include "daemon/toolchain/rocm.h"
 #include "daemon/toolchain/target.h"
@@ -61,6 +62,7 @@ static void look_at_gpu(Checkup *checkup) {
 static void look_at_toolkit(Checkup *checkup) {
     Arena *arena = checkup->arena;
     Strings roots = cuda_toolkit_roots(checkup->task);
+    ADD(arena, &roots, toolkit_among_packages(checkup->task, major_version(checkup->examined.torch_cuda)));
     EACH(root, roots) {
         const char *nvcc = arena_format(arena, "%s/bin/nvcc", *root);
         if (checkup->toolkit_cuda || !is_file(nvcc)) continue;
@@ -162,8 +164,10 @@ static void compare_compilers(Checkup *checkup) {
         add_problem(examined, "cuda_version", arena_format(arena, "set CUDA_HOME to a CUDA %d toolkit", torch_major),
                     "nvcc is of CUDA %s and PyTorch of CUDA %s, which matters to extensions that need nvcc",
                     checkup->toolkit_cuda, examined->torch_cuda);
-    int latest =
-        major_version(text_in_file(arena, checkup->toolkit, "include/crt/host_config.h", "#if __GNUC__ > ", "\n"));
+    Strings limits = glob_below(arena, checkup->toolkit, "{.,targets/*}/include/crt");
+    int latest = limits.count
+                     ? major_version(text_in_file(arena, limits.items[0], "host_config.h", "#if __GNUC__ > ", "\n"))
+                     : 0;
     if (latest && checkup->gcc_major > latest)
         add_problem(examined, "host_compiler",
                     arena_format(arena, "install g++-%d and name it in CXX, or a later toolkit", latest),

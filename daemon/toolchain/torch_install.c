@@ -153,14 +153,20 @@ bool read_torch(Task *task, Torch *torch) {
     return true;
 }
 
-const char *find_cuda_home(Task *task, const Torch *torch) {
-    const char *home = torch->cuda_home;
-    if (!home) home = client_variable(task, "CUDA_HOME");
-    if (!home) home = client_variable(task, "CUDA_PATH");
-    if (home) return client_path(task, home);
+// What PyTorch takes when no variable names a toolkit.
+static const char *guessed_cuda_home(Task *task, const Torch *torch) {
+    if (torch->cuda_home) return client_path(task, torch->cuda_home);
     const char *nvcc = find_program(task, "nvcc");
     if (nvcc) return folder_of(task->arena, folder_of(task->arena, nvcc));
-    if (is_file("/usr/local/cuda/bin/nvcc")) return "/usr/local/cuda";
-    home = toolkit_among_packages(task, torch->cuda_major);
-    return !home && is_folder("/usr/local/cuda") ? "/usr/local/cuda" : home;
+    return is_folder("/usr/local/cuda") ? "/usr/local/cuda" : NULL;
+}
+
+const char *find_cuda_home(Task *task, const Torch *torch) {
+    const char *named = client_variable(task, "CUDA_HOME");
+    if (!named) named = client_variable(task, "CUDA_PATH");
+    if (named && !torch->cuda_home) return client_path(task, named);
+    const char *guess = guessed_cuda_home(task, torch); // in NVIDIA's runtime images it has no compiler
+    if (guess && is_file(arena_format(task->arena, "%s/bin/nvcc", guess))) return guess;
+    const char *installed = toolkit_among_packages(task, torch->cuda_major);
+    return installed ? installed : guess;
 }

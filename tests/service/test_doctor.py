@@ -198,7 +198,7 @@ def test_files_that_are_no_library_for_this_machine(tmp_path):
 
 
 def test_the_machine(target, fresh_cache):
-    reply = doctor("-t", target)
+    reply = doctor("-t", target, "--quick")
     assert reply["causes"] == []
     assert reply["parts"]["trial"].startswith("compiled, launched and checked")
     assert reply["parts"]["python"].endswith(sys.executable)
@@ -206,6 +206,23 @@ def test_the_machine(target, fresh_cache):
     assert bool(reply["parts"]["gpu"]) == bool(reply["parts"]["driver"]) == HAS_GPU
     statistics = report("cache", "stats")
     assert (statistics["compiles"], statistics["entries"]) == (1, 0)
+
+
+@pytest.mark.unsanitized
+def test_an_extension_is_built_and_called(target, prepared):
+    reply = doctor("-t", target)
+    assert reply["causes"] == []
+    assert re.fullmatch(r"built, imported and called one with a kernel.* in [\d.]+ s", reply["parts"]["extension"])
+
+
+@pytest.mark.unsanitized
+def test_a_set_up_that_fails_only_extensions(tmp_path, prepared):
+    """No part looks wrong, and a kernel compiles and runs."""
+    script(tmp_path / "ld.gold", "echo 'this linker is broken' >&2; exit 1")
+    script(tmp_path / "ld", f'case "$*" in *libc10*|*-lc10*) exec {tmp_path}/ld.gold;; esac; exec /usr/bin/ld "$@"')
+    reply = doctor("-t", "cpu", PATH=f"{tmp_path}:{os.environ['PATH']}")
+    assert (reply["causes"], reply["parts"]["extension"]) == (["extension"], "failed")
+    assert "this linker is broken" in reply["problems"][0]["message"]
 
 
 def test_no_compiler():
