@@ -16,7 +16,8 @@ HEADER = Path("include/kjit.h").read_text(encoding="utf-8")
 class BuildWithMake(build_ext):
     def build_extension(self, extension: Extension) -> None:
         build = Path(self.build_temp)
-        settings = [f"BUILD={build}", f"PYTHON_INCLUDE={sysconfig.get_path('include')}"]
+        headers = os.environ.get("KJIT_PYTHON_INCLUDE", sysconfig.get_path("include"))  # another's, in a cross build
+        settings = [f"BUILD={build}", f"PYTHON_INCLUDE={headers}"]
         flags = f"CFLAGS={os.environ.get('CFLAGS', '-O2')}"
         subprocess.run(["make", f"-j{len(os.sched_getaffinity(0))}", "all", "python", flags, *settings], check=True)
         native = Path(self.get_ext_fullpath(extension.name))
@@ -26,6 +27,9 @@ class BuildWithMake(build_ext):
         link = native.parent / "lib/libkjit.so"
         link.write_text(f"INPUT({(build / 'lib/libkjit.so').readlink()})\n", encoding="utf-8")
         shutil.copy(build / "python/kjit/_native.abi3.so", native)
+        # The licences of the libraries that auditwheel will add.
+        for notice in map(Path, filter(None, os.environ.get("KJIT_NOTICES", "").split(os.pathsep))):
+            shutil.copy(notice, native.parent / f"share/kjit/{notice.parent.name}.copyright")
 
 
 setup(

@@ -2,12 +2,23 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 
 #if !__GLIBC_PREREQ(2, 30)
 pid_t gettid(void) { return (pid_t)syscall(SYS_gettid); }
+
+// The wait is by the wall clock, so setting that meanwhile lengthens or shortens it.
+int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
+                           const struct timespec *deadline) {
+    const long long second = 1000000000;
+    struct timespec now, wall;
+    clock_gettime(clock, &now);
+    clock_gettime(CLOCK_REALTIME, &wall);
+    long long end =
+        (deadline->tv_sec - now.tv_sec + wall.tv_sec) * second + deadline->tv_nsec - now.tv_nsec + wall.tv_nsec;
+    return pthread_cond_timedwait(condition, mutex, &(struct timespec){end / second, end % second});
+}
 #endif
 
 #if !__GLIBC_PREREQ(2, 34)

@@ -1,11 +1,15 @@
-// What glibc gained after 2.28, the release of RHEL 8 and of manylinux_2_28 wheels.
+// What glibc gained after 2.28, the release of RHEL 8 and of manylinux_2_28 wheels. On such a system, make includes
+// this in every file, so that those functions can be used as anywhere.
 #pragma once
 
+#include <pthread.h>
 #include <spawn.h>
 #include <unistd.h>
 
 #if !__GLIBC_PREREQ(2, 30)
 pid_t gettid(void);
+int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
+                           const struct timespec *deadline);
 #endif
 
 #if !__GLIBC_PREREQ(2, 34)
