@@ -1,5 +1,5 @@
 # bench    runs the benchmarks in tests/bench, and prints their tables; BENCH picks some, as in BENCH="kernels tuning"
-BENCH ?= $(filter-out report peers,$(basename $(notdir $(wildcard tests/bench/*.py))))
+BENCH ?= $(filter-out candidates peers report,$(basename $(notdir $(wildcard tests/bench/*.py))))
 
 .PHONY: bench
 $(BUILD)/bench/launch_floor: $(BUILD)/obj/tests/bench/launch_floor.o
