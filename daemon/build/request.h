@@ -48,6 +48,7 @@ typedef struct {
     kjit_status status;
     const char *message, *log;
     json_t *diagnostics; // or NULL: objects of file, line, column, severity, message and hint, owned by an arena
+    bool is_crash;       // of a compiler, which may not happen again
 } Failure;
 
 // One thread's share of a request. Functions that take a task and return false or NULL have set its failure.

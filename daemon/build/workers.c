@@ -101,8 +101,10 @@ static bool run_admitted(Task *task, const WorkerJob *job, Frame *reply) {
         status = end_worker(worker);
         if (result == IO_GIVEN_UP) return false;
     }
-    return task_fail(task, KJIT_ERROR_COMPILE, "the compiler crashed on this source (%s)",
-                     WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+    task_fail(task, KJIT_ERROR_COMPILE, "the compiler crashed on this source (%s)",
+              WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+    task->failure.is_crash = true;
+    return false;
 }
 
 bool workers_run(Task *task, const WorkerJob *job, Frame *reply) {

@@ -1,9 +1,11 @@
 """build() and build_inline(): records, timeouts, and what a harness does with errors."""
 
 import inspect
+import json
 import os
 import pickle
 import subprocess
+import sys
 import time
 
 import pytest
@@ -24,6 +26,17 @@ records.append(build_inline("same", "int f() { return 31; }", kernel, functions=
 assert not [name for name in sys.modules if name.partition(".")[0] == "torch"]
 pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps(records))
 """
+
+
+def jobs():
+    return json.loads(subprocess.check_output(["kjit", "daemon", "status", "--json"])).get("jobs", 0)
+
+
+def wait_for_jobs(count):
+    deadline = time.monotonic() + 60
+    while jobs() != count:
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 @pytest.mark.parametrize(("builds", "loads"), [(build, ours.load), (build_inline, ours.load_inline)])
@@ -72,9 +85,7 @@ def test_a_timeout_ends_the_compiler_and_harms_no_later_build(tmp_path, monkeypa
     copy = pickle.loads(pickle.dumps(caught.value))
     assert isinstance(copy, kjit.Error) and isinstance(copy, TimeoutError) and str(copy) == str(caught.value)
     assert "lock" not in str(copy)
-    deadline = time.monotonic() + 30
-    while '"jobs": 0' not in subprocess.check_output(["kjit", "daemon", "status", "--json"], text=True):
-        assert time.monotonic() < deadline
+    wait_for_jobs(0)
     (tmp_path / "late.h").unlink()
     (tmp_path / "late.h").write_text("#define VALUE 3")
     assert not build("late", source, is_python_module=False, timeout=float("inf")).cache_hit
@@ -84,3 +95,19 @@ def test_a_timeout_ends_the_compiler_and_harms_no_later_build(tmp_path, monkeypa
 def test_a_timeout_must_be_positive(timeout):
     with pytest.raises(ValueError, match="timeout must be a positive number"):
         build_inline("never", "", timeout=timeout)
+
+
+def test_max_jobs_bounds_its_own_build_and_no_other(tmp_path, monkeypatch):
+    os.mkfifo(tmp_path / "never.h")
+    hung = write(tmp_path, {f"{name}.cpp": f'#include "never.h"\nint {name};' for name in "abc"})
+    monkeypatch.setenv("KJIT_ROUTE", "exact")
+    monkeypatch.setenv("MAX_JOBS", "1")
+    program = "import sys, kjit.cpp_extension as k; k.build('hung', sys.argv[1:])"
+    with subprocess.Popen([sys.executable, "-c", program, *hung]) as other:
+        try:
+            wait_for_jobs(1)
+            assert not build("free", write(tmp_path, {"free.cpp": "int not_held_up;"}), timeout=120).cache_hit
+            assert jobs() == 1
+        finally:
+            other.kill()
+    wait_for_jobs(0)
