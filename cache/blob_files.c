@@ -88,6 +88,15 @@ void adopt_blob(Cache *cache, const BlobName *name) {
     close_blob(&blob);
 }
 
+bool copy_in_blob(Cache *cache, const BlobName *name, Slice blob) {
+    char path[PATH_MAX];
+    Draft draft;
+    if (!start_blob_draft(cache, name, path, &draft) || !draft_finish(&draft, write_slice(draft.fd, blob)))
+        return false;
+    adopt_blob(cache, name);
+    return true;
+}
+
 bool discard_blob(Cache *cache, const BlobName *name, const char *remark) {
     char path[PATH_MAX];
     if (!blob_path(cache, name, path) || (unlink(path) != 0 && errno != ENOENT)) return false;

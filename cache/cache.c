@@ -165,6 +165,26 @@ CacheEntry *cache_store(Cache *cache, const Key *request, json_t *meta, Bytes pa
     }
 }
 
+CacheEntry *cache_receive(Cache *cache, const Key *request, const Key *key, Bytes contents, const json_t *roots) {
+    BlobName name = {*request, *key};
+    Slice file = {memory_file("kjit-received", contents.data, contents.size), 0, contents.size};
+    Blob blob;
+    if (file.fd < 0) return NULL;
+    if (blob_describe(file, &blob) != BLOB_OK) {
+        close(file.fd);
+        return NULL;
+    }
+    if (!blob_is_genuine(&blob, &name) || !inputs_hold(json_object_get(blob.meta, "inputs"), roots, NULL)) {
+        close_blob(&blob);
+        return NULL;
+    }
+    restart_index_if_needed(cache);
+    if (copy_in_blob(cache, &name, file)) note_use(cache, &name);
+    CacheEntry *entry = new_entry(name.key, blob.meta, file.fd, blob.payload_size, blob.source_size);
+    json_decref(blob.meta);
+    return entry;
+}
+
 CacheEntry *cache_entry_unstored(Cache *cache, const Key *request, json_t *meta, Bytes payload, const char *why) {
     BlobName name = name_for(request, meta);
     index_log(lock_index(cache), &name, meta, why);

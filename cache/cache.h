@@ -26,7 +26,18 @@ typedef struct {
     size_t size, source_size;
 } CacheEntry;
 
-typedef enum { COUNTER_HITS, COUNTER_MISSES, COUNTER_COMPILES, COUNTER_SECONDS_SAVED, COUNTER_KINDS } Counter;
+typedef enum {
+    COUNTER_HITS,
+    COUNTER_MISSES,
+    COUNTER_COMPILES,
+    COUNTER_SECONDS_SAVED,
+    COUNTER_REMOTE_HITS,
+    COUNTER_REMOTE_MISSES,
+    COUNTER_REMOTE_REJECTIONS,
+    COUNTER_REMOTE_ERRORS,
+    COUNTER_REMOTE_UPLOADS,
+    COUNTER_KINDS
+} Counter;
 
 // Touches no file yet, and works, holding nothing, where the folder can't be made. NULL only when memory runs out.
 Cache *cache_open(const char *folder);
@@ -40,6 +51,9 @@ CacheEntry *cache_find_self_contained(Cache *cache, const Key *request, const js
 
 // NULL, with errno set, when the product can't be stored.
 CacheEntry *cache_store(Cache *cache, const Key *request, json_t *meta, Bytes payload, Bytes source);
+
+// Takes in another host's blob, if it passes all that a local one must. Where it can't be stored it lives in memory.
+CacheEntry *cache_receive(Cache *cache, const Key *request, const Key *key, Bytes blob, const json_t *roots);
 
 // An entry that lives in memory alone, or NULL. `why` says why it isn't stored.
 CacheEntry *cache_entry_unstored(Cache *cache, const Key *request, json_t *meta, Bytes payload, const char *why);

@@ -61,7 +61,7 @@ static void evict(Eviction *eviction, double spared_since) {
 
 static long long bytes_of_blobs(Cache *cache) {
     json_t *totals = unlock_index(cache, index_totals(lock_index(cache)));
-    long long bytes = get_integer(json_array_get(totals, 0), "bytes");
+    long long bytes = get_integer(totals, "bytes");
     json_decref(totals);
     return bytes;
 }

@@ -23,7 +23,8 @@ static const char SCHEMA[] =
     "CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT);"
     "CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, value NUMERIC DEFAULT 0);"
     "INSERT OR IGNORE INTO counters (name) VALUES ('hits'), ('misses'), ('compiles'), ('evictions'),"
-    "  ('seconds_saved'), ('entries'), ('bytes');"
+    "  ('seconds_saved'), ('entries'), ('bytes'), ('remote_hits'), ('remote_misses'), ('remote_rejections'),"
+    "  ('remote_errors'), ('remote_uploads');"
     "CREATE TRIGGER IF NOT EXISTS added AFTER INSERT ON entries BEGIN UPDATE counters"
     "  SET value = value + iif(name = 'bytes', new.bytes, 1) WHERE name IN ('bytes', 'entries'); END;"
     "CREATE TRIGGER IF NOT EXISTS removed AFTER DELETE ON entries BEGIN UPDATE counters"
@@ -264,10 +265,11 @@ json_t *index_neighbours(Index *index, const json_t *making) {
 }
 
 json_t *index_totals(Index *index) {
-#define COUNTER(name) "(SELECT value FROM counters WHERE name = '" name "') AS " name
-    static const char sql[] = "SELECT " COUNTER("hits") "," COUNTER("misses") "," COUNTER("compiles") "," //
-        COUNTER("evictions") "," COUNTER("seconds_saved") "," COUNTER("entries") "," COUNTER("bytes");
-    return query(index, sql, "");
+    json_t *rows = query(index, "SELECT name, value FROM counters", ""), *totals = rows ? json_object() : NULL, *row;
+    for (size_t i = 0; (row = json_array_get(rows, i)); i++)
+        json_object_set(totals, get_string(row, "name"), json_object_get(row, "value"));
+    json_decref(rows);
+    return totals;
 }
 
 json_t *index_note(Index *index, const char *name) {

@@ -43,13 +43,15 @@ void index_commit(Index *index);
 // in the cache, and is NULL for a making that was stored.
 void index_log(Index *index, const BlobName *name, const json_t *meta, const char *remark);
 
+// A new object of "entries", "bytes" and the counters, or NULL.
+json_t *index_totals(Index *index);
+
 // These return a new array of rows, each an object by column name, or NULL.
 json_t *index_variants(Index *index, const Key *request); // most recently used first
 json_t *index_entries(Index *index, const IndexFilter *filter);
 json_t *index_shard(Index *index, const char *request_start);
 json_t *index_shards(Index *index);
 json_t *index_oldest(Index *index, int count);
-json_t *index_totals(Index *index); // one row: entries, bytes and the counters
 json_t *index_note(Index *index, const char *name);
 json_t *index_makings(Index *index, int count);                // newest first
 json_t *index_loss_before(Index *index, const json_t *making); // of the same key

@@ -61,6 +61,9 @@ bool start_blob_draft(Cache *cache, const BlobName *name, char *path, Draft *dra
 // Adds a blob that the index doesn't know of.
 void adopt_blob(Cache *cache, const BlobName *name);
 
+// Stores and adopts a whole blob that has been checked. Fails with errno set.
+bool copy_in_blob(Cache *cache, const BlobName *name, Slice blob);
+
 // False when the blob is there and can't be removed. A `remark` is logged.
 bool discard_blob(Cache *cache, const BlobName *name, const char *remark);
 

@@ -64,7 +64,10 @@ static void record_use(Cache *cache, const char *text, const json_t *use) {
 }
 
 static void add_counts(Cache *cache, const double *counts) {
-    static const char *const names[COUNTER_KINDS] = {"hits", "misses", "compiles", "seconds_saved"};
+    static const char *const names[COUNTER_KINDS] = {
+        "hits",          "misses",        "compiles",          "seconds_saved",
+        "remote_hits",   "remote_misses", "remote_rejections", "remote_errors",
+        "remote_uploads"};
     Index *index = lock_index(cache);
     index_begin(index);
     for (int i = 0; i < COUNTER_KINDS; i++)

@@ -145,6 +145,14 @@ static void compare_with_neighbours(Cache *cache, json_t *miss) {
     close_subject(&made);
 }
 
+static void add_reason_of_store(Cache *cache, json_t *miss) {
+    BlobName name;
+    Blob blob;
+    if (!name_of_row(miss, &name) || open_blob(cache, &name, &blob) != BLOB_OK) return;
+    json_array_append(json_object_get(miss, "reasons"), json_object_get(blob.meta, "store_miss"));
+    close_blob(&blob);
+}
+
 json_t *cache_explain_misses(Cache *cache, int count) {
     cache_reconcile(cache);
     json_t *misses = unlock_index(cache, index_makings(lock_index(cache), count)), *miss;
@@ -155,6 +163,7 @@ json_t *cache_explain_misses(Cache *cache, int count) {
             json_object_set_new(miss, "reasons", json_pack("[s]", remark));
         else
             compare_with_neighbours(cache, miss);
+        add_reason_of_store(cache, miss);
         json_decref(losses);
         json_object_del(miss, "remark");
         json_object_del(miss, "id");

@@ -84,11 +84,7 @@ static const char *store_record(Import *import, const BlobName *name, Slice reco
         ++*import->held;
         return NULL;
     }
-    char path[PATH_MAX];
-    Draft draft;
-    if (!start_blob_draft(import->cache, name, path, &draft) || !draft_finish(&draft, write_slice(draft.fd, record)))
-        return strerror(errno);
-    adopt_blob(import->cache, name);
+    if (!copy_in_blob(import->cache, name, record)) return strerror(errno);
     import->added->entries++;
     import->added->bytes += (long long)record.size;
     return NULL;

@@ -122,9 +122,8 @@ json_t *cache_list(Cache *cache, const IndexFilter *filter) {
 
 json_t *cache_statistics(Cache *cache) {
     long long loose_bytes = reconcile(cache);
-    json_t *rows = unlock_index(cache, index_totals(lock_index(cache))), *totals = json_incref(json_array_get(rows, 0));
+    json_t *totals = unlock_index(cache, index_totals(lock_index(cache)));
     json_object_set_new(totals, "bytes", json_integer(get_integer(totals, "bytes") + loose_bytes));
-    json_decref(rows);
     return totals;
 }
 

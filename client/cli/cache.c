@@ -117,13 +117,32 @@ static void print_statistics(const json_t *statistics) {
         {"seconds_saved", "time saved", AS_SECONDS},
         {0},
     };
+    static const Field store_fields[] = {
+        {"remote_hits", "store hits"},
+        {"remote_misses", "store misses"},
+        {"remote_rejections", "store rejections"},
+        {"remote_errors", "store errors"},
+        {"remote_uploads", "store uploads"},
+        {0},
+    };
     print_fields(statistics, fields);
+    bool has_store = setting("KJIT_REMOTE");
+    for (const Field *field = store_fields; field->member; field++)
+        has_store |= get_integer(statistics, field->member) > 0;
+    if (!has_store) return;
+    putchar('\n');
+    print_fields(statistics, store_fields);
 }
 
 static void print_amount(const json_t *result) {
     static const Field fields[] = {
-        {"removed", "entries removed"},   {"exported", "entries exported"}, {"imported", "entries imported"},
-        {"already_held", "held already"}, {"bytes", "size", AS_BYTES},      {0},
+        {"removed", "entries removed"},
+        {"exported", "entries exported"},
+        {"imported", "entries imported"},
+        {"uploaded", "entries uploaded"},
+        {"already_held", "held already"},
+        {"bytes", "size", AS_BYTES},
+        {0},
     };
     print_fields(result, fields);
 }
@@ -134,6 +153,8 @@ static void print_verdict(const json_t *result) {
     print_indented(damaged);
 }
 
+static void print_public_key(const json_t *result) { puts(get_string_or(result, "public_key", "")); }
+
 static int list(const Invocation *call) { return report(call, ask(call, "cache_list", NULL), print_entries); }
 static int show(const Invocation *call) { return report(call, ask(call, "cache_show", "key"), print_entry); }
 static int statistics(const Invocation *call) { return report(call, ask(call, "cache_stats", NULL), print_statistics); }
@@ -143,6 +164,8 @@ static int collect(const Invocation *call) { return report(call, ask(call, "cach
 static int clear(const Invocation *call) { return report(call, ask(call, "cache_clear", NULL), print_amount); }
 static int export(const Invocation *call) { return report(call, ask(call, "cache_export", "path"), print_amount); }
 static int import(const Invocation *call) { return report(call, ask(call, "cache_import", "path"), print_amount); }
+static int push(const Invocation *call) { return report(call, ask(call, "cache_push", NULL), print_amount); }
+static int keygen(const Invocation *call) { return report(call, ask(call, "cache_keygen", "path"), print_public_key); }
 
 static int verify(const Invocation *call) {
     json_t *result = ask(call, "cache_verify", NULL);
@@ -174,5 +197,9 @@ const Command CACHE_COMMANDS[] = {
     {"export", "FILE", "Write all entries to one file, to warm another cache.", export, 1, 1},
     {"import", "FILE", "Check an exported file, and add its entries.\nThey are code that will run: trust its maker.",
      import, 1, 1},
+    {"keygen", "FILE", "Write a new signing key for a fleet's store, and print its public key.", keygen, 1, 1},
+    {"push", NULL,
+     "Wait for uploads to the store in KJIT_REMOTE.\nThen upload every kernel and extension here that it still lacks.",
+     push},
     {0},
 };

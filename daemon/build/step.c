@@ -6,6 +6,7 @@
 
 #include "cache/inputs.h"
 #include "daemon/build/queue.h"
+#include "daemon/build/sharing.h"
 #include "util/clock.h"
 
 // A making in progress. Its leader and followers each hold a reference; the lock guards all of it.
@@ -53,27 +54,44 @@ static CacheEntry *store(Task *task, const Step *step, const Product *product) {
     return own_entry(task, entry);
 }
 
-static CacheEntry *make(Task *task, Step *step, bool *shareable) {
-    double start = monotonic_seconds();
-    Product product = {.inputs = inputs_create(step->roots)};
-    product.meta =
+// A clock that stands still while the task waits in the queue.
+static double working_seconds(const Task *task) { return monotonic_seconds() - task->waited_seconds; }
+
+static bool make(Task *task, Step *step, Product *product) {
+    double start = working_seconds(task);
+    *product = (Product){.inputs = inputs_create(step->roots)};
+    product->meta =
         arena_json(task->arena, allocated(json_pack("{s:s,s:o,s:s,s:o}", "kind", step->kind, "name",
                                                     json_lossy_string(step->name, strlen(step->name)), "target",
-                                                    step->target ? step->target : "", "inputs", product.inputs)));
-    if (!step->make(task, step->context, &product)) return NULL;
+                                                    step->target ? step->target : "", "inputs", product->inputs)));
+    if (!step->make(task, step->context, product)) return false;
     step->made = true;
-    double seconds = monotonic_seconds() - start;
-    json_object_set_new(product.meta, "seconds", json_real(seconds));
-    json_object_set_new(product.meta, "created", json_real(wall_seconds()));
-    if (!inputs_pin_if_named(product.inputs, product.payload)) product.is_transient = true;
+    double seconds = working_seconds(task) - start;
+    json_object_set_new(product->meta, "seconds", json_real(seconds));
+    json_object_set_new(product->meta, "created", json_real(wall_seconds()));
+    if (!inputs_pin_if_named(product->inputs, product->payload)) product->is_transient = true;
     if (client_variable(task, "KJIT_LOG")) send_progress(task, "made %s %s in %.3f s", step->kind, step->name, seconds);
-    *shareable = !product.is_transient;
-    return store(task, step, &product);
+    return true;
+}
+
+static CacheEntry *download_or_make(Task *task, Step *step, bool *is_transient) {
+    Sharing sharing = start_sharing(task, step);
+    CacheEntry *entry = find_shared(task, &sharing, true);
+    if (entry) return entry;
+    Product product;
+    if (make(task, step, &product)) {
+        explain_shared_miss(&sharing, product.meta);
+        entry = store(task, step, &product);
+        *is_transient = product.is_transient;
+    }
+    finish_sharing(&sharing, entry ? &product : NULL);
+    return entry;
 }
 
 static Failure copy_failure(Arena *arena, Failure failure) {
     if (failure.message) failure.message = arena_format(arena, "%s", failure.message);
     if (failure.log) failure.log = arena_format(arena, "%s", failure.log);
+    if (failure.diagnostics) failure.diagnostics = arena_json(arena, json_deep_copy(failure.diagnostics));
     return failure;
 }
 
@@ -98,9 +116,9 @@ static CacheEntry *lead(Task *task, Step *step) {
     LIST_INSERT_HEAD(&makings, making, link);
     pthread_mutex_unlock(&lock);
 
-    bool shareable = true;
+    bool is_transient = false;
     CacheEntry *entry = step_find(task, step); // another making may have finished since we looked
-    if (!entry) entry = make(task, step, &shareable);
+    if (!entry) entry = download_or_make(task, step, &is_transient);
 
     pthread_mutex_lock(&lock);
     LIST_REMOVE(making, link);
@@ -108,7 +126,7 @@ static CacheEntry *lead(Task *task, Step *step) {
     task->request->followers -= making->followers;
     if (!entry)
         making->failure = copy_failure(&making->arena, task->failure);
-    else if (shareable)
+    else if (!is_transient)
         making->entry = cache_entry_retain(entry);
     pthread_cond_broadcast(&finished);
     leave_and_unlock(making);

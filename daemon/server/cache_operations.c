@@ -14,7 +14,7 @@ enum { DEFAULT_MISSES = 10 };
 static Cache *cache_of(const Task *task) { return task->request->service->cache; }
 static const json_t *header_of(const Task *task) { return task->request->frame.header; }
 
-static bool read_needed_text(Task *task, const char *name, const char **out) {
+bool read_needed_text(Task *task, const char *name, const char **out) {
     return read_text(task, header_of(task), name, out) &&
            ((*out && **out) || task_fail(task, KJIT_ERROR_REQUEST, "\"%s\" is needed", name));
 }

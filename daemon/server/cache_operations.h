@@ -3,6 +3,9 @@
 
 #include "daemon/build/request.h"
 
+// A member of the request's header that must be a string, and not empty.
+bool read_needed_text(Task *task, const char *name, const char **out);
+
 bool list_cache(Task *task, Frame *reply);
 bool show_entry(Task *task, Frame *reply);
 bool report_cache(Task *task, Frame *reply);

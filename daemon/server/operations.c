@@ -10,6 +10,7 @@
 #include "daemon/kernel/backend.h"
 #include "daemon/kernel/disassembly.h"
 #include "daemon/server/cache_operations.h"
+#include "daemon/server/store_operations.h"
 #include "daemon/server/trust.h"
 #include "daemon/toolchain/target.h"
 #include "protocol/error.h"
@@ -63,6 +64,10 @@ static const struct {
     {"cache_verify", verify_cache, THEN_NOTHING, NEEDS_THREAD},
     {"cache_export", export_cache, THEN_NOTHING, NEEDS_THREAD},
     {"cache_import", import_cache, THEN_NOTHING, NEEDS_THREAD},
+    {"cache_keygen", generate_key, THEN_NOTHING, NEEDS_THREAD | IGNORES_CACHE},
+    {"cache_push", push_cache, THEN_NOTHING, NEEDS_THREAD},
+    {"tuning_find", find_tuning, THEN_NOTHING, NEEDS_THREAD},
+    {"tuning_share", share_tuning, THEN_NOTHING, NEEDS_THREAD},
 };
 
 static bool dispatch(Task *task, Answer *answer) {
@@ -90,6 +95,8 @@ bool answer_request(Task *task, Answer *answer) {
         if (task->request->needs_thread) return false;
         *answer = (Answer){.frame.header =
                                allocated(error_reply(task->failure.status, task->failure.message, task->failure.log))};
+        if (task->failure.diagnostics)
+            json_object_set(json_object_get(answer->frame.header, "error"), "diagnostics", task->failure.diagnostics);
     }
     arena_json(task->arena, answer->frame.header);
     if (task->request->notices) json_object_set(answer->frame.header, "notices", task->request->notices);

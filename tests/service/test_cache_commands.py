@@ -63,6 +63,7 @@ def test_stats(tmp_path, fresh_cache):
         "evictions": 0,
         "entries": 2,
         "hit_rate": 0.5,
+        **{f"remote_{name}": 0 for name in ("hits", "misses", "rejections", "errors", "uploads")},
         "bytes": sum(blob.stat().st_size for blob in blobs(fresh_cache)),
         "max_bytes": 3 << 29,
         "cache_dir": str(fresh_cache),

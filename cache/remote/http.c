@@ -1,0 +1,213 @@
+// Plain HTTP and S3, through libcurl. An object is at "URL/NAME". S3 is HTTP with signed requests, which libcurl signs.
+//
+// Redirects are not followed, so credentials go only to the host that the user named. They come from the client's
+// variables alone: no file is read for them and no metadata service asked.
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cache/remote/store_kind.h"
+#include "util/clock.h"
+
+static const char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+
+static const char *either_variable(const json_t *variables, const char *first, const char *second) {
+    return variable_in(variables, first) ? variable_in(variables, first) : variable_in(variables, second);
+}
+
+// Sets the one header that carries a token, if the variable holds one.
+static bool read_token(const json_t *variables, const char *variable, const char *prefix, json_t *settings,
+                       Problem *problem) {
+    const char *token = variable_in(variables, variable);
+    if (token && strpbrk(token, "\r\n")) return set_problem(problem, "%s holds a line end", variable);
+    if (token) json_object_set_new(settings, "token_header", json_sprintf("%s%s", prefix, token));
+    return true;
+}
+
+static json_t *configure_http(const Address *address, const json_t *variables, Problem *problem) {
+    bool has_user = *address->user || *address->password;
+    json_t *settings =
+        json_pack("{s:s,s:s?,s:s?,s:s?}", "url", address->shown, "user", has_user ? address->user : NULL, "password",
+                  has_user ? address->password : NULL, "certificates", variable_in(variables, "SSL_CERT_FILE"));
+    if (read_token(variables, "KJIT_REMOTE_TOKEN", "Authorization: Bearer ", settings, problem) &&
+        open_library(LIBRARY_CURL, problem))
+        return settings;
+    json_decref(settings);
+    return NULL;
+}
+
+// Versions of libcurl escape other characters differently when they sign.
+static bool is_plain(const char *text, bool allows_slashes) {
+    for (; *text; text++)
+        if (!strchr(NAME_CHARACTERS, *text) && !(allows_slashes && *text == '/')) return false;
+    return true;
+}
+
+static json_t *bucket_url(const Address *address, const json_t *variables, const char *region, Problem *problem) {
+    const char *given = either_variable(variables, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    const char *bucket = address->authority,
+               *domain = starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+    if (!given && strchr(bucket, '.')) // which Amazon's certificate doesn't cover in a host's name
+        return json_sprintf("https://s3.%s.%s/%s%s", region, domain, bucket, address->path);
+    if (!given) return json_sprintf("https://%s.s3.%s.%s%s", bucket, region, domain, address->path);
+    Address endpoint;
+    if (!parse_address("AWS_ENDPOINT_URL", given, &endpoint, problem)) return NULL;
+    if (one_of(endpoint.scheme, "http https")) return json_sprintf("%s/%s%s", endpoint.shown, bucket, address->path);
+    set_problem(problem, "AWS_ENDPOINT_URL must start with http:// or https://");
+    return NULL;
+}
+
+static bool can_sign(Problem *problem) {
+    CURL *curl = store_api.curl_easy_init();
+    bool has_option = curl && store_api.curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, "aws") == CURLE_OK;
+    store_api.curl_easy_cleanup(curl);
+    return has_option || set_problem(problem, "S3's credentials need libcurl 7.75 or later");
+}
+
+static bool check_s3(const Address *address, const char *region, const char *id, const char *secret, Problem *problem) {
+    if (*address->user || *address->password || !is_plain(address->authority, false) || !is_plain(address->path, true))
+        return set_problem(problem, "KJIT_REMOTE must be s3://BUCKET/PREFIX, in letters, digits and - _ . /");
+    if (!is_plain(region, false)) return set_problem(problem, "AWS_REGION is not the name of a region");
+    if (!id != !secret) return set_problem(problem, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY must be set together");
+    return open_library(LIBRARY_CURL, problem) && (!id || can_sign(problem));
+}
+
+static json_t *configure_s3(const Address *address, const json_t *variables, Problem *problem) {
+    const char *region = either_variable(variables, "AWS_REGION", "AWS_DEFAULT_REGION");
+    const char *id = variable_in(variables, "AWS_ACCESS_KEY_ID"),
+               *secret = variable_in(variables, "AWS_SECRET_ACCESS_KEY");
+    if (!region) region = "us-east-1";
+    json_t *url =
+        check_s3(address, region, id, secret, problem) ? bucket_url(address, variables, region, problem) : NULL;
+    if (!url) return NULL;
+    json_t *settings = json_pack("{s:o,s:b,s:s?,s:s?,s:s?}", "url", url, "is_s3", true, "user", id, "password", secret,
+                                 "certificates", either_variable(variables, "AWS_CA_BUNDLE", "SSL_CERT_FILE"));
+    if (id) json_object_set_new(settings, "sigv4", json_sprintf("aws:amz:%s:s3", region));
+    if (!id || read_token(variables, "AWS_SESSION_TOKEN", "x-amz-security-token: ", settings, problem)) return settings;
+    json_decref(settings);
+    return NULL;
+}
+
+typedef struct {
+    Bytes body;
+    size_t capacity, limit;
+    bool is_past_limit;
+} Download;
+
+static size_t take_part(const char *part, size_t one, size_t size, void *opaque) {
+    Download *download = opaque;
+    Bytes *body = &download->body;
+    if ((download->is_past_limit = size > download->limit - body->size)) return 0;
+    if (body->size + size > download->capacity) {
+        char *data = realloc(body->data, download->capacity = 2 * (body->size + size));
+        if (!data) return 0;
+        body->data = data;
+    }
+    if (size) memcpy(body->data + body->size, part, size);
+    body->size += size;
+    return size;
+}
+
+static int keep_from_compilers(void *unused, int fd, int purpose) { return fcntl(fd, F_SETFD, FD_CLOEXEC) != 0; }
+
+static bool is_write(StoreVerb verb) { return verb == STORE_PUT || verb == STORE_CREATE; }
+
+static void add_header(struct curl_slist **headers, const char *line) {
+    struct curl_slist *longer = line ? store_api.curl_slist_append(*headers, line) : NULL;
+    if (longer) *headers = longer;
+}
+
+static struct curl_slist *headers_for(const json_t *settings, StoreVerb verb, Bytes body) {
+    struct curl_slist *headers = NULL;
+    add_header(&headers, get_string(settings, "token_header"));
+    if (is_write(verb)) add_header(&headers, "Content-Type: application/octet-stream");
+    if (verb == STORE_CREATE) add_header(&headers, "If-None-Match: *");
+    if (get_string(settings, "sigv4")) { // S3 needs this header, which libcurl 7 doesn't add
+        unsigned char digest[crypto_hash_sha256_BYTES];
+        char line[128];
+        store_api.crypto_hash_sha256(digest, (unsigned char *)body.data, body.size);
+        store_api.sodium_bin2hex(stpcpy(line, "x-amz-content-sha256: "), 2 * sizeof digest + 1, digest, sizeof digest);
+        add_header(&headers, line);
+    }
+    return headers;
+}
+
+static void set_options(CURL *curl, const json_t *settings, StoreVerb verb, const Exchange *exchange) {
+    static const struct {
+        CURLoption option;
+        const char *member;
+    } optional[] = {{CURLOPT_USERNAME, "user"},
+                    {CURLOPT_PASSWORD, "password"},
+                    {CURLOPT_AWS_SIGV4, "sigv4"},
+                    {CURLOPT_CAINFO, "certificates"}};
+    for (size_t i = 0; i < COUNT(optional); i++)
+        if (get_string(settings, optional[i].member))
+            store_api.curl_easy_setopt(curl, optional[i].option, get_string(settings, optional[i].member));
+    char url[PATH_MAX];
+    format_path(url, "%s/%s", get_string(settings, "url"), exchange->name.text);
+    long milliseconds = (long)((exchange->deadline - monotonic_seconds()) * 1000);
+    store_api.curl_easy_setopt(curl, CURLOPT_URL, url);
+    store_api.curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, milliseconds > 0 ? milliseconds : 1);
+    store_api.curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    store_api.curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, keep_from_compilers);
+    if (verb == STORE_HAS) store_api.curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    if (!is_write(verb)) return;
+    store_api.curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "PUT");
+    store_api.curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->data.size);
+    store_api.curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->data.data);
+}
+
+static StoreOutcome outcome_of(long status, StoreVerb verb, Problem *problem) {
+    // A server that ignores If-None-Match, as nginx does, still tells a new object (201) from a replaced one (204).
+    if (verb == STORE_CREATE && (status == 204 || status == 409 || status == 412)) return STORE_TAKEN;
+    if (status >= 200 && status < 300) return STORE_OK;
+    if (status == 404 && !is_write(verb)) return STORE_ABSENT;
+    set_problem(problem, "it answered a %s with status %ld", is_write(verb) ? "write" : "read", status);
+    return status >= 500 && !is_write(verb) ? STORE_UNREACHABLE : STORE_REFUSED; // a full store still serves reads
+}
+
+static StoreOutcome perform(CURL *curl, const json_t *settings, StoreVerb verb, Exchange *exchange) {
+    enum { MESSAGE_BYTES = 4096 }; // an error's page is read, so that the connection can be used again
+    Download download = {.limit = exchange->limit + MESSAGE_BYTES};
+    struct curl_slist *headers = headers_for(settings, verb, is_write(verb) ? exchange->data : (Bytes){"", 0});
+    store_api.curl_easy_reset(curl);
+    set_options(curl, settings, verb, exchange);
+    store_api.curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    store_api.curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_part);
+    store_api.curl_easy_setopt(curl, CURLOPT_WRITEDATA, &download);
+    CURLcode code = store_api.curl_easy_perform(curl);
+    long status = 0;
+    store_api.curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    store_api.curl_slist_free_all(headers);
+    if (verb == STORE_GET)
+        exchange->data = download.body;
+    else
+        free(download.body.data);
+    // A server that refuses an upload may hang up before it has all been sent.
+    if (code != CURLE_OK && !download.is_past_limit && status < 400) {
+        set_problem(&exchange->problem, "%s",
+                    code == CURLE_OPERATION_TIMEDOUT ? TOO_SLOW : store_api.curl_easy_strerror(code));
+        return STORE_UNREACHABLE;
+    }
+    StoreOutcome outcome = outcome_of(status, verb, &exchange->problem);
+    bool is_too_large = download.is_past_limit || download.body.size > exchange->limit;
+    return outcome == STORE_OK && verb == STORE_GET && is_too_large ? STORE_TOO_LARGE : outcome;
+}
+
+static StoreOutcome exchange_by_http(const json_t *settings, void **curl, Exchange *exchange) {
+    if (!*curl && !(*curl = store_api.curl_easy_init())) {
+        set_problem(&exchange->problem, "libcurl has no memory");
+        return STORE_REFUSED;
+    }
+    // As a plain server may replace what is there, look first.
+    if (exchange->verb == STORE_CREATE && !get_flag(settings, "is_s3")) {
+        StoreOutcome found = perform(*curl, settings, STORE_HAS, exchange);
+        if (found != STORE_ABSENT) return found == STORE_OK ? STORE_TAKEN : found;
+    }
+    return perform(*curl, settings, exchange->verb, exchange);
+}
+
+static void disconnect(void *curl) { store_api.curl_easy_cleanup(curl); }
+
+const StoreKind HTTP_STORE = {"http https", configure_http, exchange_by_http, disconnect};
+const StoreKind S3_STORE = {"s3", configure_s3, exchange_by_http, disconnect};

@@ -1,0 +1,67 @@
+#include "cache/remote/remote.h"
+
+#include <stdlib.h>
+
+static const double DEFAULT_TIMEOUT_SECONDS = 0.8;
+enum { LONGEST_TIMEOUT_SECONDS = 600, BACKGROUND_SECONDS = 10 };
+enum { SLOWEST_DOWNLOAD = 2 << 20, SLOWEST_UPLOAD = 256 << 10 }; // bytes a second
+
+static bool read_timeout(const json_t *variables, double *timeout, Problem *problem) {
+    const char *text = variable_in(variables, "KJIT_REMOTE_TIMEOUT");
+    char *rest = "";
+    *timeout = text ? strtod(text, &rest) : DEFAULT_TIMEOUT_SECONDS;
+    return (!*rest && *timeout > 0 && *timeout <= LONGEST_TIMEOUT_SECONDS) ||
+           set_problem(problem, "KJIT_REMOTE_TIMEOUT must be a number of seconds, up to %d", LONGEST_TIMEOUT_SECONDS);
+}
+
+static bool read_keys(Remote *remote, const json_t *variables, const char *folder, Problem *problem) {
+    const char *file = variable_in(variables, "KJIT_REMOTE_SIGNING_KEY");
+    char path[PATH_MAX] = "";
+    if (file) format_path(path, "%s/%s", *file == '/' ? "" : folder, file);
+    remote->uploads = file != NULL;
+    if ((file && !read_signing_key(path, &remote->signer, problem)) ||
+        !parse_trusted_keys(get_string_or(variables, "KJIT_REMOTE_TRUSTED_KEYS", ""), &remote->trusted, problem))
+        return false;
+    return remote->uploads || remote->trusted.count ||
+           set_problem(problem, "set KJIT_REMOTE_TRUSTED_KEYS to download, or KJIT_REMOTE_SIGNING_KEY to upload");
+}
+
+Remote *remote_open(Cache *cache, const json_t *variables, const char *folder, Problem *problem) {
+    Remote *remote = malloc(sizeof *remote);
+    if (!remote) {
+        set_problem(problem, "memory ran out");
+        return NULL;
+    }
+    *remote = (Remote){1, cache};
+    if (read_timeout(variables, &remote->timeout, problem) &&
+        (remote->store =
+             store_open(get_string_or(variables, "KJIT_REMOTE", ""), variables, remote->timeout, problem)) &&
+        read_keys(remote, variables, folder, problem) && open_library(LIBRARY_ZSTD, problem))
+        return remote;
+    remote_release(remote);
+    return NULL;
+}
+
+Remote *remote_retain(Remote *remote) {
+    atomic_fetch_add(&remote->references, 1);
+    return remote;
+}
+
+void remote_release(Remote *remote) {
+    if (!remote || atomic_fetch_sub(&remote->references, 1) > 1) return;
+    store_release(remote->store);
+    explicit_bzero(&remote->signer, sizeof remote->signer);
+    free(remote);
+}
+
+StoreOutcome remote_exchange(Remote *remote, Exchange *exchange) {
+    StoreOutcome outcome = store_exchange(remote->store, exchange);
+    if (is_error(outcome)) cache_count(remote->cache, COUNTER_REMOTE_ERRORS, 1);
+    return outcome;
+}
+
+double download_seconds(const Remote *remote, size_t size) { return remote->timeout + (double)size / SLOWEST_DOWNLOAD; }
+
+double upload_seconds(const Remote *remote, size_t size) {
+    return BACKGROUND_SECONDS + remote->timeout + (double)size / SLOWEST_UPLOAD;
+}
