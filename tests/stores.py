@@ -145,6 +145,8 @@ class Nginx(Server):
 class Seaweed(Server):
     """SeaweedFS's S3 gateway, which checks signatures. Its filer gives plain access to the same objects."""
 
+    keeper = "keeper"  # it removes a folder that is empty
+
     def command(self):
         credentials = [{"accessKey": "fleet", "secretKey": self.secret}]
         identity = {"name": "fleet", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
@@ -178,8 +180,7 @@ class Seaweed(Server):
 
     def check_ready(self):
         """A bucket's first write, and the gateway's, take seconds. Only the bucket "ready" takes unsigned ones."""
-        self.put("first", b"x")
-        self.remove("first")
+        self.put(self.keeper, b"x")
         for url in (self.filer.replace("kernels/fleet/", "ready/a"), f"http://{HOST}:{self.port}/ready/b"):
             DIRECT.open(urllib.request.Request(url, b"x", BINARY, method="PUT"), timeout=60).close()
 
@@ -199,7 +200,8 @@ class Seaweed(Server):
             return reply.read()
 
     def names(self):
-        return [Path(item["FullPath"]).name for item in json.loads(self.ask("GET", "?limit=100000"))["Entries"] or ()]
+        names = [Path(item["FullPath"]).name for item in json.loads(self.ask("GET", "?limit=100000"))["Entries"]]
+        return [name for name in names if name != self.keeper]
 
     def get(self, name):
         return self.ask("GET", name)
