@@ -12,6 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "cache/remote/upload_queue.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/runner/runner.h"
 #include "daemon/server/inheritance.h"
@@ -65,7 +66,7 @@ static int run_service(Service *service, Arena *arena, int listener, int lock, c
     service->started = wall_seconds();
     const char *idle = setting("KJIT_IDLE_SECONDS");
     serve(service, listener, idle && strtod(idle, NULL) > 0 ? strtod(idle, NULL) : DEFAULT_IDLE_SECONDS);
-    cache_close(service->cache);
+    if (finish_uploads()) cache_close(service->cache); // else they still use it
     if (!is_linked(lock)) return 0; // the files may be another daemon's by now
     empty_work_folders(service, arena);
     unlink(lock_path);

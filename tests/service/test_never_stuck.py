@@ -74,6 +74,16 @@ def test_a_client_with_nothing_running_goes_before_one_with_a_backlog(tmp_path):
         assert late.wait().value == 5
 
 
+def test_waiting_is_not_counted_as_building(tmp_path):
+    with hung_builds(tmp_path, 1, KJIT_JOBS=1):
+        wait_until(jobs)
+        start = time.monotonic()
+        late = Build(write(tmp_path / "late.cu", source(5)), KJIT_JOBS=1)
+        time.sleep(3)
+    seconds = report("cache", "show", late.wait().key)["seconds"]
+    assert 0 < seconds < time.monotonic() - start - 1.5
+
+
 def test_a_stopped_daemon_is_replaced_and_a_long_build_is_not_taken_for_one(tmp_path):
     stopped, other = daemon(), {"KJIT_CACHE_DIR": tmp_path / "other"}
     working = daemon(**other)
