@@ -34,6 +34,8 @@ typedef enum {
 /* These describe the calling thread's latest failure, and stay valid until its next. */
 KJIT_API const char *kjit_error_message(void);
 KJIT_API const char *kjit_error_log(void); /* the compiler's whole output, or "" */
+/* A JSON array of {file, line, column, severity, message, hint}, which may be empty. */
+KJIT_API const char *kjit_error_diagnostics(void);
 
 /* Optional ways into the host program. Set them before any other call. */
 typedef struct {

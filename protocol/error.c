@@ -17,7 +17,7 @@ static const char *const KIND_NAMES[] = {
     [KJIT_ERROR_INTERRUPTED] = "interrupted",
 };
 
-static pthread_key_t message_key, log_key;
+static pthread_key_t message_key, log_key, diagnostics_key;
 static pthread_once_t keys_made = PTHREAD_ONCE_INIT;
 static _Thread_local bool has_failed;
 static kjit_hooks hooks;
@@ -25,6 +25,7 @@ static kjit_hooks hooks;
 static void make_keys(void) {
     pthread_key_create(&message_key, free);
     pthread_key_create(&log_key, free);
+    pthread_key_create(&diagnostics_key, free);
 }
 
 static char *stored(const pthread_key_t *key) {
@@ -45,6 +46,7 @@ void record_failure(const char *format, ...) {
     va_end(arguments);
     store(&message_key, message);
     store(&log_key, NULL);
+    store(&diagnostics_key, NULL);
     has_failed = true;
 }
 
@@ -54,6 +56,7 @@ kjit_status fail_as_replied(const json_t *error) {
         if (equal(KIND_NAMES[i], get_string_or(error, "kind", ""))) status = (kjit_status)i;
     fail(status, "%s", get_string_or(error, "message", "the daemon gave no reason"));
     store(&log_key, strdup(get_string_or(error, "log", "")));
+    store(&diagnostics_key, json_dumps(json_object_get(error, "diagnostics"), JSON_COMPACT));
     return status;
 }
 
@@ -73,8 +76,14 @@ const char *kjit_error_log(void) {
     return log ? log : "";
 }
 
+const char *kjit_error_diagnostics(void) {
+    const char *diagnostics = stored(&diagnostics_key);
+    return diagnostics ? diagnostics : "[]";
+}
+
 void kjit_set_hooks(const kjit_hooks *new_hooks) { hooks = new_hooks ? *new_hooks : (kjit_hooks){0}; }
 
+bool host_may_interrupt(void) { return hooks.interrupted; }
 bool host_interrupted(void) { return hooks.interrupted && hooks.interrupted(); }
 
 void host_print(const char *text, bool is_notice) {

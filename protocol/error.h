@@ -16,6 +16,7 @@ static inline kjit_status fail_no_memory(void) { return fail(KJIT_ERROR_SYSTEM, 
 kjit_status fail_as_replied(const json_t *error);
 json_t *error_reply(kjit_status status, const char *message, const char *log);
 
+bool host_may_interrupt(void);
 bool host_interrupted(void);
 void host_print(const char *text, bool is_notice);
 

@@ -2,8 +2,10 @@
 
 #include <ctype.h>
 
+#include "build_id.h"
 #include "cache/inputs.h"
 #include "daemon/build/source.h"
+#include "daemon/kernel/layout.h"
 #include "daemon/support/compiler_messages.h"
 #include "daemon/syntax/token.h"
 #include "daemon/toolchain/diagnostics.h"
@@ -16,13 +18,11 @@ const char WANTED_FILE[] = "<kernels>";
 static const char HOST_CODE_ADVICE[] = "A launch with <<<>>> is host code, and this compiles kernels alone: leave it "
                                        "out, or build the file with kjit.cpp_extension.load.";
 
-// Raise this when the same source and headers start to give another module.
-enum { RECIPE = 2 };
-
 typedef struct {
     KernelSource source;
     Strings given_flags;
     const char *given_name; // where the source's name has become that of a kept copy
+    const char *layout_of;  // a struct whose members are wanted, in place of a module
     const Compiler *compiler;
     void *toolchain;
 } ModuleRequest;
@@ -116,6 +116,27 @@ static bool prepend_preincludes(Task *task, KernelSource *source) {
     return true;
 }
 
+// Whether the text can go into a line of generated code and stay there.
+static bool is_one_name(const char *text) {
+    return *text && !strpbrk(text, ";{}#\"\\\n") && !strstr(text, "//") && !strstr(text, "/*");
+}
+
+// --checked is kjit's own flag, and the rest are nvcc's.
+static bool read_flags(Task *task, Strings given, KernelSource *source) {
+    Strings nvccs = {0};
+    EACH(flag, given) {
+        if (equal(*flag, "--checked"))
+            source->is_checked = true;
+        else
+            ADD(task->arena, &nvccs, *flag);
+    }
+    source->flags = parse_nvcc_flags(task, nvccs);
+    return !source->flags.unknown ||
+           task_fail(task, KJIT_ERROR_COMPILE,
+                     "flag \"%s\" is unknown, lacks its value, or has no meaning for one kernel source",
+                     source->flags.unknown);
+}
+
 static bool read_job(Task *task, ModuleRequest *job) {
     const json_t *header = task->request->frame.header;
     KernelSource *source = &job->source;
@@ -125,18 +146,21 @@ static bool read_job(Task *task, ModuleRequest *job) {
         !read_list(task, header, "include_dirs", &include_dirs) || !read_source_of_request(task, source))
         return false;
     EACH(kernel, source->kernels) {
-        if (!**kernel || strpbrk(*kernel, ";{}#\"\\\n") || strstr(*kernel, "//") || strstr(*kernel, "/*"))
+        if (!is_one_name(*kernel))
             return task_fail(task, KJIT_ERROR_COMPILE, "\"%s\" in `kernels` is not the name of a kernel", *kernel);
     }
-    source->flags = parse_nvcc_flags(task, job->given_flags);
-    if (source->flags.unknown)
-        return task_fail(task, KJIT_ERROR_COMPILE,
-                         "flag \"%s\" is unknown, lacks its value, or has no meaning for one kernel source",
-                         source->flags.unknown);
+    if (!read_text(task, header, "layout_of", &job->layout_of) || !read_flags(task, job->given_flags, source))
+        return false;
+    if (job->layout_of && !is_one_name(job->layout_of))
+        return task_fail(task, KJIT_ERROR_COMPILE, "\"%s\" is not the name of a type", job->layout_of);
     EACH(folder, include_dirs) ADD(task->arena, &source->flags.include_dirs, client_path(task, *folder));
     source->target = choose_target(task, source->target);
     if (!source->target) return false;
-    source->target = refine_target(&source->flags, source->target);
+    source->target = variant_of_target(&source->flags, source->target);
+    if (source->is_checked && !equal(source->target, "cpu"))
+        return task_fail(task, KJIT_ERROR_COMPILE,
+                         "--checked is for target cpu, not %s: on a GPU, use compute-sanitizer with -lineinfo",
+                         source->target);
     for (size_t i = 0; i < COUNT(COMPILERS); i++)
         if (starts_with(source->target, COMPILERS[i]->target_prefix)) job->compiler = COMPILERS[i];
     if (!get_string(header, "path") && names_its_sources(&source->flags, source->target))
@@ -163,12 +187,16 @@ static bool make_module(Task *task, void *context, Product *product) {
     ModuleRequest *job = context;
     const KernelSource *source = &job->source;
     task->request->compiles++;
-    if (!job->compiler->compile(task, source, job->toolchain, product)) {
+    KernelSource compiled = *source;
+    Strings members = job->layout_of ? add_member_probes(task, &compiled, job->layout_of) : (Strings){0};
+    if (!job->compiler->compile(task, &compiled, job->toolchain, product)) {
         reword_failure(task, job);
         return false;
     }
+    if (job->layout_of) describe_members(task->arena, job->layout_of, members, product->meta);
+
     // Debug sections may hold paths compressed, and a log's warnings name files.
-    bool has_paths = names_its_sources(&source->flags, source->target);
+    bool has_paths = source->is_checked || names_its_sources(&source->flags, source->target);
     Bytes macros = string_bytes(strings_join(task->arena, source->flags.macros, " "));
     product->is_transient |=
         (has_paths && !inputs_pin(product->inputs)) || !inputs_pin_if_named(product->inputs, source->text) ||
@@ -185,12 +213,14 @@ static bool plan_step(Task *task, ModuleRequest *job, Step *step) {
     const KernelSource *source = &job->source;
     KeyBuilder key;
     key_start(&key, "module");
-    key_add_number(&key, RECIPE);
+    key_add(&key, KJIT_KERNEL_RECIPE_ID);
     key_add_bytes(&key, source->text.data, source->text.size);
     const char *below_root = path_below(source->name, source->folder);
     key_add(&key, below_root ? below_root : source->name);
     key_add_number(&key, below_root != NULL);
     key_add(&key, job->given_name);
+    key_add(&key, job->layout_of);
+    key_add_number(&key, source->is_checked);
     key_add(&key, source->target);
     key_add_strings(&key, source->kernels);
     key_add_strings(&key, source->flags.macros);
@@ -216,6 +246,10 @@ bool compile_kernels(Task *task, Frame *reply) {
         json_pack("{s:s,s:s,s:b,s:O,s:O,s:O}", "key", entry->key.hex, "target", job.source.target, "cache_hit",
                   !step.made, "log", json_object_get(entry->meta, "log"), "kernels",
                   json_object_get(entry->meta, "kernels"), "variables", json_object_get(entry->meta, "variables"));
+    json_object_set(reply->header, "templates", json_object_get(entry->meta, "templates"));
+    json_object_set(reply->header, "layouts", json_object_get(entry->meta, "layouts"));
+    if (job.source.is_checked) json_object_set_new(reply->header, "checked", json_true());
+    if (get_string(entry->meta, "notice")) add_notice(task, "%s", get_string(entry->meta, "notice"));
     json_int_t ptx_bytes = get_integer(entry->meta, "ptx_bytes");
     if (get_flag(task->request->frame.header, "ptx"))
         json_object_set_new(reply->header, "ptx_bytes", json_integer(ptx_bytes));

@@ -11,6 +11,7 @@ typedef struct {
     const char *target;
     Strings kernels;
     NvccFlags flags; // with the request's include folders added
+    bool is_checked; // on cpu: its memory accesses are checked
 } KernelSource;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/kernel/templates.h"
 #include "daemon/support/table.h"
 #include "protocol/dtype.h"
 
@@ -58,7 +59,7 @@ static const char *as_people_write(Arena *arena, const char *type) {
     return arena_format(arena, "const %.*s%s", (int)(qualifier - type), type, qualifier + 6);
 }
 
-static json_t *describe_parameter(Arena *arena, const char *demangled, const Token *name) {
+json_t *describe_type(Arena *arena, const char *demangled, const char *name) {
     Strings facts = template_arguments(arena, demangled); // the type, the same without enums, size, alignment
     if (facts.count != 4) return json_object();
     char *plain = arena_format(arena, "%s", facts.items[1]);
@@ -69,8 +70,8 @@ static json_t *describe_parameter(Arena *arena, const char *demangled, const Tok
     if (is_pointer ? equal(plain, "char") : element.lanes > 1 || element.dtype > KJIT_FLOAT64 || ends_with(plain, "1"))
         element.dtype = KJIT_UNTYPED;
     json_t *parameter =
-        json_pack("{s:o,s:s,s:s,s:i,s:i}", "name", json_lossy_string(name ? name->text : "", name ? name->length : 0),
-                  "type", as_people_write(arena, facts.items[0]), "kind",
+        json_pack("{s:o,s:s,s:s,s:i,s:i}", "name", json_lossy_string(name, strlen(name)), "type",
+                  as_people_write(arena, facts.items[0]), "kind",
                   is_pointer      ? "pointer"
                   : element.dtype ? "scalar"
                                   : "struct",
@@ -81,6 +82,30 @@ static json_t *describe_parameter(Arena *arena, const char *demangled, const Tok
     if (is_pointer && alignment > 1)
         json_object_set_new(parameter, "element_alignment", json_integer(alignment > 16 ? 16 : (json_int_t)alignment));
     return parameter;
+}
+
+static json_t *vector_layout(const char *type) {
+    static const char *const lanes[] = {"x", "y", "z", "w"}, *const parts[] = {"real", "imag"};
+    bool is_complex = ends_with(type, "::complex<float>") || ends_with(type, "::complex<double>");
+    Element element = is_complex ? element_of(ends_with(type, "<float>") ? "float" : "double")
+                                 : element_of(equal(type, "dim3") ? "uint3" : type);
+    if (!element.dtype || element.dtype > KJIT_FLOAT64) return NULL;
+    json_t *members = json_array();
+    for (int i = 0, size = (int)dtype_size(element.dtype); i < (is_complex ? 2 : (int)element.lanes); i++)
+        json_array_append_new(
+            members, json_pack("{s:s,s:s,s:s,s:s,s:i,s:i,s:i}", "name", is_complex ? parts[i % 2] : lanes[i], "type",
+                               dtype_name(element.dtype), "kind", "scalar", "dtype", dtype_name(element.dtype), "size",
+                               size, "alignment", size, "offset", i * size));
+    return members;
+}
+
+void add_vector_layouts(const json_t *parameters, json_t *layouts) {
+    for (size_t i = 0; i < json_array_size(parameters); i++) {
+        const json_t *parameter = json_array_get(parameters, i);
+        const char *type = get_string_or(parameter, "type", "");
+        json_t *members = equal(get_string_or(parameter, "kind", ""), "struct") ? vector_layout(type) : NULL;
+        if (members) json_object_set_new(layouts, type, members);
+    }
 }
 
 // The names of a kernel's parameters, where every definition that it could be agrees on them.
@@ -108,7 +133,7 @@ static json_t *describe_kernel(Arena *arena, const FoundKernel *kernel, FoundKer
     const Token **names = parameter_names(arena, kernel->function.name, types.count, outline);
     json_t *parameters = json_array();
     for (size_t i = 0; i < types.count; i++) {
-        json_t *parameter = describe_parameter(arena, types.items[i], names[i]);
+        json_t *parameter = describe_type(arena, types.items[i], names[i] ? token_string(arena, names[i]) : "");
         ADD(arena, &spelled, get_string_or(parameter, "type", ""));
         json_array_append_new(parameters, parameter);
     }
@@ -145,6 +170,11 @@ void describe_module(Arena *arena, FoundKernels kernels, const ElfFile *binary, 
     if (kernels.count) qsort(kernels.items, kernels.count, sizeof *kernels.items, by_name);
     json_t *described = json_array();
     EACH(kernel, kernels) json_array_append_new(described, describe_kernel(arena, kernel, kernels, outline));
+    json_t *layouts = json_object();
+    for (size_t i = 0; i < json_array_size(described); i++)
+        add_vector_layouts(json_object_get(json_array_get(described, i), "parameters"), layouts);
+    json_object_set_new(meta, "layouts", layouts);
+    json_object_set_new(meta, "templates", describe_templates(arena, outline));
     json_object_set_new(meta, "kernels", described);
     json_object_set_new(meta, "variables", describe_variables(arena, binary, outline));
 }

@@ -27,6 +27,7 @@ static FILE *open_copy(FileWatch *watch, const char *path) {
         return NULL;
     }
     watch->incomplete |= !inputs_add_file(watch->inputs, path, text);
+    if (watch->edit) text = watch->edit(watch->arena, text, watch->edit_context);
     size_t mark = byte_order_mark(text.data, text.size);
     int fd = memory_file("kjit-header", text.data + mark, text.size - mark);
     FILE *file = fd < 0 ? NULL : fdopen(fd, "r");

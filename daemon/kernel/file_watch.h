@@ -11,6 +11,8 @@ typedef struct {
     const char *folder; // the working folder
     Strings installed_dirs;
     json_t *inputs;
+    Bytes (*edit)(Arena *arena, Bytes text, Strings context); // of each file of the user's, or NULL
+    Strings edit_context;
     const char *marker;       // a path whose opening sets `before_marker`, or NULL
     json_t *before_marker;    // a copy of the inputs at that moment
     bool saw_any, incomplete; // a library that opened nothing this way can't be vouched for

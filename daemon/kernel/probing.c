@@ -16,9 +16,9 @@ Preview preview_source(Task *task, const KernelSource *source, const char *prede
     preview.is_complete = !preprocess(arena, &request, &preview.tokens).why;
     bool extends_std = false;
     EACH(token, preview.tokens) {
-        if (!is(token, "std") || token < preview.tokens.items + 2) continue;
-        extends_std |= is(token - 1, "namespace") && !is(token - 2, "using");
-        preview.names_std |= !is(token - 2, "cuda");
+        if (!is(token, "std")) continue;
+        extends_std |= is(token + 1, "{");
+        preview.names_std |= token < preview.tokens.items + 2 || !is(token - 2, "cuda");
     }
     preview.names_std &= !extends_std;
     outline(arena, preview.tokens, &preview.items);

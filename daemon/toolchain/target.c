@@ -1,6 +1,7 @@
 #include "daemon/toolchain/target.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "client/c/in_process.h"
 #include "daemon/build/memo.h"
@@ -134,6 +135,27 @@ const char *choose_target(Task *task, const char *named) {
     if (target && equal(target, "cpu"))
         add_notice(task, "no GPU found, so kernels run on the CPU (KJIT_TARGET=cpu hides this notice)");
     return target && starts_with(target, "gfx") ? honour_rocm_arch(task, target) : target;
+}
+
+const char *variant_of_target(const NvccFlags *flags, const char *target) {
+    char *variant;
+    long number = starts_with(target, "sm_") ? strtol(target + strlen("sm_"), &variant, 10) : 0, best = 0;
+    if (!number || *variant) return target;
+    EACH(architecture, flags->architectures) {
+        long asked = strtol(*architecture + strlen("sm_"), &variant, 10);
+        if (asked == number && equal(variant, "a")) return *architecture;
+        if (equal(variant, "f") && asked / 10 == number / 10 && asked <= number && asked > best)
+            best = asked, target = *architecture;
+    }
+    return target;
+}
+
+bool is_real_gpu(Task *task, const char *target) {
+    if (one_of(target, "sm_89 sm_90 sm_100 sm_103 sm_110 sm_120 sm_121")) return true;
+    Failure before = task->failure;
+    const json_t *device = detected_device(task, "sm_");
+    task->failure = before;
+    return equal(get_string_or(device, "target", ""), target);
 }
 
 bool report_device(Task *task, Frame *reply) {

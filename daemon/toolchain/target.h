@@ -1,12 +1,19 @@
 #pragma once
 
 #include "daemon/build/request.h"
+#include "daemon/toolchain/nvcc_flags.h"
 
 // The target named, else KJIT_TARGET, else the client's first GPU, else "cpu" with a notice.
 const char *choose_target(Task *task, const char *named);
 
 // The client's first GPU, or "cpu".
 const char *detected_target(Task *task);
+
+// The variant that the flags ask for, where it runs on the target: sm_90a on sm_90, and sm_100f on sm_100 or sm_103.
+const char *variant_of_target(const NvccFlags *flags, const char *target);
+
+// Whether it is the plain architecture of one of NVIDIA's recent GPUs, or of the client's. Leaves the failure alone.
+bool is_real_gpu(Task *task, const char *target);
 
 // The "device" operation: the target that would be chosen, and the model of the device that runs it.
 bool report_device(Task *task, Frame *reply);

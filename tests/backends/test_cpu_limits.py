@@ -24,3 +24,23 @@ def test_guarded_ptx_takes_its_portable_branch():
         '__global__ void k() {\n#if __CUDA_ARCH__ >= 800\nasm("cp.async.wait_all;");\n#endif\nasm("" ::: "memory"); }'
     )
     assert kjit.compile(source, target="cpu").kernels == ["k"]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "arguments"), [("int", "2"), ("class, int N, bool = true", "int, 1, false"), ("class...", "int")]
+)
+def test_template_parameters_need_no_names(parameters, arguments):
+    source = (
+        f"template <{parameters}> __global__ void k(float *x) {{}}\ntemplate __global__ void k<{arguments}>(float *);"
+    )
+    assert kjit.compile(source, target="cpu").kernels == [f"k<{arguments}>"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message", "place"),
+    [("x[0] = 1 }", "expected ';'", " }"), ("__shared__ int s[4]; s[0] = oops; }", "oops", "oops")],
+)
+def test_an_error_is_where_the_user_made_it(body, message, place):
+    source = "__global__ void k(float *x) { " + body
+    with pytest.raises(kjit.CompileError, match=f"kernel.cu:1:{source.index(place) + 1}: error: .*{message}"):
+        kjit.compile(source, target="cpu")

@@ -39,7 +39,7 @@ __global__ void k(const half *a, float *c) {
 
 @pytest.mark.parametrize("standard", ["c++11", "c++14", "c++17", "c++20"])
 def test_the_standard_headers_compile_without_a_warning(standard):
-    names = {path.name for path in STAND_INS.iterdir() if path.is_file()} - {"tuple", "functional", "complex"}
+    names = {path.name for path in STAND_INS.iterdir() if path.is_file()} - {"complex"}
     source = "".join(f"#include <{name}>\n" for name in sorted(names))
     source += "__global__ void k(uint8_t *x) { assert(x); *x = std::min<int>(std::sqrt(*x), UINT8_MAX); }"
     module = kjit.compile(source, target="sm_90", flags=[f"-std={standard}"])
@@ -218,3 +218,54 @@ def test_cub_and_tensor_cores_run(tmp_path):
     a, c = torch.ones(16, 16, device="cuda").half(), torch.zeros(16, 16, device="cuda")
     kjit.compile(TENSOR_CORES).k[1, 32](a, c)
     assert (c == 48).all()
+
+
+@pytest.mark.parametrize("compiler", ["cpu", "sm_90"])
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "const double M_PI = 3; constexpr float INFINITY = 1e30f;\n#define VALUE M_PI",
+        "namespace std { template <class> struct is_pod { enum { no }; }; }\n#define VALUE std::is_pod<int>::no",
+        "typedef unsigned long long uint64_t;\ntypedef long long int64_t;\n#define VALUE (int64_t)1",
+        "__device__ float random() { return 4; }\nconstexpr int index = 1;\n#define VALUE random() + index",
+    ],
+)
+def test_a_source_may_define_what_bare_nvrtc_lacks(compiler, declaration):
+    source = declaration + '\nextern "C" __global__ void select(double *x) { *x = VALUE; }'
+    assert kjit.compile(source, target=compiler).kernels == ["select"]
+
+
+THRUST = """#include <thrust/complex.h>
+#include <thrust/execution_policy.h>
+#include <thrust/sort.h>
+template <class T> __global__ void sort_and_turn(T *x, int n, thrust::complex<T> *z) {
+    thrust::sort(thrust::seq, x, x + n);
+    *z *= thrust::complex<T>(0, x[0] * SCALE);
+}"""
+
+
+@needs_cccl
+def test_thrust_is_built_by_nvcc():
+    tool("nvcc")
+    kernel = kjit.compile(THRUST, ["sort_and_turn<float>"], ["-DSCALE=(1 + 1)"], target="sm_90").sort_and_turn
+    assert kernel.signature.startswith("sort_and_turn<float>(float* x, int n, thrust::")
+    assert kernel.resources["registers"] > 0
+
+
+@pytest.mark.gpu
+@needs_cccl
+def test_thrust_and_libcudacxx_run():
+    import torch
+
+    x, z = torch.tensor([3.0, 2, 5], device="cuda"), torch.tensor([1 + 0j], device="cuda")
+    kjit.compile(THRUST, ["sort_and_turn<float>"], ["-DSCALE=2"]).sort_and_turn[1, 1](x, 3, z)
+    assert (x.tolist(), z.item()) == ([2, 3, 5], 4j)
+    source = """#include <cuda/atomic>
+    #include <cuda/std/array>
+    #include <cuda/std/span>
+    __global__ void k(float *x) {
+        cuda::std::array<float, 2> steps = {1, 2};
+        for (float step : cuda::std::span(steps)) cuda::atomic_ref<float>(*x).fetch_add(step);
+    }"""
+    kjit.compile(source).k[2, 32](x)
+    assert x[0].item() == 2 + 64 * 3

@@ -1,6 +1,7 @@
 // The host's processors as a device. A module is a shared library, and a launch returns when its kernel has run.
 #include <dlfcn.h>
 #include <errno.h>
+#include <fenv.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -48,7 +49,13 @@ static void *open_from_memory(int fd) {
     char *end = path + sprintf(path, "/proc/%d/fd/", (int)getpid());
     for (uint64_t count = ++loads; count; count >>= 1) end = stpcpy(end, count & 1 ? "./" : "/");
     sprintf(end, "%d", fd);
-    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+
+    // Linking with -ffast-math, -Ofast or -mpc32 adds start-up code that changes the loading thread's arithmetic.
+    fenv_t arithmetic;
+    fegetenv(&arithmetic);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    fesetenv(&arithmetic);
+    return library;
 }
 
 static void close_module(const Module *module) {

@@ -148,7 +148,9 @@ static kjit_status load_here(int device, Bytes binary, const char *target, Modul
 
 static kjit_status cuda_load(int device, Bytes binary, const char *target, void **out) {
     ElfFile elf; // the driver takes no length, and trusts the image's own offsets
-    if (!elf_open(&elf, binary.data, binary.size)) return fail(KJIT_ERROR_REQUEST, "the binary is not a whole cubin");
+    bool is_ptx = binary.size > 2 && starts_with(binary.data, "//") && !binary.data[binary.size - 1];
+    if (!is_ptx && !elf_open(&elf, binary.data, binary.size))
+        return fail(KJIT_ERROR_REQUEST, "the binary is not a whole cubin");
     Module *module = calloc(1, sizeof *module);
     if (!module) return fail_no_memory();
     module->process = getpid();

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from kjit._errors import CompileError, Error, LaunchError
+from kjit._errors import BuildTimeoutError, CompileError, Diagnostic, Error, LaunchError
 from kjit._module import Kernel, Module, compile
 from kjit._native import VERSION as __version__
 
@@ -31,7 +31,9 @@ _HOMES = {
 
 __all__ = [
     "Buffer",
+    "BuildTimeoutError",
     "CompileError",
+    "Diagnostic",
     "Error",
     "Event",
     "Kernel",

@@ -25,7 +25,8 @@ bool succeeded(kjit_status status) {
     if (!status) return true;
     PyObject *type = exception_for(status), *message = text_from(kjit_error_message());
     PyObject *error = status == KJIT_ERROR_COMPILE
-                          ? PyObject_CallFunction(type, "NN", message, text_from(kjit_error_log()))
+                          ? PyObject_CallFunction(type, "NNN", message, text_from(kjit_error_log()),
+                                                  text_from(kjit_error_diagnostics()))
                           : PyObject_CallFunction(type, "N", message);
     if (error) PyErr_SetObject(type, error);
     Py_XDECREF(error);

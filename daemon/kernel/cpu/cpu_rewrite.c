@@ -117,14 +117,47 @@ static void keep_warps_in_step(Rewriter *rewriter, const Item *function) {
     }
 }
 
+// The kernel's address needs a name for each template parameter: "template <int>" gets "template <int kjit_0>".
+static const char *own_address(Rewriter *rewriter, const Item *kernel) {
+    Arena *arena = rewriter->arena;
+    Item named = *kernel;
+    Parameters parameters =
+        kernel->marks & MARK_TEMPLATE ? parameters_in(arena, kernel->template_parameters) : (Parameters){0};
+    Strings list = {0};
+    EACH(parameter, parameters) {
+        const char *name =
+            parameter->name ? token_string(arena, parameter->name) : arena_format(arena, "kjit_%zu", list.count);
+        if (!parameter->name && is(parameter->end - 1, ")")) break; // as in "void (*)(int)", where it would go inside
+        if (!parameter->name) edit_of(rewriter, parameter->end)->before = arena_format(arena, " %s ", name);
+        ADD(arena, &list, arena_format(arena, "class %s%s", parameter->is_pack ? "..." : "", name));
+    }
+    named.template_parameters =
+        tokenize(arena, string_bytes(arena_format(arena, "<%s>", strings_join(arena, list, ", "))), "").items;
+    return kernel_address(arena, &named);
+}
+
+// The demangler's reader takes the prefix off again.
+static void rename_clashes(Rewriter *rewriter, Strings clashes) {
+    EACH(token, rewriter->tokens) {
+        if (token->kind != TOKEN_NAME) continue;
+        const char *name = token_string(rewriter->arena, token);
+        bool in_std = token >= rewriter->tokens.items + 2 && is(token - 1, "::") && is(token - 2, "std");
+        if (!strings_contain(clashes, arena_format(rewriter->arena, "std::%s", name)) &&
+            (in_std || !strings_contain(clashes, name)))
+            continue;
+        token->text = edit_of(rewriter, token)->instead = arena_format(rewriter->arena, "kjit_std_%s", name);
+        token->length = (uint32_t)strlen(token->text);
+    }
+}
+
 static void rewrite_items(Rewriter *rewriter, Items items) {
     EACH(item, items) {
         rewrite_items(rewriter, item->members);
         if (item->kind == ITEM_FUNCTION && item->body && !(item->marks & MARK_CONSTEXPR))
             keep_warps_in_step(rewriter, item);
         if (is_kernel(item) && item->body)
-            edit_of(rewriter, closing_bracket(item->body))->before = arena_format(
-                rewriter->arena, " (void)&::kjit::cpu::EntryOf<-1, %s>::run;", kernel_address(rewriter->arena, item));
+            edit_of(rewriter, item->body)->after = arena_format(
+                rewriter->arena, " (void)&::kjit::cpu::EntryOf<-1, %s>::run;", own_address(rewriter, item));
         for (const Token *at = item->specifiers; is_device_variable(item) && at < item->end; at++)
             if (is_any(at, "__device__ __constant__ __managed__"))
                 edit_of(rewriter, at)->instead = "__attribute__((used))";
@@ -140,23 +173,41 @@ static const char *unsupported(const Token *token) {
                                                                : "inline PTX needs a GPU, and can't run on target cpu";
 }
 
-static void write_edited(const Rewriter *rewriter, Bytes original, Text *out) {
+// Starts a new line of output that counts as the token's own, so that carets stay under what follows.
+static void resume_at(Text *out, const Token *token, unsigned column) {
+    text_format(out, "\n# %u ", token->line);
+    text_add_c_string(out, token->file);
+    text_format(out, "\n%*s", (int)column, "");
+}
+
+static void write_edited(const Rewriter *rewriter, const Token *originals, Bytes original, Text *out) {
     const char *copied = original.data;
-    EACH(token, rewriter->tokens) {
-        const Edit *edit = edit_of(rewriter, token);
+    for (size_t i = 0; i < rewriter->tokens.count; i++) {
+        const Token *token = &originals[i];
+        const Edit *edit = &rewriter->edits[i];
         if (!edit->before && !edit->instead && !edit->after) continue;
         text_add_bytes(out, copied, (size_t)(token->text - copied));
-        text_format(out, "%s%-*s%s", edit->before ? edit->before : "", (int)token->length,
-                    edit->instead ? edit->instead : token_string(rewriter->arena, token),
-                    edit->after ? edit->after : "");
+        if (edit->before) {
+            text_add(out, edit->before);
+            resume_at(out, token, token->column);
+        }
+        const char *text = edit->instead ? edit->instead : token_string(rewriter->arena, token);
+        text_format(out, "%-*s%s", (int)token->length, text, edit->after ? edit->after : "");
+        if (edit->after || strlen(text) > token->length) resume_at(out, token, token->column + token->length);
         copied = token->text + token->length;
     }
     text_add_bytes(out, copied, (size_t)(original.data + original.size - copied));
 }
 
-Reason rewrite_for_cpu(Arena *arena, Bytes preprocessed, Strings installed_dirs, CpuRewrite *out) {
+Reason rewrite_for_cpu(Arena *arena, Bytes preprocessed, Strings installed_dirs, Strings clashes, CpuRewrite *out) {
     Rewriter rewriter = {.arena = arena, .tokens = users_tokens(arena, preprocessed, installed_dirs)};
     rewriter.edits = NEW_ARRAY(arena, Edit, rewriter.tokens.count + 1);
+    const Token *originals = rewriter.tokens.items;
+    if (clashes.count) {
+        size_t bytes = (rewriter.tokens.count + 1) * sizeof *originals;
+        rewriter.tokens.items = memcpy(arena_alloc(arena, bytes), originals, bytes);
+        rename_clashes(&rewriter, clashes);
+    }
     EACH(token, rewriter.tokens) {
         if (token->kind != TOKEN_NAME) continue;
         const char *why = unsupported(token);
@@ -173,7 +224,11 @@ Reason rewrite_for_cpu(Arena *arena, Bytes preprocessed, Strings installed_dirs,
     }
     outline(arena, rewriter.tokens, &out->outline); // where it can't be read, the compiler will say why
     rewrite_items(&rewriter, out->outline);
+    if (clashes.count) { // the description has the names as the user wrote them
+        out->outline = (Items){0};
+        outline(arena, users_tokens(arena, preprocessed, installed_dirs), &out->outline);
+    }
     out->text = text_new(arena);
-    write_edited(&rewriter, preprocessed, &out->text);
+    write_edited(&rewriter, originals, preprocessed, &out->text);
     return (Reason){0};
 }

@@ -9,5 +9,6 @@ typedef struct {
     unsigned column; // of the reason, counted from 1
 } CpuRewrite;
 
-// An reason here is the user's error, such as inline PTX. Files below `installed_dirs` are copied as they are.
-Reason rewrite_for_cpu(Arena *arena, Bytes preprocessed, Strings installed_dirs, CpuRewrite *out);
+// A reason here is the user's error, such as inline PTX. Files below `installed_dirs` are copied as they are.
+// `clashes` are names that both the user and the host's libraries declare: the user's get other ones.
+Reason rewrite_for_cpu(Arena *arena, Bytes preprocessed, Strings installed_dirs, Strings clashes, CpuRewrite *out);

@@ -1,11 +1,14 @@
 // The `cuda` backend's compiler.
+#include <stdlib.h>
+
 #include "build_id.h"
+#include "daemon/kernel/cuda/nvcc.h"
 #include "daemon/kernel/cuda/nvrtc.h"
 #include "daemon/kernel/cuda/resources.h"
 #include "daemon/kernel/probing.h"
 #include "daemon/support/compiler_messages.h"
+#include "daemon/toolchain/target.h"
 
-enum { STO_CUDA_ENTRY = 0x10 };
 static const char REPORT[] = "--ptxas-options=-v";
 
 typedef struct {
@@ -19,6 +22,7 @@ static void *prepare(Task *task, const KernelSource *source, KeyBuilder *key) {
     if (!find_cuda_toolkit(task, toolkit)) return NULL;
     key_add(key, toolkit->identity);
     key_add(key, KJIT_NVRTC_HEADERS_ID);
+    if (strstr(source->text.data, "thrust")) key_add_nvcc(task, key);
     return toolkit;
 }
 
@@ -88,10 +92,9 @@ static bool run(Prober *prober, Strings names, Product *product, Probed *out) {
     return true;
 }
 
-static bool is_entry(const Elf64_Sym *symbol) { return symbol->st_other & STO_CUDA_ENTRY; }
-
 static void add_result(Arena *arena, const KernelSource *source, const NvrtcResult *result, Product *product) {
     describe_cuda_resources(arena, result->log, result->ptx.data, json_object_get(product->meta, "kernels"));
+    mark_cooperative_kernels(arena, result->ptx.data, json_object_get(product->meta, "kernels"));
     bool wants_report = without_report(arena, source->flags.device).count < source->flags.device.count;
     json_object_set_new(product->meta, "log",
                         json_string(wants_report ? result->log : without_ptxas_report(arena, result->log)));
@@ -99,7 +102,39 @@ static void add_result(Arena *arena, const KernelSource *source, const NvrtcResu
     product->payload = (Bytes){result->cubin.data, result->cubin.size + result->ptx.size};
 }
 
-static bool compile(Task *task, const KernelSource *source, void *toolkit, Product *product) {
+// Source written for bare NVRTC may define what the prelude gives, such as M_PI. If it fails without the prelude too,
+// the first errors stand.
+static bool try_bare(Build *build, Product *product) {
+    Task *task = build->prober.task;
+    if (task->failure.status != KJIT_ERROR_COMPILE || build->result.known_targets.count ||
+        has_heavy_header(&build->job))
+        return false;
+    Failure first = task->failure;
+    Probed probed;
+    task->failure = (Failure){0};
+    build->job.is_bare = true;
+    Strings options = build->job.options;
+    build->job.options = (Strings){0};
+    EACH(option, options) {
+        if (!starts_with(*option, "--pre-include")) ADD(task->arena, &build->job.options, *option);
+    }
+    if (compile_with_probes(&build->prober, product, &probed)) return true;
+    task->failure = first;
+    return false;
+}
+
+static bool includes_thrust(const Preview *preview, const Token **include) {
+    EACH(token, preview->tokens) {
+        *include = token;
+        if (token->kind == TOKEN_INCLUDE && starts_with(token->text, "thrust/") &&
+            !equal(token->text, "thrust/version.h"))
+            return true;
+    }
+    return false;
+}
+
+static bool build_for_target(Task *task, const KernelSource *source, const CudaToolkit *toolkit, Product *product,
+                             NvrtcResult *result) {
     Arena *arena = task->arena;
     NvrtcJob job = {.toolkit = toolkit,
                     .name = source->name,
@@ -115,13 +150,83 @@ static bool compile(Task *task, const KernelSource *source, void *toolkit, Produ
     }
     Preview preview = preview_source(
         task, source, arena_format(arena, "%s#define __CUDACC_RTC__ 1\n", nvrtc_macros(task, toolkit, source->target)));
+    LoggedSource logged = nvrtc_logged_source(task, &job);
+    bool is_cpp20 = source->flags.standard && starts_with(source->flags.standard, "c++2");
+    Reason reason = plan_respelling(arena, preview.tokens, is_cpp20, &job.respelling);
+    if (reason.why) fail_at(task, &logged, reason.file, reason.line, 0, reason.why);
+
     fit_to_source(task, &preview, &job);
     ADD(arena, &job.options, REPORT);
-    Build build = {{task, source, preview.items, nvrtc_logged_source(task, &job), "__nv_name_map", 2, run, is_entry},
-                   job};
+    if (!preview.is_complete) ADD(arena, &job.options, "--diag-error=1866"); // an attribute that the plan never saw
+    Build build = {{task, source, preview.items, logged, "__nv_name_map", 2, run, is_cubin_entry}, job};
     Probed probed;
-    if (!compile_with_probes(&build.prober, product, &probed)) return false;
-    add_result(arena, source, &build.result, product);
+    bool built = !reason.why && (compile_with_probes(&build.prober, product, &probed) || try_bare(&build, product));
+    *result = build.result;
+    const Token *include;
+    if (built || task->failure.status != KJIT_ERROR_COMPILE || result->known_targets.count ||
+        !includes_thrust(&preview, &include))
+        return built;
+
+    // Most of Thrust's headers hold host code, which NVRTC refuses.
+    task->failure = (Failure){0};
+    if (find_nvcc(task)) return compile_with_nvcc(task, source, preview.items, product, result);
+    return fail_at(task, &logged, include->file, include->line, 0,
+                   "Thrust needs nvcc, which was not found: set CUDA_HOME to a toolkit, or use libcu++ "
+                   "(<cuda/std/complex>, <cuda/std/algorithm>) or CUB's block and warp levels");
+}
+
+// Only one of the same major version is sure to suit the driver. Where it fails, the first failure stands.
+static bool build_with_newer_nvrtc(Task *task, const KernelSource *source, const CudaToolkit *first, Product *product,
+                                   NvrtcResult *result) {
+    Failure before = task->failure;
+    CudaToolkit newest;
+    task->failure = (Failure){0};
+    if (find_newest_cuda_toolkit(task, &newest) && newest.major == first->major && newest.minor > first->minor &&
+        build_for_target(task, source, &newest, product, result))
+        return true;
+    task->failure = before;
+    return false;
+}
+
+static long number_of(const char *target) { return strtol(target + strlen("sm_"), NULL, 10); }
+
+// A cubin runs on later GPUs of its major version, and PTX on any later GPU.
+static bool build_for_older_target(Task *task, const KernelSource *source, const CudaToolkit *toolkit, Strings known,
+                                   Product *product) {
+    KernelSource older = *source;
+    long wanted = number_of(source->target), best = 0;
+    EACH(target, known) {
+        if (number_of(*target) <= wanted && number_of(*target) > best) best = number_of(older.target = *target);
+    }
+    if (!best || best == wanted || !is_real_gpu(task, source->target)) return false;
+    task->failure = (Failure){0};
+    NvrtcResult result;
+    if (!build_for_target(task, &older, toolkit, product, &result)) return false;
+    add_result(task->arena, source, &result, product);
+    bool from_ptx = best / 10 != wanted / 10;
+    if (from_ptx) { // once as the binary, with the NUL that the driver needs, and once to be shown
+        Text both = text_new(task->arena);
+        text_add_bytes(&both, result.ptx.data, result.ptx.size);
+        text_add_bytes(&both, "", 1);
+        text_add_bytes(&both, result.ptx.data, result.ptx.size);
+        product->payload = text_bytes(&both);
+    }
+    json_object_set_new(product->meta, "notice",
+                        json_sprintf("NVRTC %d.%d is older than %s, so kernels are built %s %s, which runs there; a "
+                                     "newer NVRTC may make faster code",
+                                     toolkit->major, toolkit->minor, source->target, from_ptx ? "as PTX for" : "for",
+                                     older.target));
+    return true;
+}
+
+static bool compile(Task *task, const KernelSource *source, void *toolkit, Product *product) {
+    NvrtcResult result;
+    bool built = build_for_target(task, source, toolkit, product, &result);
+    Strings known = result.known_targets;
+    if (!built && known.count && !build_with_newer_nvrtc(task, source, toolkit, product, &result))
+        return build_for_older_target(task, source, toolkit, known, product);
+    if (!built && !known.count) return false;
+    add_result(task->arena, source, &result, product);
     return true;
 }
 

@@ -9,8 +9,8 @@
 #include "daemon/syntax/token.h"
 
 // Headers that take NVRTC a second or more, and so repay a precompiled header.
-static const char *const HEAVY_HEADERS[] = {"cub/",  "thrust/",  "cuda/", "cooperative_groups", "cuda_pipeline",
-                                            "cute/", "cutlass/", "tuple", "functional",         "complex"};
+static const char *const HEAVY_HEADERS[] = {"cub/",          "thrust/", "cuda/",    "cooperative_groups",
+                                            "cuda_pipeline", "cute/",   "cutlass/", "complex"};
 
 static bool at_least(const CudaToolkit *toolkit, int major, int minor) {
     return toolkit->major * 100 + toolkit->minor >= major * 100 + minor;
@@ -48,6 +48,13 @@ static bool is_heavy(const char *header) {
     return false;
 }
 
+bool has_heavy_header(const NvrtcJob *job) {
+    EACH(header, job->headers) {
+        if (is_heavy(*header)) return true;
+    }
+    return false;
+}
+
 typedef struct {
     const char *end; // of the line of the last include worth precompiling, or NULL
     unsigned next_line;
@@ -57,8 +64,7 @@ typedef struct {
 // NVRTC precompiles the directives that a source starts with. Stopping after the last heavy include leaves the user's
 // own headers and macros below it free to change.
 static HeaderPrefix find_header_prefix(Task *task, const NvrtcJob *job) {
-    bool hides_heavy = false, found_heavy = false;
-    EACH(header, job->headers) hides_heavy |= is_heavy(*header);
+    bool hides_heavy = has_heavy_header(job), found_heavy = false;
     HeaderPrefix prefix = {0};
     KeyBuilder key;
     key_start(&key, "header prefix");
@@ -114,11 +120,13 @@ static Strings options_for(Task *task, const NvrtcJob *job, bool minimal) {
     ADD(arena, &options, arena_format(arena, "--gpu-architecture=%s", job->target),
         arena_format(arena, "--std=%s", job->flags->standard ? job->flags->standard : "c++17"),
         "--device-as-default-execution-space", "--device-int128",
-        arena_format(arena, "--pre-include=%s/kjit/prelude.h", installed.items[0]));
+        arena_format(arena, "--pre-include=%s/kjit/%s.h", installed.items[0], job->is_bare ? "probes" : "prelude"));
     if (at_least(job->toolkit, 12, 9)) ADD(arena, &options, "--no-cache");
     if (minimal) ADD(arena, &options, "--minimal");
+    if (has_heavy_header(job))
+        ADD(arena, &options, arena_format(arena, "--pre-include=%s/kjit/before_cccl.h", installed.items[0]));
     strings_extend(arena, &options, job->flags->device);
-    EACH(flag, job->flags->macros) { // see the end of nvrtc/kjit/prelude.h
+    EACH(flag, job->flags->macros) { // see the end of nvrtc/kjit/probes.h
         bool is_t = (*flag)[2] == 'T' && strchr("=", (*flag)[3]);
         ADD(arena, &options, is_t ? arena_format(arena, "%.2sKJIT_DEFERRED_%s", *flag, *flag + 2) : *flag);
     }
@@ -143,6 +151,8 @@ static bool run_once(Task *task, const NvrtcJob *job, bool minimal, HeaderPrefix
         KeyBuilder key;
         key_start(&key, prefix.directives.hex);
         key_add_strings(&key, options);
+        key_add_number(&key, job->respelling.is_needed);
+        key_add_strings(&key, job->respelling.macros);
         key_add(&key, job->name);
         key_add(&key, job->folder);
         work.affinity = arena_format(arena, "%s", key_finish(&key).hex);
@@ -157,6 +167,10 @@ static bool run_once(Task *task, const NvrtcJob *job, bool minimal, HeaderPrefix
                                    "installed_dirs", strings_to_json(nvrtc_logged_source(task, job).installed_dirs),
                                    "roots", json_object_get(product->inputs, "roots"), "precompiled", work.affinity,
                                    "work_folder", task->request->service->work_folder)));
+    if (job->respelling.is_needed) {
+        work.payload = respell(arena, work.payload, job->respelling.macros);
+        json_object_set_new(work.header, "attribute_macros", strings_to_json(job->respelling.macros));
+    }
     Frame reply;
     if (!workers_run(task, &work, &reply)) return false;
     if (get_string(reply.header, "problem"))
@@ -166,7 +180,8 @@ static bool run_once(Task *task, const NvrtcJob *job, bool minimal, HeaderPrefix
                             get_string_or(reply.header, "log", ""),
                             strings_from_json(arena, json_object_get(reply.header, "lowered")),
                             {reply.payload.data, cubin_size},
-                            {reply.payload.data + cubin_size, reply.payload.size - cubin_size}};
+                            {reply.payload.data + cubin_size, reply.payload.size - cubin_size},
+                            strings_from_json(arena, json_object_get(reply.header, "known_targets"))};
     const json_t *inputs = json_object_get(reply.header, "inputs");
     if (result->succeeded && (!inputs || !inputs_add_all(product->inputs, inputs))) product->is_transient = true;
     return true;

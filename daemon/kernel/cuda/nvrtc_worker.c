@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cache/inputs.h"
+#include "daemon/kernel/cuda/attributes.h"
 #include "daemon/kernel/cuda/nvrtc_api.h"
 #include "daemon/kernel/file_watch.h"
 #include "daemon/support/compiler_messages.h"
@@ -88,14 +89,14 @@ static void keep_precompiled(const json_t *job, const FileWatch *watch, const ch
     if (watch->marker) unlink(watch->marker);
 }
 
-static const char *supported_targets(Arena *arena) {
+static Strings known_targets(Arena *arena) {
     int count = 0;
     nvrtc.nvrtcGetNumSupportedArchs(&count);
     int *numbers = NEW_ARRAY(arena, int, count);
     nvrtc.nvrtcGetSupportedArchs(numbers);
-    Text text = text_new(arena);
-    for (int i = 0; i < count; i++) text_format(&text, "%ssm_%d", i ? ", " : "", numbers[i]);
-    return text.data;
+    Strings targets = {0};
+    for (int i = 0; i < count; i++) ADD(arena, &targets, arena_format(arena, "sm_%d", numbers[i]));
+    return targets;
 }
 
 static const char *read_log(Arena *arena, nvrtcProgram program, nvrtcResult result, Strings options) {
@@ -106,7 +107,7 @@ static const char *read_log(Arena *arena, nvrtcProgram program, nvrtcResult resu
     if (size > MAX_LOG_BYTES) log[MAX_LOG_BYTES] = '\0';
     if (result != NVRTC_ERROR_INVALID_OPTION || !compiler_says(log, SAYS_BAD_ARCHITECTURE)) return log;
     return arena_format(arena, "error: this NVRTC can't build for %s; it knows %s\n", strchr(options.items[0], '=') + 1,
-                        supported_targets(arena));
+                        strings_join(arena, known_targets(arena), ", "));
 }
 
 // The payload is the cubin, then the PTX.
@@ -146,6 +147,8 @@ void nvrtc_worker_compile(Arena *arena, const Frame *frame, Frame *reply) {
                        .folder = get_string(job, "folder"),
                        .installed_dirs = strings_from_json(arena, json_object_get(job, "installed_dirs")),
                        .inputs = arena_json(arena, inputs_create(json_object_get(job, "roots")))};
+    if (json_object_get(job, "attribute_macros")) watch.edit = respell;
+    watch.edit_context = strings_from_json(arena, json_object_get(job, "attribute_macros"));
     watch.incomplete = chdir(watch.folder) != 0; // NVRTC also looks at relative paths with stat
     ask_for_precompiled(job, &watch, &options);
     watch_files(&watch);
@@ -157,6 +160,8 @@ void nvrtc_worker_compile(Arena *arena, const Frame *frame, Frame *reply) {
     if (json_object_get(job, "precompiled")) keep_precompiled(job, &watch, log);
     json_object_set_new(reply->header, "log", json_lossy_string(log, strlen(log)));
     json_object_set_new(reply->header, "succeeded", json_boolean(!result));
+    if (result == NVRTC_ERROR_INVALID_OPTION)
+        json_object_set_new(reply->header, "known_targets", strings_to_json(known_targets(arena)));
     if (watch.saw_any && !watch.incomplete) json_object_set(reply->header, "inputs", watch.inputs);
     if (!result) collect(arena, program, expressions, reply);
     nvrtc.nvrtcDestroyProgram(&program);

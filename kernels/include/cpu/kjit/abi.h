@@ -5,6 +5,14 @@
 
 enum { KJIT_CPU_SHARED_BYTES = 227 << 10, KJIT_CPU_WARP = 32 };
 
+typedef struct {
+    const void *address;
+    uint64_t size;
+    int is_write;
+    const void *code; // the instruction after it
+    const void *dynamic_shared;
+} kjit_cpu_access;
+
 // One for each thread of the pool. Its calls return once other GPU threads have run, with `thread` put back.
 typedef struct kjit_cpu_block {
     uint32_t thread[3], index[3], size[3], grid[3];
@@ -23,6 +31,10 @@ typedef struct kjit_cpu_block {
 
     // Moves `thread` to one that has not started, or returns 0 when there is none.
     int (*next_thread)(struct kjit_cpu_block *);
+
+    // For a checked kernel: ends the launch unless the memory is its own, and makes memory its own.
+    void (*check)(struct kjit_cpu_block *, const kjit_cpu_access *);
+    void (*allow)(struct kjit_cpu_block *, const void *start, uint64_t size);
 } kjit_cpu_block;
 
 // Runs the current thread, and then those that next_thread gives.

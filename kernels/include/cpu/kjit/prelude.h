@@ -32,5 +32,12 @@
 #include <kjit/intrinsics.h>
 #include <kjit/threads.h>
 #include <kjit/warp.h>
+#ifdef KJIT_CHECKED
+#include <kjit/checks.h>
+#endif
+
+// Launches run one after another.
+inline void cudaGridDependencySynchronize() {}
+inline void cudaTriggerProgrammaticLaunchCompletion() {}
 
 #define __forceinline__ inline

@@ -27,13 +27,18 @@
 #define DBL_MAX 1.7976931348623157e+308
 #define DBL_EPSILON 2.2204460492503131e-16
 
+#if __has_builtin(__builtin_bit_cast)
 #define KJIT_INFINITY __builtin_bit_cast(float, 0x7f800000)
 #define KJIT_NAN __builtin_bit_cast(float, 0x7fc00000)
+#else // NVRTC 12.1
+#define KJIT_INFINITY __INFINITY__
+#define KJIT_NAN __NAN__
+#endif
 #define INFINITY KJIT_INFINITY
 #define NAN KJIT_NAN
 #define MAXFLOAT FLT_MAX
 #define HUGE_VALF INFINITY
-#define HUGE_VAL __builtin_bit_cast(double, 0x7ff0000000000000)
+#define HUGE_VAL ((double)INFINITY)
 
 #define M_E 2.71828182845904523536
 #define M_LOG2E 1.44269504088896340736

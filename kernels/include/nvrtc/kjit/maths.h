@@ -14,6 +14,24 @@ inline __device__ float kjit_pow(float x, float y) { return powf(x, y); }
 inline __device__ double kjit_pow(double x, double y) { return pow(x, y); }
 #define pow kjit_pow
 
+// NVRTC's tests give an int, which for the sign of a double is not even 1. nvcc's give a bool.
+#define KJIT_TEST(name)                                                                                                \
+    inline __device__ bool kjit_std_##name(float x) { return name(x); }                                                \
+    inline __device__ bool kjit_std_##name(double x) { return name(x); }                                               \
+    template <class _T, class = kjit::IfInteger<_T>> __device__ bool kjit_std_##name(_T x) { return name((double)x); } \
+    namespace std {                                                                                                    \
+    using ::kjit_std_##name;                                                                                           \
+    }
+KJIT_TEST(isfinite)
+KJIT_TEST(isinf)
+KJIT_TEST(isnan)
+KJIT_TEST(signbit)
+#undef KJIT_TEST
+#define isfinite kjit_std_isfinite
+#define isinf kjit_std_isinf
+#define isnan kjit_std_isnan
+#define signbit kjit_std_signbit
+
 #define KJIT_EXPORT(name)                                                                                              \
     namespace std {                                                                                                    \
     using ::name;                                                                                                      \
@@ -32,11 +50,7 @@ inline __device__ double kjit_pow(double x, double y) { return pow(x, y); }
 #define KJIT_SCALING(name, Second)                                                                                     \
     template <class _T> __device__ kjit::IfInteger<_T> name(_T x, Second y) { return name((double)x, y); }             \
     KJIT_EXPORT(name)
-#define KJIT_TEST(name)                                                                                                \
-    template <class _T, class = kjit::IfInteger<_T>> __device__ bool name(_T x) { return name((double)x); }            \
-    namespace std {                                                                                                    \
-    using ::name;                                                                                                      \
-    }
+#define KJIT_TEST(name)
 
 #include <kjit/maths_functions.h>
 KJIT_MIXED(kjit_pow)

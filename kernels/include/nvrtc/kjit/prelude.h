@@ -6,9 +6,15 @@
 #include <kjit/constants.h>
 #include <kjit/gnu_names.h>
 #include <kjit/maths.h>
-#include <kjit/signature.h>
 #ifndef KJIT_OWN_INTEGER_TYPES
 #include <kjit/integers.h>
+
+// Up to CUDA 12.5, CCCL reaches its own integer types by a relative path, past our <cuda/std/cstdint>.
+#if __has_include(<cuda/std/detail/libcxx/include/cstdint>)
+#define _LIBCUDACXX___CUDA_CSTDINT_PRELUDE_H
+#define KJIT_OLD_CCCL
+#include <stdint.h>
+#endif
 #endif
 
 #define KJIT_OFFSETOF(type, member) ((size_t)__INTADDR__(&((type *)0)->member))
@@ -25,12 +31,4 @@ using ::size_t;
 typedef decltype(nullptr) nullptr_t;
 } // namespace std
 
-namespace kjit {
-// Never defined: only its mangled name is wanted.
-template <class Signature> __global__ void probe();
-} // namespace kjit
-
-// -DT would break NVRTC's own header, so it arrives under another name.
-#ifdef KJIT_DEFERRED_T
-#define T KJIT_DEFERRED_T
-#endif
+#include <kjit/probes.h>
