@@ -29,6 +29,12 @@ def install(site, *packages):
     subprocess.run([sys.executable, *PIP, *foreign, "--upgrade", "--target", site, *packages], check=True)
 
 
+def alias(path, *command):
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
 def prepare(prefix, wheel):
     site = prefix / "lib/python3.10/site-packages"
     if not (site / "torch").exists():
@@ -36,14 +42,15 @@ def prepare(prefix, wheel):
         install(site, "--no-deps", *PACKAGES.split())
         install(site, f"{wheel}[cuda12]")
     install(site, wheel)
-    (prefix / "bin/kjit").write_text('#!/bin/sh\nexec python -m kjit "$@"\n')
-    (prefix / "bin/kjit").chmod(0o755)
+    alias(prefix / "bin/kjit", "python", "-m", "kjit")
 
 
-def emulated():
+def emulated(prefix, toolchain):
     """The start of a command within which Arm programs run, and the machine's own CUDA is hidden."""
     formats = "/proc/sys/fs/binfmt_misc"
-    rule = shlex.quote(f"{ELF_FOR_ARM}:{shutil.which('qemu-aarch64')}:")
+    system = toolchain / "compiler/aarch64-conda-linux-gnu/sysroot"  # QEMU_LD_PREFIX would not reach the daemon
+    emulator = alias(prefix / "emulate", shutil.which("qemu-aarch64"), "-L", system)
+    rule = shlex.quote(f"{ELF_FOR_ARM}:{emulator}:")
     return in_namespace(f"mount -t binfmt_misc none {formats}", f"printf %s {rule} > {formats}/register")
 
 
@@ -52,10 +59,10 @@ def main(wheel, toolchain, prefix):
     variables = {
         "PATH": f"{prefix}/bin:/usr/bin:/bin",
         "CXX": f"{toolchain}/compiler/bin/aarch64-conda-linux-gnu-g++",
-        "QEMU_LD_PREFIX": f"{toolchain}/compiler/aarch64-conda-linux-gnu/sysroot",
+        "LD_LIBRARY_PATH": f"{prefix}/lib",  # for libstdc++, which a real system has beside glibc
     }
     with tempfile.TemporaryDirectory() as folder:
-        run_suite(emulated(), variables, Path(folder))
+        run_suite(emulated(prefix, toolchain), variables, Path(folder))
         finish([outcome("arm", Path(folder))])
 
 

@@ -179,17 +179,21 @@ def test_exact_builds_with_nvcc_or_says_what_is_missing(checkup, monkeypatch):
 
 
 SETUP = """
-from setuptools import setup
+from setuptools import Extension, setup
 from kjit.cpp_extension import BuildExtension, CppExtension, CUDAExtension, last_build
-setup(name="shipped", ext_modules=[{extension}], cmdclass={{"build_ext": BuildExtension}})
+setup(name="shipped", ext_modules=[Extension("plain", ["plain.cpp"]), {extension}],
+      cmdclass={{"build_ext": BuildExtension}})
 assert {{file.route for file in last_build().files}} == {{"lean"}}, last_build()
 """
 
 
 def test_setup_py(checkup):
+    """The plain extension is built by PyTorch's own class, on the same object."""
+    Path("cases/plain.cpp").write_text('extern "C" int seven() { return 7; }')
     name, extension = "cpu_op", 'CppExtension("cpu_op", ["cpu_op/op.cpp"])'
     if checkup["parts"]["toolkit"]:
         name, extension = "int_add", 'CUDAExtension("int_add", ["int_add/module.cpp", "int_add/sum.cu"])'
     Path("cases/setup.py").write_text(SETUP.format(extension=extension))
     subprocess.run([sys.executable, "setup.py", "build_ext", "--inplace"], cwd="cases", check=True)
     subprocess.run([sys.executable, "-c", f"import torch, {name}"], cwd="cases", check=True)
+    assert ctypes.CDLL(str(next(Path("cases").resolve().glob("plain.*.so")))).seven() == 7
