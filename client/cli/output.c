@@ -125,8 +125,9 @@ int complain(const char *format, ...) {
 int report_failure(const Invocation *call) {
     const char *message = kjit_error_message();
     if (call->json) {
-        json_t *failure = json_pack("{s:{s:o,s:s}}", "error", "message", json_lossy_string(message, strlen(message)),
-                                    "log", kjit_error_log());
+        json_t *failure =
+            json_pack("{s:{s:o,s:s,s:o?}}", "error", "message", json_lossy_string(message, strlen(message)), "log",
+                      kjit_error_log(), "diagnostics", json_loads(kjit_error_diagnostics(), 0, NULL));
         print_json(failure);
         json_decref(failure);
     }
