@@ -84,10 +84,10 @@ static json_t *try_a_kernel(const json_t *request, json_t *parts) {
 
 static void print_checkup(const json_t *result) {
     static const Field fields[] = {
-        {"gpu", "GPU"},       {"driver", "driver"},       {"toolkit", "toolkit"},
-        {"nvrtc", "NVRTC"},   {"hiprtc", "hiprtc"},       {"host_compiler", "compiler"},
-        {"python", "Python"}, {"torch", "PyTorch"},       {"cache", "cache"},
-        {"trial", "trial"},   {"extension", "extension"},
+        {"gpu", "GPU"},       {"driver", "driver"}, {"toolkit", "toolkit"},
+        {"nvrtc", "NVRTC"},   {"hiprtc", "hiprtc"}, {"host_compiler", "compiler"},
+        {"python", "Python"}, {"torch", "PyTorch"}, {"cache", "cache"},
+        {"store", "store"},   {"trial", "trial"},   {"extension", "extension"},
     };
     for (size_t i = 0; i < COUNT(fields); i++) {
         printf("%-10s", fields[i].label);
@@ -131,6 +131,7 @@ static void try_an_extension(const json_t *request, json_t *result) {
 
 static json_t *check_machine(const Invocation *call, json_t *request) {
     json_t *result = ask_daemon(call, json_incref(request));
+    unsetenv("KJIT_REMOTE"); // the trials are new each time, and of no use to a fleet
     json_t *failure = result ? try_a_kernel(request, json_object_get(result, "parts")) : NULL;
     if (failure)
         add_failure(result, "trial", failure, "mend what this says, and any problem above, which may be its cause");

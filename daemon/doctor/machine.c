@@ -3,6 +3,7 @@
 #include "daemon/doctor/doctor.h"
 #include "daemon/doctor/examined.h"
 #include "daemon/doctor/fatbin.h"
+#include "daemon/doctor/fleet_store.h"
 #include "daemon/toolchain/cuda_toolkit.h"
 #include "daemon/toolchain/glob.h"
 #include "daemon/toolchain/host_compiler.h"
@@ -185,6 +186,7 @@ bool examine_machine(Task *task, Frame *reply) {
     look_at_host_compiler(&checkup);
     look_at_python(&checkup);
     report(&checkup, "cache", task->request->service->cache_folder);
+    report(&checkup, "store", examine_store(&checkup.examined));
     int torch_major = major_version(checkup.examined.torch_cuda);
     compare_with_driver(&checkup, "PyTorch", torch_major);
     if (checkup.nvrtc_major != torch_major) compare_with_driver(&checkup, "NVRTC", checkup.nvrtc_major);
