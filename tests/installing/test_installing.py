@@ -64,7 +64,7 @@ def package(request):
 
 
 def files_in(folder):
-    return {path.relative_to(folder) for path in folder.rglob("*")}
+    return {path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts}
 
 
 def test_pip_install(package, tmp_path, shared_cache, prepared):
