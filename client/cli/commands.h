@@ -16,9 +16,10 @@ int print_completion(const Invocation *call);
 
 int run_program(const Invocation *call);
 
-extern const Option BUILD_OPTIONS[], IDE_OPTIONS[];
+extern const Option BUILD_OPTIONS[], CHECK_OPTIONS[], IDE_OPTIONS[], WARM_OPTIONS[];
 int warm_extensions(const Invocation *call);
 int build_extension(const Invocation *call);
+int check_extension(const Invocation *call);
 int describe_for_ide(const Invocation *call);
 
 // Replaces this process with `python -m MODULE [FIRST] ARGUMENTS...`. Returns only on failure.

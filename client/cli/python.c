@@ -89,6 +89,10 @@ const Option IDE_OPTIONS[] = {
     {0},
 };
 
+const Option CHECK_OPTIONS[] = {EXTENSION_OPTIONS, {0}};
+const Option WARM_OPTIONS[] = {{"full", 0, NULL, "precompile all of PyTorch's headers too, for the full route"}, {0}};
+
+int check_extension(const Invocation *call) { return hand_over("kjit._commands.check", call); }
 int warm_extensions(const Invocation *call) { return hand_over("kjit._commands.warm", call); }
 int describe_for_ide(const Invocation *call) { return hand_over("kjit._commands.ide", call); }
 

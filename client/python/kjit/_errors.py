@@ -13,6 +13,11 @@ class Diagnostic:
         self.file, self.line, self.column = file, line, column
         self.severity, self.message, self.hint = severity, message, hint
 
+    @classmethod
+    def _from_reply(cls, given: dict[str, str | int | None]) -> Diagnostic:
+        absent = {"file": "", "line": 0, "column": 0, "severity": "error", "message": "", "hint": ""}
+        return cls(*(given.get(name) or default for name, default in absent.items()))  # type: ignore[arg-type]
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Diagnostic) and vars(self) == vars(other)
 
@@ -45,11 +50,7 @@ class CompileError(Error):
         super().__init__(message)
         self.log = log
         if isinstance(diagnostics, str):
-            absent = {"file": "", "line": 0, "column": 0, "severity": "error", "message": "", "hint": ""}
-            diagnostics = [
-                Diagnostic(*(given.get(name) or default for name, default in absent.items()))  # type: ignore[arg-type]
-                for given in json.loads(diagnostics)
-            ]
+            diagnostics = [Diagnostic._from_reply(given) for given in json.loads(diagnostics)]
         self.diagnostics = diagnostics
 
 

@@ -24,7 +24,7 @@ def _build(options: Options, operands: list[str]) -> None:
     Path(options.get("depfile") or f"{output}.d").write_text("\n".join(rules) + "\n", encoding="utf-8")
     record = last_build()
     if options.get("json") and record:
-        print(json.dumps(dataclasses.asdict(record)))
+        print(json.dumps(dataclasses.asdict(record), default=vars))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ def _warm(options: Options, operands: list[str]) -> None:
 
     start = time.perf_counter()
     torch = describe_torch()
-    reply = ask("warm", {"name": "warm", "sources": [{"path": os.devnull, "text": ""}], "with_cuda": torch["has_cuda"]})
+    empty = {"name": "warm", "sources": [{"path": os.devnull, "text": ""}], "with_cuda": torch["has_cuda"]}
+    reply = ask("warm", {**empty, "full": "full" in options})
     seconds = time.perf_counter() - start
     if options.get("json"):
         print(json.dumps({"torch": torch["version"], "compiles": reply["compiles"], "seconds": seconds}))

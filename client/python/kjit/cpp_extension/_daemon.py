@@ -8,10 +8,11 @@ import os
 import sys
 import sysconfig
 import time
+import warnings
 from typing import Any
 
 from kjit import _native
-from kjit._errors import BuildTimeoutError, CompileError, Error
+from kjit._errors import BuildTimeoutError, CompileError, Diagnostic, Error
 from kjit._paths import package_dirs
 from kjit.cpp_extension._installation import describe_torch, gpus_in_use
 from kjit.cpp_extension._record import Build, BuiltFile
@@ -20,6 +21,7 @@ Json = dict[str, Any]
 
 
 _last: Build | None = None
+_warned: dict[Any, Any] = {}
 
 _PYTHON = {
     "include_dir": os.path.realpath(sysconfig.get_path("include", scheme="posix_prefix")),
@@ -49,6 +51,18 @@ def _report(record: Build, reply: Json) -> None:
             print(given["log"], end="", file=sys.stderr)
     outcome = "found in the cache" if record.cache_hit else "built"
     print(f"kjit: {record.name} {outcome} in {record.seconds:.3f} s", file=sys.stderr)
+
+
+def _built_file(given: Json) -> BuiltFile:
+    found = tuple(map(Diagnostic._from_reply, given.get("warnings", ())))
+    return BuiltFile(given["path"], given["route"], given["reason"], given.get("device_compiler", ""), found)
+
+
+def _warn(record: Build) -> None:
+    """They point at the C++ line, and Python's filters show each once."""
+    for each in (each for file in record.files for each in file.warnings):
+        text = f"{each.message} ({each.hint})" if each.hint else each.message
+        warnings.warn_explicit(text, UserWarning, each.file, each.line, module="kjit", registry=_warned)
 
 
 def _tell_kjit_run(**outcome: object) -> None:
@@ -82,10 +96,7 @@ def build_with_record(fields: Json, verbose: bool, is_python_module: bool = True
         path=reply["path"],
         cache_hit=reply["cache_hit"],
         seconds=time.perf_counter() - start,
-        files=tuple(
-            BuiltFile(file["path"], file["route"], file["reason"], file.get("device_compiler", ""))
-            for file in reply["files"]
-        ),
+        files=tuple(map(_built_file, reply["files"])),
         digest=reply["digest"],
         namespaces=tuple(reply["namespaces"]),
         is_python_module=bool(is_python_module),
@@ -94,6 +105,7 @@ def build_with_record(fields: Json, verbose: bool, is_python_module: bool = True
     _tell_kjit_run(seconds=record.seconds, hit=record.cache_hit, routes=[file.route for file in record.files])
     if verbose:
         _report(record, reply)
+    _warn(record)
     return reply, record
 
 

@@ -6,20 +6,22 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from kjit._errors import Error
+from kjit._errors import Diagnostic, Error
 
 
 @dataclass(frozen=True)
 class BuiltFile:
     """How one source was built. `reason` is "FILE:LINE: why it took no faster route", or empty on `lean`.
 
-    `device_compiler` is "nvrtc", "nvcc", "hipcc", or empty for a file with no device code.
+    `device_compiler` is "nvrtc", "nvcc", "hipcc", or empty for a file with no device code. `warnings` are of
+    what PyTorch would refuse, such as a missing include.
     """
 
     path: str
     route: str
     reason: str
     device_compiler: str = ""
+    warnings: tuple[Diagnostic, ...] = ()
 
 
 @dataclass(frozen=True)
