@@ -14,7 +14,7 @@ import sys
 
 from support import BUILD
 
-COMPILED = {"headers", "helper"}
+COMPILED = {"headers", "helper", "toolchain"}
 KINDS = COMPILED | {"index", "macros"}
 BLOBS = "blobs/*/*-" + "?" * 32
 
