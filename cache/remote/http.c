@@ -80,8 +80,8 @@ static json_t *configure_s3(const Address *address, const json_t *variables, Pro
     json_t *url =
         check_s3(address, region, id, secret, problem) ? bucket_url(address, variables, region, problem) : NULL;
     if (!url) return NULL;
-    json_t *settings = json_pack("{s:o,s:b,s:s?,s:s?,s:s?}", "url", url, "is_s3", true, "user", id, "password", secret,
-                                 "certificates", either_variable(variables, "AWS_CA_BUNDLE", "SSL_CERT_FILE"));
+    json_t *settings = json_pack("{s:o,s:s?,s:s?,s:s?}", "url", url, "user", id, "password", secret, "certificates",
+                                 either_variable(variables, "AWS_CA_BUNDLE", "SSL_CERT_FILE"));
     if (id) json_object_set_new(settings, "sigv4", json_sprintf("aws:amz:%s:s3", region));
     if (!id || read_token(variables, "AWS_SESSION_TOKEN", "x-amz-security-token: ", settings, problem)) return settings;
     json_decref(settings);
@@ -166,7 +166,8 @@ static StoreOutcome outcome_of(long status, StoreVerb verb, Problem *problem) {
     return status >= 500 && !is_write(verb) ? STORE_UNREACHABLE : STORE_REFUSED; // a full store still serves reads
 }
 
-static StoreOutcome perform(CURL *curl, const json_t *settings, StoreVerb verb, Exchange *exchange) {
+static StoreOutcome perform(CURL *curl, const json_t *settings, Exchange *exchange) {
+    StoreVerb verb = exchange->verb;
     enum { MESSAGE_BYTES = 4096 }; // an error's page is read, so that the connection can be used again
     Download download = {.limit = exchange->limit + MESSAGE_BYTES};
     struct curl_slist *headers = headers_for(settings, verb, is_write(verb) ? exchange->data : (Bytes){"", 0});
@@ -199,12 +200,7 @@ static StoreOutcome exchange_by_http(const json_t *settings, void **curl, Exchan
         set_problem(&exchange->problem, "libcurl has no memory");
         return STORE_REFUSED;
     }
-    // As a plain server may replace what is there, look first.
-    if (exchange->verb == STORE_CREATE && !get_flag(settings, "is_s3")) {
-        StoreOutcome found = perform(*curl, settings, STORE_HAS, exchange);
-        if (found != STORE_ABSENT) return found == STORE_OK ? STORE_TAKEN : found;
-    }
-    return perform(*curl, settings, exchange->verb, exchange);
+    return perform(*curl, settings, exchange);
 }
 
 static void disconnect(void *curl) { store_api.curl_easy_cleanup(curl); }

@@ -20,15 +20,15 @@ struct Lease {
     Event ended;
 };
 
-ObjectName lease_name(const Key *request, Bytes list) {
+static ObjectName lease_name(const Key *request, Bytes list) {
     ObjectName name;
     snprintf(name.text, sizeof name.text, "%s-%.16s.lease", request->hex, key_of(list.data, list.size).hex);
     return name;
 }
 
 // A lease holds {"time": the holder's clock, "ended": BOOL}.
-static bool describe_lease(const Remote *remote, bool has_ended, Exchange *exchange) {
-    json_t *state = json_pack("{s:f,s:b}", "time", wall_seconds(), "ended", has_ended);
+static bool describe_lease(const Remote *remote, double time, bool has_ended, Exchange *exchange) {
+    json_t *state = json_pack("{s:f,s:b}", "time", time, "ended", has_ended);
     bool is_sealed = seal_json(&remote->signer, exchange->name.text, state, &exchange->data);
     json_decref(state);
     return is_sealed;
@@ -37,7 +37,7 @@ static bool describe_lease(const Remote *remote, bool has_ended, Exchange *excha
 static void rewrite(const Lease *lease, bool has_ended) {
     Exchange put = {STORE_PUT, lease->name, .is_brief = true,
                     .deadline = monotonic_seconds() + upload_seconds(lease->remote, 0)};
-    if (describe_lease(lease->remote, has_ended, &put)) store_exchange(lease->remote->store, &put);
+    if (describe_lease(lease->remote, wall_seconds(), has_ended, &put)) store_exchange(lease->remote->store, &put);
 }
 
 static void *keep_renewing(void *opaque) {
@@ -59,17 +59,6 @@ static Lease *hold(Remote *remote, const ObjectName *name, double first_renewal)
     return NULL;
 }
 
-StoreOutcome lease_create(Remote *remote, const ObjectName *name, double deadline, Lease **lease, Problem *problem) {
-    Exchange create = {STORE_CREATE, *name, .is_brief = true, .deadline = deadline};
-    if (!describe_lease(remote, false, &create)) return STORE_OK;
-    StoreOutcome outcome = remote_exchange(remote, &create);
-    if (outcome == STORE_OK) *lease = hold(remote, name, monotonic_seconds() + RENEWAL_SECONDS);
-    *problem = create.problem;
-    return outcome;
-}
-
-Lease *lease_take_over(Remote *remote, const ObjectName *name) { return hold(remote, name, monotonic_seconds()); }
-
 void lease_end(Lease *lease) {
     if (!lease) return;
     event_signal(&lease->ended);
@@ -79,37 +68,95 @@ void lease_end(Lease *lease) {
     free(lease);
 }
 
-// LEASE_WAITED stands for one that is held, whose time it sets.
-static LeaseWait look_at(Remote *remote, const ObjectName *name, double deadline, double *time, Problem *problem) {
-    Exchange get = {STORE_GET, *name, .limit = sealed_bound(MAX_LEASE_BYTES), .deadline = deadline};
-    StoreOutcome outcome = remote_exchange(remote, &get);
-    *problem = get.problem;
-    if (outcome != STORE_OK) return is_error(outcome) ? LEASE_ERROR : LEASE_NONE;
-    const char *why;
-    json_t *state = unseal_json(&remote->trusted, name->text, get.data, MAX_LEASE_BYTES, &why);
-    *time = get_number(state, "time");
-    bool is_past = get_flag(state, "ended") || wall_seconds() - *time > LONG_DEAD_SECONDS;
-    LeaseWait found = !state ? LEASE_NONE : is_past ? LEASE_PAST : LEASE_WAITED;
-    json_decref(state);
-    free(get.data.data);
-    return found;
+typedef enum {
+    LEASE_ABSENT,
+    LEASE_UNKNOWN, // no trusted key signed it, or the store failed
+    LEASE_HELD,
+    LEASE_PAST, // it has ended, or its holder has died
+} LeaseState;
+
+typedef struct {
+    Remote *remote;
+    ObjectName name;
+    double time; // in the lease, at the latest look
+    Contest contest;
+} Contender;
+
+static void note_failure(Contender *contender, const Exchange *exchange) {
+    contender->contest.has_failed = true;
+    contender->contest.problem = exchange->problem;
+    cache_count(contender->remote->cache, COUNTER_REMOTE_ERRORS, 1);
 }
 
-LeaseWait lease_wait(Remote *remote, const ObjectName *name, double deadline, Cancellation cancellation,
-                     Problem *problem) {
-    double time, latest_time, start = monotonic_seconds(), last_change = start;
-    LeaseWait found = look_at(remote, name, deadline, &latest_time, problem);
-    if (found != LEASE_WAITED) return found;
-    for (double now = start; found == LEASE_WAITED && !cancellation.is_over(cancellation.context);) {
-        if (now - start > LONGEST_WAIT_SECONDS) break;
-        if (now - last_change > SILENCE_SECONDS) return LEASE_PAST; // its holder has died
+static LeaseState look(Contender *contender, double deadline) {
+    Remote *remote = contender->remote;
+    Exchange get = {STORE_GET, contender->name, .limit = sealed_bound(MAX_LEASE_BYTES), .deadline = deadline};
+    StoreOutcome outcome = store_exchange(remote->store, &get);
+    if (is_error(outcome)) note_failure(contender, &get);
+    if (outcome != STORE_OK) return outcome == STORE_ABSENT ? LEASE_ABSENT : LEASE_UNKNOWN;
+    const char *why;
+    json_t *lease = unseal_json(&remote->trusted, get.name.text, get.data, MAX_LEASE_BYTES, &why);
+    contender->time = get_number(lease, "time");
+    bool is_past = get_flag(lease, "ended") || wall_seconds() - contender->time > LONG_DEAD_SECONDS;
+    LeaseState state = !lease ? LEASE_UNKNOWN : is_past ? LEASE_PAST : LEASE_HELD;
+    json_decref(lease);
+    free(get.data.data);
+    return state;
+}
+
+static LeaseState look_again(Contender *contender) {
+    return look(contender, monotonic_seconds() + contender->remote->timeout);
+}
+
+// Gives the state of a rival's lease, and else LEASE_ABSENT.
+static LeaseState create(Contender *contender, double deadline) {
+    Remote *remote = contender->remote;
+    double time = wall_seconds();
+    Exchange create = {STORE_CREATE, contender->name, .is_brief = true, .deadline = deadline};
+    if (!describe_lease(remote, time, false, &create)) return LEASE_ABSENT;
+    StoreOutcome outcome = store_exchange(remote->store, &create);
+    if (outcome == STORE_TAKEN) return look_again(contender);
+    if (outcome == STORE_UNREACHABLE) { // some stores keep the losers of a race waiting
+        LeaseState state = look_again(contender);
+        if (state != LEASE_ABSENT && contender->time != time) return state;
+        if (state != LEASE_ABSENT) outcome = STORE_OK;
+        store_pause_leases(remote->store);
+    }
+    if (outcome == STORE_OK)
+        contender->contest.lease = hold(remote, &contender->name, monotonic_seconds() + RENEWAL_SECONDS);
+    else
+        note_failure(contender, &create);
+    return LEASE_ABSENT;
+}
+
+static void wait_for_holder(Contender *contender, Cancellation cancellation) {
+    double start = monotonic_seconds(), now = start, last_change = start;
+    while (!cancellation.is_over(cancellation.context)) {
+        if (now - last_change > SILENCE_SECONDS || now - start > LONGEST_WAIT_SECONDS) {
+            store_pause_leases(contender->remote->store);
+            return;
+        }
         sleep_for(fmin(fmax(PAUSES_SHARE * (now - start), SHORTEST_PAUSE), LONGEST_PAUSE));
         now = monotonic_seconds();
-        found = look_at(remote, name, now + remote->timeout, &time, problem);
-        if (found == LEASE_WAITED && time != latest_time) {
-            latest_time = time;
-            last_change = now;
-        }
+        double time_before = contender->time;
+        if (look_again(contender) != LEASE_HELD) return;
+        if (contender->time != time_before) last_change = now;
     }
-    return found == LEASE_ERROR ? LEASE_ERROR : LEASE_WAITED;
+}
+
+// It looks before it creates, as a write costs many reads, and a plain web server would replace the holder's lease.
+Contest contend_for_lease(Remote *remote, const Key *request, Bytes list, double deadline, Cancellation cancellation) {
+    if (!store_takes_leases(remote->store)) return (Contest){0};
+    Contender contender = {remote, lease_name(request, list)};
+    LeaseState state = look(&contender, deadline);
+    if (state == LEASE_ABSENT && remote->uploads) state = create(&contender, deadline);
+    if (state == LEASE_HELD) wait_for_holder(&contender, cancellation);
+    contender.contest.list_may_have_grown = state == LEASE_HELD || state == LEASE_PAST;
+    contender.contest.is_vacant = state == LEASE_PAST;
+    return contender.contest;
+}
+
+Lease *lease_take_over(Remote *remote, const Key *request, Bytes list) {
+    ObjectName name = lease_name(request, list);
+    return hold(remote, &name, monotonic_seconds());
 }

@@ -11,24 +11,20 @@
 
 typedef struct Lease Lease;
 
-ObjectName lease_name(const Key *request, Bytes list);
+typedef struct {
+    Lease *lease; // if this host has it now
+    bool list_may_have_grown;
+    bool is_vacant; // an earlier one has ended
+    bool has_failed;
+    Problem problem;
+} Contest;
 
-// Sets *lease if the outcome is STORE_OK, and memory and threads allow.
-StoreOutcome lease_create(Remote *remote, const ObjectName *name, double deadline, Lease **lease, Problem *problem);
+// After a miss in this list: waits for one holder at most, and else takes the lease if this client uploads.
+// The deadline is for finding out which.
+Contest contend_for_lease(Remote *remote, const Key *request, Bytes list, double deadline, Cancellation cancellation);
 
-// Replaces one that nobody holds any more. Returns at once, perhaps with NULL.
-Lease *lease_take_over(Remote *remote, const ObjectName *name);
+// Replaces one that is vacant. Returns at once, perhaps with NULL.
+Lease *lease_take_over(Remote *remote, const Key *request, Bytes list);
 
 // Tells the store, and frees it. Takes NULL too.
 void lease_end(Lease *lease);
-
-typedef enum {
-    LEASE_NONE,   // there is none to believe
-    LEASE_PAST,   // it had ended before, or its holder has died
-    LEASE_WAITED, // it was held, and the wait is over
-    LEASE_ERROR
-} LeaseWait;
-
-// The deadline is for the first look.
-LeaseWait lease_wait(Remote *remote, const ObjectName *name, double deadline, Cancellation cancellation,
-                     Problem *problem);

@@ -85,23 +85,19 @@ static CacheEntry *search_list(Search *search) {
     return is_new ? try_candidates(search) : NULL;
 }
 
-// Waits for one holder at most: if that fails, or builds for other headers, the waiters build side by side.
+// If the holder fails, or builds for other headers, those who waited build side by side.
 static CacheEntry *contend(Search *search) {
     Remote *remote = search->remote;
     Lookup *lookup = search->lookup;
-    ObjectName name = lease_name(&lookup->request, search->list);
-    double deadline = monotonic_seconds() + search->time_left;
-    Problem problem;
-    StoreOutcome outcome =
-        remote->uploads ? lease_create(remote, &name, deadline, &lookup->lease, &problem) : STORE_TAKEN;
-    if (is_error(outcome)) note_error(search, &problem);
-    if (outcome != STORE_TAKEN) return NULL;
-    LeaseWait wait = lease_wait(remote, &name, deadline, lookup->cancellation, &problem);
-    if (wait == LEASE_ERROR) note_error(search, &problem);
-    if (wait == LEASE_ERROR || wait == LEASE_NONE) return NULL;
+    Contest contest = contend_for_lease(remote, &lookup->request, search->list, monotonic_seconds() + search->time_left,
+                                        lookup->cancellation);
+    lookup->lease = contest.lease;
+    if (contest.has_failed) note_error(search, &contest.problem);
+    if (contest.has_failed || !contest.list_may_have_grown) return NULL;
     search->time_left = remote->timeout;
     CacheEntry *entry = search_list(search);
-    if (!entry && wait == LEASE_PAST && remote->uploads) lookup->lease = lease_take_over(remote, &name);
+    if (!entry && contest.is_vacant && remote->uploads)
+        lookup->lease = lease_take_over(remote, &lookup->request, search->list);
     return entry;
 }
 

@@ -7,13 +7,14 @@
 
 static const StoreKind *const KINDS[] = {&REDIS_STORE, &S3_STORE, &HTTP_STORE};
 
-enum { MOST_STORES = 16, MOST_IDLE_CONNECTIONS = 8, LONGEST_PAUSE_SECONDS = 30 };
+enum { MOST_STORES = 16, MOST_IDLE_CONNECTIONS = 8, LONGEST_PAUSE_SECONDS = 30, LEASELESS_SECONDS = 300 };
 
 struct Store {
     atomic_int references;
     const StoreKind *kind;
     json_t *settings; // never changed
     double timeout;
+    _Atomic double leases_resume;
     char url[MAX_URL_BYTES];
 
     pthread_mutex_t lock; // guards all below
@@ -74,6 +75,9 @@ Store *store_open(const char *url, const json_t *variables, double timeout, Prob
 }
 
 const char *store_url(const Store *store) { return store->url; }
+
+bool store_takes_leases(const Store *store) { return monotonic_seconds() >= store->leases_resume; }
+void store_pause_leases(Store *store) { store->leases_resume = monotonic_seconds() + LEASELESS_SECONDS; }
 
 static StoreOutcome exchange_now(Store *store, Exchange *exchange) {
     pthread_mutex_lock(&store->lock);
@@ -198,6 +202,6 @@ StoreOutcome store_exchange(Store *store, Exchange *exchange) {
         call->exchange.data = (Bytes){0};
     }
     release_call(call);
-    if (outcome == STORE_UNREACHABLE) mark_down(store, &exchange->problem);
+    if (outcome == STORE_UNREACHABLE && exchange->verb != STORE_CREATE) mark_down(store, &exchange->problem);
     return outcome;
 }

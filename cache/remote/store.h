@@ -3,7 +3,8 @@
 // 1. An exchange returns by its deadline, whatever a resolver or a library does: it runs on a thread that can be left
 //    behind.
 // 2. A store that was unreachable is down. Exchanges with it then fail at once, while a thread tries it now and then,
-//    so no request pays for finding out that it is still down.
+//    so no request pays for finding out that it is still down. A late STORE_CREATE doesn't count: it may have been
+//    waiting for a rival's.
 // 3. Clients with the same URL and credentials share one Store, and so its connections and its state.
 #pragma once
 
@@ -21,3 +22,7 @@ StoreOutcome store_exchange(Store *store, Exchange *exchange);
 
 // For a user who asks: the next exchange is tried, even if the store was down.
 void store_try_again(Store *store);
+
+// After a lease has cost time for nothing, the store is used without leases for a while.
+bool store_takes_leases(const Store *store);
+void store_pause_leases(Store *store);

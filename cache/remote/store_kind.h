@@ -8,7 +8,7 @@ typedef enum {
     STORE_GET,
     STORE_HAS,
     STORE_PUT,
-    STORE_CREATE, // a brief put that leaves alone what is there
+    STORE_CREATE, // a brief put that says whether it came first; one that didn't may still replace the object
 } StoreVerb;
 
 typedef enum {

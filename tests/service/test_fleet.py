@@ -205,6 +205,19 @@ def test_a_store_that_comes_back_is_used_again(fleet):
 
 
 @on("redis")
+def test_a_store_whose_writes_hang_costs_one_wait_and_still_serves(fleet):
+    first, second = fleet.writer(), fleet.writer(KJIT_REMOTE_TIMEOUT="1")
+    first.build(1)
+    first.settle()
+    fleet.store.call("CLIENT", "PAUSE", "60000", "WRITE")
+    try:
+        assert "did not answer in time" in second.build(2).warnings[0]
+        assert (second.build(3).warnings, second.build(1).hit) == ([], True)
+    finally:
+        fleet.store.call("CLIENT", "UNPAUSE")
+
+
+@on("redis")
 def test_a_full_store_still_serves(fleet):
     first, second = fleet.writer(), fleet.writer()
     first.build(1)
