@@ -3,12 +3,15 @@
 STORES := build/stores
 STORE_PACKAGES := libhiredis-dev libcurl4-openssl-dev libsodium-dev libzstd-dev libpcre2-8-0 openssl
 
-.PHONY: stores
+.PHONY: stores store-libraries
 test test-sanitized: stores
+fuzz: store-libraries
+
+store-libraries: system-packages
+	@make/install-packages $(STORE_PACKAGES)
 
 # Debian's nginx has WebDAV, which conda-forge's lacks. It is only unpacked, as installing it would start a web server.
-stores:
-	@make/install-packages $(STORE_PACKAGES)
+stores: store-libraries
 	@if [ -e $(STORES)/conda/bin/weed ]; then :; \
 	elif command -v micromamba > /dev/null; then \
 	  micromamba create --yes --quiet --prefix $(abspath $(STORES))/conda --channel conda-forge redis-server seaweedfs=4.18; \

@@ -199,7 +199,8 @@ const Command CACHE_COMMANDS[] = {
      import, 1, 1},
     {"keygen", "FILE", "Write a new signing key for a fleet's store, and print its public key.", keygen, 1, 1},
     {"push", NULL,
-     "Wait for uploads to the store in KJIT_REMOTE.\nThen upload every kernel and extension here that it still lacks.",
+     "Wait for uploads to the store in KJIT_REMOTE.\nThen upload every kernel, extension and tuning result here that "
+     "it still lacks.",
      push},
     {0},
 };

@@ -4,8 +4,9 @@
 #include "cache/remote/lookup.h"
 #include "daemon/build/step.h"
 
-// Only whole results are shared: a host that has one needs none of its parts.
-#define SHARED_KINDS "kernel extension tuning"
+// Only whole results are shared: a host that has one needs none of its parts. It does need the slow facts about its
+// toolchain, to work out a result's key.
+#define SHARED_KINDS "kernel extension tuning toolchain"
 
 // The client's store, which belongs to the task's arena. NULL when it has none, or with a problem when it can't be
 // used.

@@ -1,0 +1,148 @@
+"""A fleet's cache on each kind of store, on loopback. A host is a cache folder, with its own daemon and workers."""
+
+import itertools
+import multiprocessing
+import os
+import socket
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch  # noqa: F401 - a fresh host's load doesn't include importing it
+
+from candidates import candidate
+from kjit.cpp_extension import build_inline, load_inline
+from report import duration, empty_caches, medians, row, start_table, timed
+from stores import HOST, SERVERS, NotInstalled, free_ports
+from support import HAS_GPU, ROOT
+
+sys.path.append(str(ROOT / "tests/service"))
+from fleet_support import Fleet
+from service_support import Wire, source
+
+HOSTS, KERNELS = 32, 20
+DEFAULTS = {"KJIT_REMOTE_TIMEOUT": ""}
+numbers = itertools.count(1)
+
+
+def with_variables(variables, call, *arguments):
+    """In a child, so that this process has loaded no extension and knows no daemon."""
+
+    def child():
+        os.environ.update(variables)
+        results.put(call(*arguments))
+
+    context = multiprocessing.get_context("fork")
+    results, process = context.SimpleQueue(), context.Process(target=child)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+    return results.get()
+
+
+def time_extension(function, number):
+    return timed(lambda: function(**candidate(number)))
+
+
+def connect(host):
+    return Wire(host.report("daemon", "start")["socket"])
+
+
+def time_kernel(wire, variables):
+    text, start = source(next(numbers)), time.perf_counter()
+    assert not wire.compile(text, env=variables)["cache_hit"]
+    return time.perf_counter() - start
+
+
+def fresh_host(kind, fleet, builder):
+    number = next(numbers)
+    with_variables(builder.variables, time_extension, build_inline, number)
+    builder.settle()
+    times, compiles = [], 0
+    for _ in range(7):
+        host = fleet.reader(**DEFAULTS)
+        variables = {**host.variables, "TORCH_EXTENSIONS_DIR": str(host.folder)}
+        times.append(with_variables(variables, time_extension, load_inline, number))
+        compiles += host.report("cache", "stats")["compiles"]
+        host.run("daemon", "stop")
+    sizes = ", ".join(f"{end} {len(fleet.store.get(fleet.store.only(end)))} B" for end in (".blob", ".list", ".lease"))
+    seconds = statistics.median(times)
+    found = f"{duration(seconds)}, {compiles} compiles"
+    row(f"{kind}: a fresh host loads an extension", found, sizes, "0.3 s, none", seconds < 0.3 and not compiles)
+
+
+def misses(what, builder, time_one, rounds):
+    def contender(variables):
+        return lambda: [time_one({**builder.variables, **variables}), builder.settle()][0]
+
+    roles = {"none": {"KJIT_REMOTE": ""}, "reader": {"KJIT_REMOTE_SIGNING_KEY": ""}, "writer": {}}
+    times = medians({role: contender(variables) for role, variables in roles.items()}, rounds)
+    added = {role: times[role] / times["none"] - 1 for role in ("reader", "writer")}
+    found = ", ".join(f"{role} {share:+.1%}" for role, share in added.items())
+    row(what, found, f"no store {duration(times['none'])}", "5%", max(added.values()) <= 0.05)
+
+
+def dead_store(what, fleet, port):
+    host = fleet.writer(**fleet.store.variables(port), **DEFAULTS)
+    with connect(host) as wire:
+        usual = statistics.median(time_kernel(wire, {}) for _ in range(9))
+        first, *later = [time_kernel(wire, host.variables) - usual for _ in range(40)]
+    host.run("daemon", "stop")
+    found = f"first miss {first:+.3f} s; later ones {statistics.median(later):+.3f} s, at worst {max(later):+.3f} s"
+    row(what, found, f"no store {duration(usual)}", "1 s, once", first <= 1 and max(later) < 0.2)
+
+
+def stampede(kind, fleet):
+    hosts = [fleet.writer(**DEFAULTS) for _ in range(HOSTS)]
+    texts, wires = [source(next(numbers)) for _ in range(KERNELS)], [connect(host) for host in hosts]
+
+    def work(host, wire):
+        with wire:
+            return sum(not wire.compile(text, env=host.variables)["cache_hit"] for text in texts)
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(HOSTS) as pool:
+        compiles = sum(pool.map(work, hosts, wires))
+    seconds, errors = time.perf_counter() - start, sum(host.settle().counts().get("errors", 0) for host in hosts)
+    found = f"{compiles} compiles in {duration(seconds)}, {errors} errors"
+    what = f"{kind}: {HOSTS} hosts need {KERNELS} kernels"
+    row(what, found, f"no store {HOSTS * KERNELS} compiles", f"{KERNELS} compiles", compiles == KERNELS)
+
+
+def measure(kind, fleet):
+    builder = fleet.writer(KJIT_CACHE_DIR=os.environ["KJIT_CACHE_DIR"], **DEFAULTS)
+    fresh_host(kind, fleet, builder)
+    with connect(builder) as wire:
+        misses(f"{kind}: a miss, on a tiny kernel", builder, lambda variables: time_kernel(wire, variables), 100)
+    what = f"{kind}: a miss, on an extension"
+    misses(what, builder, lambda variables: with_variables(variables, time_extension, build_inline, next(numbers)), 9)
+    dead_store(f"{kind}: a closed port", fleet, *free_ports(1))
+    with socket.create_server((HOST, 0)) as silent:
+        dead_store(f"{kind}: a silent port", fleet, silent.getsockname()[1])
+    stampede(kind, fleet)
+
+
+def main():
+    start_table("A fleet's cache")
+    if not HAS_GPU:
+        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "9.0")
+    with empty_caches() as folder:
+        os.environ["TORCH_EXTENSIONS_DIR"] = str(folder / "extensions")
+        for kind in sys.argv[1:] or SERVERS:
+            try:
+                with SERVERS[kind](tempfile.mkdtemp(dir=folder)) as store:
+                    fleet = Fleet(store, Path(tempfile.mkdtemp(dir=folder)))
+                    try:
+                        measure(kind, fleet)
+                    finally:
+                        for host in fleet.hosts:
+                            host.run("daemon", "stop")
+            except NotInstalled as missing:
+                row(kind, "not measured", missing, "", None)
+
+
+if __name__ == "__main__":
+    main()
