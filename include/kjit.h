@@ -75,8 +75,17 @@ KJIT_API const void *kjit_module_binary(const kjit_module *module, size_t *size)
 KJIT_API size_t kjit_module_kernel_count(const kjit_module *module);
 KJIT_API kjit_kernel *kjit_module_kernel_at(kjit_module *module, size_t index);
 
-/* Spaces in the name don't matter, and namespaces may be left out where that leaves no doubt. */
+/* Spaces in the name don't matter, and namespaces may be left out where that leaves no doubt. A template's instance,
+ * such as "scale<float, 4>", is compiled if the module lacks it. A name that leaves arguments open gives the template
+ * itself, unless the module was built with just one instance of it. */
 KJIT_API kjit_status kjit_module_kernel(kjit_module *module, const char *name, kjit_kernel **kernel);
+
+/* The names of the module's kernel templates; NULL past the last. */
+KJIT_API const char *kjit_module_template_name(const kjit_module *module, size_t index);
+
+/* A module as bytes, which the caller frees with free(), and back. Variables start afresh. Not for a runner's. */
+KJIT_API kjit_status kjit_module_save(const kjit_module *module, size_t *size, void **bytes);
+KJIT_API kjit_status kjit_module_restore(const void *bytes, size_t size, kjit_module **module);
 
 typedef enum {
     KJIT_UNTYPED, /* raw bytes, or a struct */
@@ -110,11 +119,29 @@ typedef struct {
     size_t size, alignment;
     size_t element_alignment; /* that a pointer's address must have */
     bool is_const;            /* a pointer to const */
+    size_t offset, count; /* of a struct's member; one that is an array has a count, and the rest is its element's */
 } kjit_parameter;
 
 KJIT_API const char *kjit_kernel_name(const kjit_kernel *kernel);
 KJIT_API size_t kjit_kernel_parameter_count(const kjit_kernel *kernel);
 KJIT_API const kjit_parameter *kjit_kernel_parameter(const kjit_kernel *kernel, size_t index);
+
+/* The module that holds its code: for an instance that was compiled on first use, one that its first module owns. */
+KJIT_API const kjit_module *kjit_kernel_module(const kjit_kernel *kernel);
+
+/* Whether it synchronises its whole grid, and so is always launched as cooperative. */
+KJIT_API bool kjit_kernel_is_cooperative(const kjit_kernel *kernel);
+
+/* A template's parameters have only a name, a type as written, and whether they are pointers, and to const. */
+KJIT_API bool kjit_kernel_is_template(const kjit_kernel *kernel);
+
+/* The instance for arguments of these types, one for each parameter, compiled on first use. kjit_launch does this
+ * itself for a template. A parameter `T *` or `T` deduces T, and arrays go before numbers. */
+KJIT_API kjit_status kjit_kernel_deduce(kjit_kernel *kernel, const kjit_dtype *types, kjit_kernel **instance);
+
+/* The members of a parameter's or a member's struct `type`, by offset. The first call for a type asks the compiler. */
+KJIT_API kjit_status kjit_struct_members(kjit_module *module, const char *type, size_t *count,
+                                         const kjit_parameter **members);
 
 /* ---- What the compiler made. None of this touches a GPU ---- */
 
@@ -144,6 +171,7 @@ KJIT_API kjit_status kjit_kernel_sass(const kjit_kernel *kernel, const char *con
 
 typedef struct kjit_buffer kjit_buffer;
 
+/* A GPU's kernel takes host memory too, if it is pinned or managed. */
 typedef enum { KJIT_MEMORY_HOST, KJIT_MEMORY_CUDA /* any GPU's, AMD's too */ } kjit_memory;
 
 typedef struct {
@@ -162,8 +190,11 @@ typedef enum {
     KJIT_ARG_BYTES,   /* a struct by value */
     KJIT_ARG_ARRAY,   /* memory of the calling process */
     KJIT_ARG_ADDRESS, /* likewise, unchecked */
-    KJIT_ARG_BUFFER
+    KJIT_ARG_BUFFER,
+    KJIT_ARG_MEMBERS /* a struct, or an array in one, member by member */
 } kjit_arg_kind;
+
+typedef struct kjit_member kjit_member;
 
 typedef struct {
     kjit_arg_kind kind;
@@ -178,8 +209,17 @@ typedef struct {
         kjit_array array;
         const void *address;
         kjit_buffer *buffer;
+        struct {
+            const kjit_member *items;
+            size_t count;
+        } members;
     } as;
 } kjit_arg;
+
+struct kjit_member {
+    const char *name; /* NULL in all of a struct's, to give them in order */
+    kjit_arg value;
+};
 
 KJIT_API kjit_arg kjit_int(int64_t value);
 KJIT_API kjit_arg kjit_uint(uint64_t value);
@@ -189,18 +229,53 @@ KJIT_API kjit_arg kjit_host_array(void *data, kjit_dtype dtype);
 KJIT_API kjit_arg kjit_cuda_array(void *data, kjit_dtype dtype);
 KJIT_API kjit_arg kjit_buffer_arg(kjit_buffer *buffer);
 
+KJIT_API kjit_arg kjit_members(const kjit_member *members, size_t count);
+
+/* The type that an argument deduces: an array's elements', int32 or int64 for an integer, float32 for a real number. */
+KJIT_API kjit_dtype kjit_arg_dtype(const kjit_arg *arg);
+
+/* Memory that a kernel built with --checked may touch. */
+typedef struct {
+    const void *start;
+    size_t size;
+    const char *name; /* for messages; may be NULL */
+} kjit_region;
+KJIT_API bool kjit_module_is_checked(const kjit_module *module);
+
 /* The y and z of grid and block may be left 0, for 1. A grid whose x is 0 launches nothing. */
 typedef struct {
     uint32_t grid[3], block[3];
     uint32_t shared_bytes;
-    void *stream; /* CUDA's or HIP's; NULL for the default stream, and always in a runner */
-    void *reserved[4];
+    void *stream;               /* CUDA's or HIP's; NULL for the default stream, and always in a runner */
+    uint32_t cluster[3];        /* blocks that run together, from sm_90 on; all 0 for none */
+    bool cooperative;           /* all blocks run at once, or the launch is refused */
+    bool dependent;             /* it may start before the kernel ahead of it ends: see cudaGridDependencySynchronize */
+    const kjit_region *regions; /* for a checked module outside a runner; the list ends in a NULL start */
+    void *reserved[1];
 } kjit_launch_config;
 
 /* Converts and checks the arguments against the kernel's signature, and launches on the arrays' device (with no array,
  * the current one). On a GPU and in a runner it returns before the kernel ends. */
 KJIT_API kjit_status kjit_launch(kjit_kernel *kernel, const kjit_launch_config *config, const kjit_arg *args,
                                  size_t count);
+
+/* A tensor for the copy engine of sm_90 and later (TMA). Dimensions go from outermost to innermost. */
+enum { KJIT_TENSOR_MAP_MAX_RANK = 5 };
+typedef struct {
+    kjit_arg array; /* a GPU's array or a runner's buffer, with its element type */
+    size_t rank;
+    uint64_t shape[KJIT_TENSOR_MAP_MAX_RANK];
+    int64_t strides[KJIT_TENSOR_MAP_MAX_RANK]; /* in bytes; all 0 for a contiguous tensor */
+    uint32_t box[KJIT_TENSOR_MAP_MAX_RANK];    /* the elements that one copy moves */
+    uint32_t swizzle;                          /* 0, 32, 64 or 128 bytes */
+    void *reserved[4];
+} kjit_tensor_layout;
+
+/* The bytes of a CUtensorMap: pass them with kjit_struct. Elements outside the tensor read as zero. */
+typedef struct {
+    uint64_t opaque[16];
+} kjit_tensor_map;
+KJIT_API kjit_status kjit_tensor_map_encode(const kjit_tensor_layout *layout, kjit_tensor_map *map);
 
 /* Waits for a stream of the calling process, on the kind of device that runs this module. Device -1 is the current. */
 KJIT_API kjit_status kjit_synchronize(kjit_module *module, int device, void *stream);

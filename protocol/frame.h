@@ -17,8 +17,10 @@ typedef struct {
 // The payload of a frame with no header. The packed arguments follow it.
 typedef struct {
     uint64_t kernel;
-    uint32_t grid[3], block[3], shared_bytes, reserved;
+    uint32_t grid[3], block[3], shared_bytes;
+    uint8_t cluster[3], flags;
 } LaunchFrame;
+enum { LAUNCH_COOPERATIVE = 1, LAUNCH_DEPENDENT = 2 };
 
 typedef struct {
     json_t *header; // NULL in a launch frame

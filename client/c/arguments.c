@@ -15,6 +15,10 @@ kjit_arg kjit_buffer_arg(kjit_buffer *buffer) {
     return (kjit_arg){buffer ? KJIT_ARG_BUFFER : KJIT_ARG_NULL, {.buffer = buffer}};
 }
 
+kjit_arg kjit_members(const kjit_member *members, size_t count) {
+    return (kjit_arg){KJIT_ARG_MEMBERS, {.members = {members, count}}};
+}
+
 kjit_arg kjit_host_array(void *data, kjit_dtype dtype) {
     return (kjit_arg){KJIT_ARG_ARRAY, {.array = {.data = data, .dtype = dtype, .memory = KJIT_MEMORY_HOST}}};
 }
@@ -24,26 +28,42 @@ kjit_arg kjit_cuda_array(void *data, kjit_dtype dtype) {
                       {.array = {.data = data, .dtype = dtype, .memory = KJIT_MEMORY_CUDA, .device = -1}}};
 }
 
-typedef struct {
+// A parameter, or a member or element inside one.
+typedef struct Slot {
     const kjit_kernel *kernel;
     const kjit_parameter *parameter;
     int *device;
+    const struct Slot *outer;
+    size_t element; // counted from 1, for one of an array's
 } Slot;
 
+// Writes such as "member inner.weights[2]", and gives the kernel's own parameter.
+static const kjit_parameter *spell_path(const Slot *slot, char *path, size_t size) {
+    if (!slot->outer) return slot->parameter;
+    const kjit_parameter *outermost = spell_path(slot->outer, path, size);
+    size_t used = strlen(path);
+    if (slot->element)
+        snprintf(path + used, size - used, "[%zu]", slot->element - 1);
+    else
+        snprintf(path + used, size - used, "%s%s", used ? "." : "member ", slot->parameter->name);
+    return outermost;
+}
+
 PRINTF_LIKE(3) static kjit_status refuse(const Slot *slot, kjit_status status, const char *format, ...) {
-    char reason[256];
+    char reason[512], path[256] = "";
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    const kjit_parameter *parameter = slot->parameter;
-    return fail(status, "%s: argument %td (%s%s%s) %s", slot->kernel->name, parameter - slot->kernel->parameters + 1,
-                parameter->type, *parameter->name ? " " : "", parameter->name, reason);
+    const kjit_parameter *parameter = spell_path(slot, path, sizeof path);
+    return fail(status, "%s: argument %td (%s%s%s)%s%s %s", slot->kernel->name,
+                parameter - slot->kernel->parameters + 1, parameter->type, *parameter->name ? " " : "", parameter->name,
+                *path ? ": " : "", path, reason);
 }
 
 static kjit_status refuse_kind(const Slot *slot, const kjit_arg *arg, const char *wanted) {
-    static const char *const kinds[] = {"null",     "an integer", "an integer", "a floating-point number",
-                                        "a struct", "an array",   "an address", "a buffer"};
+    static const char *const kinds[] = {"null",     "an integer", "an integer", "a floating-point number", "a struct",
+                                        "an array", "an address", "a buffer",   "a struct or list"};
     return refuse(slot, KJIT_ERROR_TYPE, "takes %s, not %s", wanted,
                   arg->kind < COUNT(kinds) ? kinds[arg->kind] : "that");
 }
@@ -60,7 +80,82 @@ static kjit_status pack_scalar(const Slot *slot, const kjit_arg *arg, char *out)
     return refuse(slot, status, "can't hold %" PRIu64, arg->as.natural);
 }
 
+static kjit_status pack_value(const Slot *slot, const kjit_arg *arg, char *out);
+
+static size_t end_of(const kjit_parameter *member) {
+    return member->offset + member->size * (member->count ? member->count : 1);
+}
+
+// Whether the members leave no more room than padding would. Otherwise the struct has others, which would go unset.
+static bool covers(const kjit_parameter *whole, const kjit_parameter *members, size_t count) {
+    size_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t offset = members[i].offset, alignment = (offset | whole->alignment) & -(offset | whole->alignment);
+        if (!members[i].size || end_of(&members[i]) > whole->size || offset >= end + alignment) return false;
+        if (end_of(&members[i]) > end) end = end_of(&members[i]);
+    }
+    return count ? whole->size < end + whole->alignment : whole->size == 1;
+}
+
+static kjit_status refuse_member(const Slot *slot, const char *name, const kjit_parameter *members, size_t count) {
+    char list[384] = "";
+    for (size_t i = 0, used = 0; i < count && used < sizeof list; i++)
+        used += (size_t)snprintf(list + used, sizeof list - used, "%s%s", i ? ", " : "", members[i].name);
+    if (name) return refuse(slot, KJIT_ERROR_TYPE, "has no member \"%.60s\"; it has %s", name, list);
+    return refuse(slot, KJIT_ERROR_TYPE, "takes %zu members: %s", count, list);
+}
+
+static bool overlap(const kjit_parameter *a, const kjit_parameter *b) {
+    return a->offset < end_of(b) && b->offset < end_of(a);
+}
+
+// Every member must be given, but in a union one stands for those that it overlaps.
+static kjit_status check_all_given(const Slot *slot, const kjit_parameter *members, const bool *is_given,
+                                   size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        bool is_set = is_given[i];
+        for (size_t other = 0; !is_set && other < count; other++)
+            is_set = is_given[other] && overlap(&members[i], &members[other]);
+        if (!is_set) return refuse(slot, KJIT_ERROR_TYPE, "lacks its member \"%s\"", members[i].name);
+    }
+    return KJIT_OK;
+}
+
+static kjit_status pack_members(const Slot *slot, const kjit_member *given, size_t given_count, char *out) {
+    const kjit_parameter *members;
+    size_t count;
+    TRY(kjit_struct_members(slot->kernel->module, slot->parameter->type, &count, &members));
+    if (!covers(slot->parameter, members, count))
+        return refuse(slot, KJIT_ERROR_TYPE,
+                      "has members that can't be set by name (bit-fields, references, private ones or a library's): "
+                      "pass its bytes");
+    bool is_given[count + 1];
+    memset(is_given, 0, sizeof is_given);
+    for (size_t i = 0; i < given_count; i++) {
+        size_t at = given[i].name ? 0 : i;
+        while (given[i].name && at < count && !equal(members[at].name, given[i].name)) at++;
+        if (at >= count || (!given[i].name && given_count != count))
+            return refuse_member(slot, given[i].name, members, count);
+        TRY(pack_value(&(Slot){slot->kernel, &members[at], slot->device, slot}, &given[i].value,
+                       out + members[at].offset));
+        is_given[at] = true;
+    }
+    return check_all_given(slot, members, is_given, count);
+}
+
+static kjit_status pack_elements(const Slot *slot, const kjit_arg *arg, char *out) {
+    size_t count = slot->parameter->count;
+    if (arg->kind != KJIT_ARG_MEMBERS) return refuse_kind(slot, arg, "a list");
+    if (arg->as.members.count != count)
+        return refuse(slot, KJIT_ERROR_TYPE, "takes %zu elements, not %zu", count, arg->as.members.count);
+    for (size_t i = 0; i < count; i++)
+        TRY(pack_value(&(Slot){slot->kernel, slot->parameter, slot->device, slot, i + 1},
+                       &arg->as.members.items[i].value, out + i * slot->parameter->size));
+    return KJIT_OK;
+}
+
 static kjit_status pack_struct(const Slot *slot, const kjit_arg *arg, char *out) {
+    if (arg->kind == KJIT_ARG_MEMBERS) return pack_members(slot, arg->as.members.items, arg->as.members.count, out);
     if (arg->kind != KJIT_ARG_BYTES) return refuse_kind(slot, arg, "a struct by value");
     if (arg->as.bytes.size != slot->parameter->size)
         return refuse(slot, KJIT_ERROR_TYPE, "takes %zu bytes, not %zu", slot->parameter->size, arg->as.bytes.size);
@@ -86,17 +181,25 @@ static kjit_status join_device(const Slot *slot, int device) {
     return KJIT_OK;
 }
 
-static kjit_status check_array(const Slot *slot, const kjit_array *array) {
+// Gives the address at which the kernel sees the array.
+static kjit_status check_array(const Slot *slot, const kjit_array *array, uint64_t *address) {
     const kjit_module *module = slot->kernel->module;
-    if (array->memory != module->api->memory)
-        return refuse(slot, KJIT_ERROR_TYPE, "is in %s memory, but the kernel runs on device %s",
-                      array->memory == KJIT_MEMORY_HOST ? "host (CPU)" : "GPU", kjit_module_target(module));
+    bool is_elsewhere = array->memory != module->api->memory;
+    *address = (uintptr_t)array->data;
+    if (is_elsewhere &&
+        !(module->api->map_pinned && array->data && module->api->map_pinned(*slot->device, array->data, address)))
+        return refuse(slot, KJIT_ERROR_TYPE, "is in %s memory, but the kernel runs on device %s%s",
+                      array->memory == KJIT_MEMORY_HOST ? "host (CPU)" : "GPU", kjit_module_target(module),
+                      module->api->map_pinned ? ": move it there, or pin it" : "");
     TRY(check_elements(slot, array->dtype));
-    if (array->has_gaps) return refuse(slot, KJIT_ERROR_TYPE, "is not contiguous");
+    if (array->has_gaps)
+        return refuse(slot, KJIT_ERROR_TYPE,
+                      "is not contiguous; if the kernel follows its strides, say so with kjit.strided");
     if (array->read_only && !slot->parameter->is_const)
         return refuse(slot, KJIT_ERROR_TYPE, "is read-only, but the parameter is not a pointer to const");
     if ((uintptr_t)array->data & (slot->parameter->element_alignment - 1))
         return refuse(slot, KJIT_ERROR_TYPE, "is not aligned to %zu bytes", slot->parameter->element_alignment);
+    if (is_elsewhere) return KJIT_OK; // every GPU reaches it
     if (array->device >= 0) return join_device(slot, array->device);
     return array->data ? join_device(slot, module->api->device_of(array->data)) : KJIT_OK;
 }
@@ -109,16 +212,15 @@ static kjit_status check_buffer(const Slot *slot, const kjit_buffer *buffer) {
     return buffer->runner ? KJIT_OK : join_device(slot, buffer->device);
 }
 
-// A runner is sent handles in place of addresses.
+// A runner is sent handles in place of addresses, but it doesn't look inside structs.
 static kjit_status pack_pointer(const Slot *slot, const kjit_arg *arg, char *out) {
     bool in_runner = slot->kernel->module->runner;
     uint64_t value = 0;
     if (arg->kind == KJIT_ARG_BUFFER) {
         TRY(check_buffer(slot, arg->as.buffer));
-        value = in_runner ? arg->as.buffer->handle : arg->as.buffer->address;
+        value = in_runner && !slot->outer ? arg->as.buffer->handle : arg->as.buffer->address;
     } else if (arg->kind == KJIT_ARG_ARRAY && !in_runner) {
-        TRY(check_array(slot, &arg->as.array));
-        value = (uintptr_t)arg->as.array.data;
+        TRY(check_array(slot, &arg->as.array, &value));
     } else if (arg->kind == KJIT_ARG_ADDRESS && !in_runner) {
         value = (uintptr_t)arg->as.address;
     } else if (arg->kind != KJIT_ARG_NULL) {
@@ -128,7 +230,13 @@ static kjit_status pack_pointer(const Slot *slot, const kjit_arg *arg, char *out
     return KJIT_OK;
 }
 
-static kjit_status refuse_count(const kjit_kernel *kernel, size_t count) {
+static kjit_status pack_value(const Slot *slot, const kjit_arg *arg, char *out) {
+    if (slot->parameter->count && !slot->element) return pack_elements(slot, arg, out);
+    if (slot->parameter->kind == KJIT_PARAMETER_POINTER) return pack_pointer(slot, arg, out);
+    return slot->parameter->kind == KJIT_PARAMETER_SCALAR ? pack_scalar(slot, arg, out) : pack_struct(slot, arg, out);
+}
+
+kjit_status refuse_count(const kjit_kernel *kernel, size_t count) {
     char list[512] = "";
     for (size_t i = 0, used = 0; i < kernel->parameter_count && used < sizeof list; i++) {
         const kjit_parameter *parameter = &kernel->parameters[i];
@@ -141,15 +249,7 @@ static kjit_status refuse_count(const kjit_kernel *kernel, size_t count) {
 
 kjit_status pack_arguments(const kjit_kernel *kernel, const kjit_arg *args, size_t count, char *packed, int *device) {
     if (count != kernel->parameter_count) return refuse_count(kernel, count);
-    for (size_t i = 0; i < count; i++) {
-        Slot slot = {kernel, &kernel->parameters[i], device};
-        char *out = packed + kernel->offsets[i];
-        if (slot.parameter->kind == KJIT_PARAMETER_POINTER)
-            TRY(pack_pointer(&slot, &args[i], out));
-        else if (slot.parameter->kind == KJIT_PARAMETER_SCALAR)
-            TRY(pack_scalar(&slot, &args[i], out));
-        else
-            TRY(pack_struct(&slot, &args[i], out));
-    }
+    for (size_t i = 0; i < count; i++)
+        TRY(pack_value(&(Slot){kernel, &kernel->parameters[i], device}, &args[i], packed + kernel->offsets[i]));
     return KJIT_OK;
 }

@@ -44,21 +44,28 @@ kjit_status kjit_runner_upload(kjit_runner *runner, const void *data, size_t siz
     return status;
 }
 
-kjit_status kjit_module_variable(kjit_module *module, const char *name, kjit_buffer **out) {
-    size_t index;
-    TRY(find_by_name(module, "variables", name, &index));
-    kjit_buffer contents = {.runner = module->runner, .module = module};
+kjit_status variable_on_device(kjit_module *module, size_t index, int device, kjit_buffer **out) {
+    const json_t *variable = json_array_get(json_object_get(module->reply.header, "variables"), index);
+    kjit_buffer contents = {
+        .runner = module->runner, .module = module, .name = get_string_or(variable, "name", ""), .device = device};
     if (module->runner)
         return request_buffer(
-            contents, json_pack("{s:s,s:I,s:s}", "op", "variable", "module", (json_int_t)module->handle, "name", name),
+            contents,
+            json_pack("{s:s,s:I,s:s}", "op", "variable", "module", (json_int_t)module->handle, "name", contents.name),
             out);
-    const json_t *variable = json_array_get(json_object_get(module->reply.header, "variables"), index);
     void *loaded;
-    TRY(module->api->current_device(&contents.device));
-    TRY(module_on_device(module, contents.device, &loaded));
-    TRY(module->api->variable(contents.device, loaded, get_string_or(variable, "symbol", ""), &contents.address,
+    TRY(module_on_device(module, device, &loaded));
+    TRY(module->api->variable(device, loaded, get_string_or(variable, "symbol", ""), &contents.address,
                               &contents.size));
     return new_buffer(contents, out);
+}
+
+kjit_status kjit_module_variable(kjit_module *module, const char *name, kjit_buffer **out) {
+    size_t index;
+    int device = 0;
+    TRY(find_by_name(module, "variables", name, &index));
+    if (!module->runner) TRY(module->api->current_device(&device));
+    return variable_on_device(module, index, device, out);
 }
 
 static kjit_status check_range(const kjit_buffer *buffer, size_t offset, size_t size) {
@@ -89,6 +96,7 @@ kjit_status kjit_buffer_read(kjit_buffer *buffer, size_t offset, void *data, siz
 
 kjit_status kjit_buffer_write(kjit_buffer *buffer, size_t offset, const void *data, size_t size) {
     TRY(check_range(buffer, offset, size));
+    if (buffer->name) TRY(write_to_instances(buffer, offset, data, size));
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a buffer with no runner has a module
     if (!buffer->runner) return buffer->module->api->write(buffer->device, buffer->address + offset, data, size);
     for (size_t done = 0; done < size; done += CHUNK_BYTES) {

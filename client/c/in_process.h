@@ -17,6 +17,8 @@ struct kjit_kernel {
     size_t *offsets; // of each parameter among the packed arguments
     size_t parameter_count, argument_bytes;
     uint64_t handle; // in the module's runner
+    bool is_cooperative;
+    struct Template *open; // for a template, which has no code
     _Atomic(void *) functions[MAX_DEVICES];
 };
 
@@ -31,11 +33,23 @@ struct kjit_module {
     uint64_t handle;
     pthread_mutex_t loading;
     void *loaded[MAX_DEVICES];
+    bool is_checked;
+
+    // What was asked of the daemon, to ask again for an instance or a struct's layout.
+    json_t *request;
+    char *text;
+
+    // These lists only grow, so they are read without a lock.
+    _Atomic(struct Template *) templates;
+    _Atomic(struct Layout *) layouts;
+    _Atomic(kjit_module *) instances;
+    kjit_module *base, *next_instance; // of an instance that was compiled on first use
 };
 
 struct kjit_buffer {
     kjit_runner *runner; // NULL for a variable in this process
     kjit_module *module; // that a variable belongs to
+    const char *name;    // a variable's
     uint64_t handle, address;
     size_t size;
     kjit_dtype dtype;

@@ -10,8 +10,14 @@ static int figure(const json_t *resources, const char *name) {
     return json_object_get(resources, name) ? (int)get_integer(resources, name) : -1;
 }
 
+static kjit_status need_code(const kjit_kernel *kernel) {
+    return kernel->open ? fail(KJIT_ERROR_NOT_FOUND, "%s is a template, and only its instances have code", kernel->name)
+                        : KJIT_OK;
+}
+
 kjit_status kjit_kernel_resources(const kjit_kernel *kernel, int threads, size_t dynamic_shared_bytes,
                                   kjit_resources *resources) {
+    TRY(need_code(kernel));
     if (threads < 0 || threads > 1024)
         return fail(KJIT_ERROR_REQUEST, "%s: a block has 1 to 1024 threads, not %d", kernel->name, threads);
     const kjit_module *module = kernel->module;
@@ -27,6 +33,8 @@ kjit_status kjit_kernel_resources(const kjit_kernel *kernel, int threads, size_t
                                   .blocks_per_multiprocessor = -1,
                                   .occupancy = -1};
     work_out_occupancy(kjit_module_target(module), threads, dynamic_shared_bytes, resources);
+    work_out_amd_occupancy(kjit_module_target(module), figure(given, "scalar_registers"), threads, dynamic_shared_bytes,
+                           resources);
     return KJIT_OK;
 }
 
@@ -53,6 +61,7 @@ static const char *find_entry(Bytes ptx, const char *symbol) {
 }
 
 kjit_status kjit_kernel_ptx(const kjit_kernel *kernel, char **text) {
+    TRY(need_code(kernel));
     Bytes ptx = kernel->module->ptx;
     const char *start = ptx.size ? find_entry(ptx, kernel->symbol) : NULL, *at = start;
     if (!start)
@@ -66,6 +75,7 @@ kjit_status kjit_kernel_ptx(const kjit_kernel *kernel, char **text) {
 }
 
 kjit_status kjit_kernel_sass(const kjit_kernel *kernel, const char *const *package_dirs, char **text) {
+    TRY(need_code(kernel));
     json_t *header = json_pack("{s:s,s:s,s:s}", "op", "disassemble", "target", kjit_module_target(kernel->module),
                                "symbol", kernel->symbol);
     Frame reply = {0};

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "client/c/connection.h"
 #include "client/c/runner.h"
 #include "protocol/dtype.h"
 #include "protocol/error.h"
@@ -24,7 +23,7 @@ static void end_loading(kjit_module *module) {
     open_gate();
 }
 
-static bool read_parameter(const json_t *description, kjit_parameter *parameter) {
+bool read_parameter(const json_t *description, kjit_parameter *parameter) {
     const char *kind = get_string_or(description, "kind", "");
     json_int_t element_alignment = get_integer(description, "element_alignment");
     *parameter = (kjit_parameter){
@@ -38,6 +37,8 @@ static bool read_parameter(const json_t *description, kjit_parameter *parameter)
         .alignment = (size_t)get_integer(description, "alignment"),
         .element_alignment = element_alignment > 0 ? (size_t)element_alignment : 1,
         .is_const = get_flag(description, "const"),
+        .offset = (size_t)get_integer(description, "offset"),
+        .count = (size_t)get_integer(description, "count"),
     };
     size_t expected = parameter->kind == KJIT_PARAMETER_POINTER  ? sizeof(void *)
                       : parameter->kind == KJIT_PARAMETER_SCALAR ? dtype_size(parameter->dtype)
@@ -50,6 +51,7 @@ static kjit_status read_kernel(const json_t *description, kjit_kernel *kernel) {
     const json_t *parameters = json_object_get(description, "parameters");
     kernel->name = get_string_or(description, "name", "");
     kernel->symbol = get_string_or(description, "symbol", "");
+    kernel->is_cooperative = get_flag(description, "cooperative");
     kernel->parameter_count = json_array_size(parameters);
     kernel->parameters = calloc(kernel->parameter_count + 1, sizeof *kernel->parameters);
     kernel->offsets = calloc(kernel->parameter_count + 1, sizeof *kernel->offsets);
@@ -72,6 +74,7 @@ static kjit_status read_kernel(const json_t *description, kjit_kernel *kernel) {
 static kjit_status read_description(kjit_module *module) {
     module->api = device_api_for(kjit_module_target(module));
     if (!module->api) return fail(KJIT_ERROR_REQUEST, "no device runs target \"%s\"", kjit_module_target(module));
+    module->is_checked = get_flag(module->reply.header, "checked");
     const json_t *kernels = json_object_get(module->reply.header, "kernels");
     module->kernels = calloc(json_array_size(kernels) + 1, sizeof *module->kernels);
     if (!module->kernels) return fail_no_memory();
@@ -101,41 +104,12 @@ kjit_status module_from_reply(Frame *reply, kjit_module **out) {
     return status;
 }
 
-static kjit_status describe_request(const kjit_source *source, json_t *header) {
-    if (!source->text == !source->path) return fail(KJIT_ERROR_REQUEST, "give a source's text or its path, not both");
-    char in_use[TARGET_BYTES];
-    const char *target = source->target;
-    if (!target && !setting("KJIT_TARGET") && target_in_use(in_use)) target = in_use;
-    TRY(set_text(header, "op", "compile"));
-    json_object_set_new(header, "ptx", json_true());
-    TRY(set_text(header, "path", source->path));
-    TRY(set_text(header, "name", source->name));
-    TRY(set_text(header, "target", target));
-    TRY(set_list(header, "kernels", source->kernels));
-    TRY(set_list(header, "flags", source->flags));
-    TRY(set_list(header, "include_dirs", source->include_dirs));
-    return set_list(header, "package_dirs", source->package_dirs);
-}
-
-kjit_status kjit_compile(const kjit_source *source, kjit_module **module) {
-    json_t *header = json_object();
-    Frame reply = {0};
-    Bytes text = {(char *)source->text, source->text ? strlen(source->text) : 0};
-    kjit_status status = header ? describe_request(source, header) : fail_no_memory();
-    if (!status) status = daemon_request(header, text, &reply, NULL);
-    json_decref(header);
-    if (status) return status;
-    size_t ptx_bytes = (size_t)get_integer(reply.header, "ptx_bytes");
-    if (ptx_bytes > reply.payload.size) ptx_bytes = 0;
-    reply.payload.size -= ptx_bytes;
-    Bytes ptx = {reply.payload.data + reply.payload.size, ptx_bytes};
-    TRY(module_from_reply(&reply, module));
-    (*module)->ptx = ptx;
-    return KJIT_OK;
-}
-
 void kjit_module_free(kjit_module *module) {
     if (!module || atomic_fetch_sub(&module->references, 1) > 1) return;
+    free_templates(module);
+    free_layouts(module);
+    json_decref(module->request);
+    free(module->text);
     if (module->runner) runner_let_go(module->runner, module->handle);
     begin_loading(module);
     for (int device = 0; device < MAX_DEVICES; device++)
@@ -190,12 +164,16 @@ kjit_kernel *kjit_module_kernel_at(kjit_module *module, size_t index) {
 }
 
 kjit_status kjit_module_kernel(kjit_module *module, const char *name, kjit_kernel **kernel) {
-    size_t index;
-    TRY(find_by_name(module, "kernels", name, &index));
+    size_t index, ties;
+    if (!best_match(json_object_get(module->reply.header, "kernels"), name, &index, &ties) || ties > 1)
+        return find_instance_or_template(module, name, kernel);
     *kernel = &module->kernels[index];
     return KJIT_OK;
 }
 
+bool kjit_module_is_checked(const kjit_module *module) { return module->is_checked; }
+const kjit_module *kjit_kernel_module(const kjit_kernel *kernel) { return kernel->module; }
+bool kjit_kernel_is_cooperative(const kjit_kernel *kernel) { return kernel->is_cooperative; }
 const char *kjit_kernel_name(const kjit_kernel *kernel) { return kernel->name; }
 size_t kjit_kernel_parameter_count(const kjit_kernel *kernel) { return kernel->parameter_count; }
 

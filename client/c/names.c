@@ -5,8 +5,6 @@
 #include "client/c/module.h"
 #include "protocol/error.h"
 
-typedef enum { NO_MATCH, PARTIAL_MATCH, EXACT_MATCH } Match;
-
 // What follows `wanted` at the start of `name`, spaces aside, or NULL.
 static const char *after_prefix(const char *name, const char *wanted) {
     for (;; name++, wanted++) {
@@ -56,22 +54,26 @@ static kjit_status not_found(const json_t *entries, const char *list, const char
     else if (shown)
         fail(KJIT_ERROR_NOT_FOUND, "\"%s\" could be any of these %s: %s", wanted, list, names);
     else
-        fail(KJIT_ERROR_NOT_FOUND, "\"%s\" is not among the module's %s (%s)%s", wanted, list,
-             count ? names : "it has none",
-             equal(list, "kernels") && (!count || strchr(wanted, '<')) ? "; name a template's instances in `kernels`"
-                                                                       : "");
+        fail(KJIT_ERROR_NOT_FOUND, "\"%s\" is not among the module's %s (%s)", wanted, list,
+             count ? names : "it has none");
     free(names);
     return KJIT_ERROR_NOT_FOUND;
 }
 
-kjit_status find_by_name(const kjit_module *module, const char *list, const char *name, size_t *index) {
-    const json_t *entries = json_object_get(module->reply.header, list);
+Match best_match(const json_t *entries, const char *name, size_t *index, size_t *ties) {
     Match best = NO_MATCH;
-    size_t ties = 0;
+    *ties = 0;
     for (size_t i = 0; i < json_array_size(entries); i++) {
         Match found = match_entry(json_array_get(entries, i), name);
-        if (found > best) best = found, ties = 0, *index = i;
-        ties += found == best;
+        if (found > best) best = found, *ties = 0, *index = i;
+        *ties += found == best;
     }
+    return best;
+}
+
+kjit_status find_by_name(const kjit_module *module, const char *list, const char *name, size_t *index) {
+    const json_t *entries = json_object_get(module->reply.header, list);
+    size_t ties;
+    Match best = best_match(entries, name, index, &ties);
     return best && ties == 1 ? KJIT_OK : not_found(entries, list, name, best);
 }

@@ -142,7 +142,7 @@ void runner_let_go(kjit_runner *runner, uint64_t handle) {
     release(runner);
 }
 
-static kjit_status send_module(kjit_runner *runner, kjit_module *module) {
+kjit_status send_to_runner(kjit_runner *runner, kjit_module *module) {
     Frame reply = {0};
     TRY(runner_call(runner, json_pack("{s:s,s:O}", "op", "load", "module", module->reply.header), module->reply.payload,
                     &reply));
@@ -160,7 +160,7 @@ kjit_status kjit_runner_load(kjit_runner *runner, const kjit_source *source, kji
     if (!targeted.target) targeted.target = kjit_runner_target(runner);
     kjit_module *module;
     TRY(kjit_compile(&targeted, &module));
-    kjit_status status = send_module(runner, module);
+    kjit_status status = send_to_runner(runner, module);
     if (status)
         kjit_module_free(module);
     else

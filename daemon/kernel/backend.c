@@ -91,7 +91,7 @@ static void keep_text_in_a_file(Task *task, ModuleRequest *job) {
     const char *folder = arena_format(task->arena, "%s/sources/%.16s", task->request->service->cache_folder,
                                       key_of(source->text.data, source->text.size).hex);
     const char *path = arena_format(task->arena, "%s/%s%s", folder, name, ends_with(name, ".cu") ? "" : ".cu");
-    if (!is_file(path) && !(make_folders(folder, 0700) && publish_file(path, &source->text, 1, 0444))) return;
+    if (!is_file(path) && !(make_folders(folder, 0755) && publish_file(path, &source->text, 1, 0444))) return;
     job->given_name = source->name;
     source->name = path;
 }
@@ -103,6 +103,7 @@ static const char *with_given_name(Arena *arena, const ModuleRequest *job, const
 // As includes, they are searched for and tracked like any other header.
 static bool prepend_preincludes(Task *task, KernelSource *source) {
     if (!source->flags.preincludes.count) return true;
+    if (!may_wait(task)) return false; // the file may be on a stalled file server
     Text text = text_new(task->arena);
     EACH(header, source->flags.preincludes) {
         const char *nearby = client_path(task, *header), *name = is_file(nearby) ? nearby : *header;

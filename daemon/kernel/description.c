@@ -63,6 +63,7 @@ json_t *describe_type(Arena *arena, const char *demangled, const char *name) {
     Strings facts = template_arguments(arena, demangled); // the type, the same without enums, size, alignment
     if (facts.count != 4) return json_object();
     char *plain = arena_format(arena, "%s", facts.items[1]);
+    drop_suffix(plain, " restrict"); // GCC keeps it in a member's type
     bool is_pointer = drop_suffix(plain, "*");
     drop_suffix(plain, " volatile");
     bool is_const = drop_suffix(plain, " const");

@@ -77,7 +77,10 @@ Strings add_member_probes(Task *task, KernelSource *source, const char *type) {
         task, source, arena_format(arena, "#define __CUDACC__ 1\n#define __CUDA_ARCH__ %ld0\n", architecture));
     Strings names = possible_members(arena, preview.items, type);
     Text text = text_new(arena);
-    text_format(&text, "%s\n\n#include <kjit/members.h>\nusing kjit_laid_out = %s;\n", source->text.data, type);
+    text_format(&text,
+                "%s\n\n#include <kjit/members.h>\nusing kjit_laid_out = %s;\n"
+                "template <int kjit_number, class kjit_found> __global__ void kjit_member() {}\n",
+                source->text.data, type);
     source->kernels = (Strings){0};
     for (size_t i = 0; i < names.count; i++) {
         text_format(&text, "#ifndef %s\nKJIT_MEMBER(%zu, %s)\n#endif\n", names.items[i], i, names.items[i]);

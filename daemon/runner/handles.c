@@ -69,3 +69,9 @@ HandleKind handle_remove(uint64_t handle, void **object) {
     first_free = (size_t)(slot - slots);
     return kind;
 }
+
+void *handle_next(size_t *place, HandleKind kind) {
+    while (++*place < slot_count)
+        if (slots[*place].kind == kind) return slots[*place].object;
+    return NULL;
+}

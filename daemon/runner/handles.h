@@ -11,3 +11,6 @@ kjit_status handle_find(uint64_t handle, HandleKind kind, void *object_pointer);
 
 // Frees the slot. Returns HANDLE_FREE when the handle is not live.
 HandleKind handle_remove(uint64_t handle, void **object);
+
+// Goes through the objects of one kind, from a `place` of 0. NULL after the last.
+void *handle_next(size_t *place, HandleKind kind);

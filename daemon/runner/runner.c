@@ -168,6 +168,35 @@ static kjit_status read_argument(const json_t *value, Bytes payload, kjit_arg *a
     return KJIT_OK;
 }
 
+// A checked kernel may touch any of the runner's buffers. The list lasts until the next call.
+static const kjit_region *regions_for(const kjit_kernel *kernel) {
+    static kjit_region *regions;
+    if (!kernel->module->is_checked) return NULL;
+    size_t count = 0;
+    for (size_t place = 0; handle_next(&place, HANDLE_BUFFER);) count++;
+    free(regions);
+    kjit_region *region = regions = allocated(calloc(count + 1, sizeof *regions));
+    const kjit_buffer *buffer;
+    for (size_t place = 0; (buffer = handle_next(&place, HANDLE_BUFFER));)
+        *region++ = (kjit_region){pointer_to(buffer->address), buffer->size, "a buffer"};
+    return regions;
+}
+
+static kjit_status tensor_map(Frame *request, Frame *reply) {
+    const json_t *shape = json_object_get(request->header, "shape");
+    kjit_tensor_layout layout = {.array.kind = KJIT_ARG_BUFFER,
+                                 .rank = json_array_size(shape),
+                                 .swizzle = (uint32_t)get_integer(request->header, "swizzle")};
+    TRY(handle_find(handle_in(request->header, "buffer"), HANDLE_BUFFER, &layout.array.as.buffer));
+    for (size_t axis = 0; axis < KJIT_TENSOR_MAP_MAX_RANK; axis++) {
+        layout.shape[axis] = (uint64_t)json_integer_value(json_array_get(shape, axis));
+        layout.strides[axis] = json_integer_value(json_array_get(json_object_get(request->header, "strides"), axis));
+        layout.box[axis] = (uint32_t)json_integer_value(json_array_get(json_object_get(request->header, "box"), axis));
+    }
+    reply->payload = (Bytes){allocated(calloc(1, sizeof(kjit_tensor_map))), sizeof(kjit_tensor_map)};
+    return kjit_tensor_map_encode(&layout, (kjit_tensor_map *)reply->payload.data);
+}
+
 static kjit_status launch_described(Frame *request, Frame *reply) {
     static kjit_arg args[MAX_PARAMETERS + 1];
     const json_t *values = json_object_get(request->header, "args");
@@ -178,6 +207,10 @@ static kjit_status launch_described(Frame *request, Frame *reply) {
     TRY(handle_find(handle_in(request->header, "kernel"), HANDLE_KERNEL, &kernel));
     TRY(read_dimensions(request->header, "grid", config.grid));
     TRY(read_dimensions(request->header, "block", config.block));
+    if (json_object_get(request->header, "cluster")) TRY(read_dimensions(request->header, "cluster", config.cluster));
+    config.cooperative = get_flag(request->header, "cooperative");
+    config.dependent = get_flag(request->header, "dependent");
+    config.regions = regions_for(kernel);
     for (size_t i = 0; i < count; i++) TRY(read_argument(json_array_get(values, i), request->payload, &args[i]));
     return kjit_launch(kernel, &config, args, count);
 }
@@ -201,7 +234,11 @@ static kjit_status launch_binary(Frame *request, Frame *reply) {
         TRY(handle_find(handle, HANDLE_BUFFER, &buffer));
         memcpy(arguments + kernel->offsets[i], &buffer->address, sizeof buffer->address);
     }
-    kjit_launch_config config = {.shared_bytes = frame.shared_bytes};
+    kjit_launch_config config = {.shared_bytes = frame.shared_bytes,
+                                 .cluster = {frame.cluster[0], frame.cluster[1], frame.cluster[2]},
+                                 .cooperative = frame.flags & LAUNCH_COOPERATIVE,
+                                 .dependent = frame.flags & LAUNCH_DEPENDENT,
+                                 .regions = regions_for(kernel)};
     memcpy(config.grid, frame.grid, sizeof config.grid);
     memcpy(config.block, frame.block, sizeof config.block);
     TRY(check_config(kernel, &config));
@@ -230,6 +267,7 @@ static Operation operation_for(const json_t *header) {
         {"synchronize", synchronize, true},
         {"record", record, true},
         {"elapsed", elapsed, true},
+        {"tensor_map", tensor_map, true},
     };
     if (!header) return (Operation){"launch", launch_binary, false};
     for (size_t i = 0; i < COUNT(operations); i++)

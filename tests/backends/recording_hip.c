@@ -10,6 +10,7 @@
 
 #define DECLARE(name, parameters) hipError_t name parameters;
 HIP_FUNCTIONS(DECLARE)
+HIP_COOPERATIVE_FUNCTIONS(DECLARE)
 
 enum { INVALID_VALUE = 1, ILLEGAL_ADDRESS = 700, CAPTURING_STREAM = 0xca, FAULTY_GRID = 666, EVENT_BYTES = 8 };
 static const char *const ARCHITECTURES[] = {"gfx942:sramecc+:xnack-", "gfx1100"};
@@ -56,7 +57,7 @@ hipError_t hipGetDeviceCount(int *count) {
 hipError_t hipGetDevice(int *device) { return *device = current, 0; }
 hipError_t hipSetDevice(int device) { return current = device, 0; }
 hipError_t hipPointerGetAttribute(void *device, hipPointer_attribute what, void *address) {
-    return *(int *)device = 1, 0;
+    return what == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? *(int *)device = 1, 0 : INVALID_VALUE;
 }
 
 hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
@@ -89,6 +90,18 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned g
                           gx, gy, gz, bx, by, bz, shared, (size_t)stream, *(size_t *)arguments[0],
                           *(float *)arguments[1], *(long *)arguments[2]);
 }
+
+// Two blocks fit on each of three units.
+hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                                            unsigned by, unsigned bz, unsigned shared, hipStream_t stream,
+                                            void **arguments) {
+    return gx * gy * gz > 6 ? hipErrorCooperativeLaunchTooLarge : record("cooperative launch", "%u, %u", gx, bx);
+}
+hipError_t hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, hipFunction_t function, int threads,
+                                                              size_t shared) {
+    return *blocks = 2, 0;
+}
+hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device) { return *value = 3, 0; }
 
 hipError_t hipDeviceSynchronize(void) { return fault; }
 hipError_t hipStreamSynchronize(hipStream_t stream) { return fault; }

@@ -118,3 +118,29 @@ def test_without_rocm_the_error_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setenv("ROCM_PATH", str(tmp_path))
     with pytest.raises(kjit.Error, match=r"hiprtc was not found .* set ROCM_PATH"):
         kjit.compile("__global__ void k() {}", target="gfx90a")
+
+
+@needs_hiprtc
+def test_fp8_and_dp4a_give_cudas_values():
+    source = """#include <cuda_fp8.h>
+    __global__ void folded(int *out) {
+        bool converts = __nv_fp8_e4m3(0.3f).__x == 0x2a && (float)__nv_fp8_e5m2(-1e9) == -57344;
+        bool adds = __dp4a(0x01ff0203, 0x02020202, 100) == 110 && __dp4a(0xffu, 2u, 0u) == 510;
+        *out = converts && adds ? 0x600dc0de : 0;
+    }
+    __global__ void k(__nv_fp8_e4m3 *x, char4 *a, __half *h) { *x = __nv_fp8_e4m3(__dp4a(a[0], a[1], 0) * (float)*x); *h = (__half)*x; }"""
+    assert (0x600DC0DE).to_bytes(4, "little") in kjit.compile(source, target="gfx942").binary
+
+
+@needs_hiprtc
+@pytest.mark.parametrize(("architecture", "light", "tiled"), [("gfx90a", (1024, 2), 8), ("gfx1100", (1024, 2), 32)])
+def test_occupancy(architecture, light, tiled):
+    source = """__global__ void light(int *x) { *x = 1; }
+    __global__ __launch_bounds__(256) void tiled(int *x) {
+        __shared__ int tile[8000];
+        tile[x[0]] = 1, __syncthreads(), x[1] = tile[x[2]];
+    }"""
+    module = kjit.compile(source, target=architecture)
+    figures = module.light.resources
+    assert (figures["threads"], figures["blocks_per_multiprocessor"], figures["occupancy"]) == (*light, 1)
+    assert module.tiled.resources["occupancy"] == tiled / (32 if architecture == "gfx90a" else 64)

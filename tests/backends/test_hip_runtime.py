@@ -105,3 +105,18 @@ def test_launches_in_the_callers_process_go_to_the_arrays_device_and_stream(call
         *[("load", 1), ("launch", 1, 0xCA, 4096, 2, 3)],  # captured in a graph, so it stays
         *[("load", 0), ("launch", 0, 0, 0, 0, 0), ("unload", 0)],
     ]
+
+
+@needs_hiprtc
+def test_a_kernel_that_syncs_its_grid_is_launched_as_cooperative(calls):
+    source = """#include <cooperative_groups.h>
+    __global__ void meet(float *x) { x[0] = 1, cooperative_groups::this_grid().sync(), x[1] = 2; }
+    __global__ void rank(float *x) { x[cooperative_groups::this_grid().thread_rank()] = 1; }"""
+    with kjit.Runner() as runner:
+        module = runner.load(source)
+        assert (module.meet.cooperative, module.rank.cooperative) == (True, False)
+        module.meet[6, 64](None)
+        module.meet[7, 64](None)
+        with pytest.raises(kjit.LaunchError, match=r"at most 6 of this size fit \(2 on each of 3 .*not 7"):
+            runner.synchronize()
+    assert calls()[1] == ["cooperative launch", 0, [6, 64]]

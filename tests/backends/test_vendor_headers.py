@@ -30,11 +30,14 @@ CONSTANT(offsetof(hipDeviceProp_t, gcnArchName), offset)
 CONSTANT(offsetof(hipDeviceProp_t, name), 0) static_assert(sizeof(hipDeviceProp_t) <= HIP_PROPERTIES_ROOM);
 HIP_CONSTANTS(CONSTANT) HIP_FUNCTIONS(FUNCTION) WORD(hipPointer_attribute) WORD(hipMemcpyKind)
 WORD(hipStreamCaptureMode) WORD(hipStreamCaptureStatus)
+#if HIP_VERSION_MAJOR > 5
+HIP_COOPERATIVE_FUNCTIONS(FUNCTION)
+#endif
 #undef RESULT
 #define RESULT const char *
 HIP_TEXT_FUNCTIONS(FUNCTION)"""
 CUDA = """CUDA_CONSTANTS(CONSTANT) CUDA_FUNCTIONS(FUNCTION) WORD(CUdevice) WORD(CUdevice_attribute)
-WORD(CUfunction_attribute) CONSTANT(sizeof(CUdeviceptr), 8)
+WORD(CUfunction_attribute) CONSTANT(sizeof(CUdeviceptr), 8) CUDA_OPTIONAL_FUNCTIONS(FUNCTION) CUDA_LAYOUTS(CONSTANT)
 WORD(CUpointer_attribute) WORD(CUstreamCaptureMode) WORD(CUstreamCaptureStatus)"""
 NVRTC = "NVRTC_CONSTANTS(CONSTANT) NVRTC_FUNCTIONS(FUNCTION) NVRTC_OPTIONAL_FUNCTIONS(FUNCTION)"
 SYSTEM, TRITON = [Path("/usr/include")], [PACKAGES / "triton/backends/amd/include"]

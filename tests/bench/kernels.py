@@ -33,6 +33,7 @@ ADD = """extern "C" __global__ void add(const float *a, const float *b, float *o
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) out[i] = a[i] + b[i];
 }"""
+TEMPLATE = ADD.replace('extern "C"', "template <class T>").replace("float", "T")
 LAUNCHES, FURTHER_HITS = 20_000, 15
 DEVICE = "cuda" if HAS_GPU else "cpu"
 edits = itertools.count(1000)
@@ -165,13 +166,16 @@ def python_launch():
     module, wait = kjit.compile(ADD), torch.cuda.synchronize if HAS_GPU else lambda: None
     launches = {
         "kjit": functools.partial(module.add[1, 32], a, b, out, 32),
+        "deduced": functools.partial(kjit.compile(TEMPLATE).add[1, 32], a, b, out, 32),
         "whole": lambda: module.add[1, 32](a, b, out, 32),
     }
     launches |= peer_launches(a, b, out) if HAS_GPU else {}
-    times = medians({name: functools.partial(per_launch, call, wait) for name, call in launches.items()}, rounds=5)
+    times = medians({name: functools.partial(per_launch, call, wait) for name, call in launches.items()}, rounds=9)
     assert out.tolist() == [2] * 32
-    whole = times.pop("whole")
+    whole, deduced = times.pop("whole"), times.pop("deduced")
     race(f"Python launch on tensors, all checks (from C: {listing(launch_floor())})", times, "no slower than any peer")
+    race("the same, beside C", {"kjit": times["kjit"], **launch_floor()}, "at most 1.15x cuLaunchKernel", 1.15)
+    race("a deduced template's launch", {"kjit": deduced, "plain": times["kjit"]}, "within 5% of a plain one", 1.05)
     row("the same, also looking up the kernel and giving its grid each time", duration(whole), "", "none", None)
 
 

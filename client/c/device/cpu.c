@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "client/c/device/cpu_checks.h"
 #include "client/c/device/cpu_pool.h"
 #include "client/c/device/device.h"
 #include "protocol/error.h"
@@ -17,11 +18,16 @@
 
 enum { ALLOCATION_ALIGNMENT = 256 }; // as cudaMalloc gives
 
+typedef struct Function {
+    CpuLibrary *library;
+    kjit_cpu_entry *entry;
+    struct Function *next;
+} Function;
+
 typedef struct {
-    void *library;
-    uintptr_t base;
+    CpuLibrary library;
     ElfFile elf;
-    int fd; // kept open for debuggers and sanitizers where it has lines for them; else -1
+    Function *functions;
 } Module;
 
 static kjit_status cpu_detect(int device, DeviceIdentity *identity) {
@@ -58,9 +64,19 @@ static void *open_from_memory(int fd) {
     return library;
 }
 
-static void close_module(const Module *module) {
-    dlclose(module->library);
-    if (module->fd >= 0) close(module->fd);
+static void close_library(CpuLibrary *library) {
+    dlclose(library->handle);
+    if (library->fd >= 0) close(library->fd);
+    free_allocations(library);
+}
+
+static void measure_segments(const ElfFile *elf, CpuLibrary *library) {
+    for (size_t i = 0; i < elf->header.e_phnum; i++) {
+        Elf64_Phdr segment;
+        memcpy(&segment, elf->image + elf->header.e_phoff + i * sizeof segment, sizeof segment);
+        if (segment.p_type == PT_LOAD) library->image_bytes = segment.p_vaddr + segment.p_memsz;
+        if (segment.p_type == PT_TLS) library->thread_local_bytes = segment.p_memsz;
+    }
 }
 
 static bool mentions(Bytes binary, const char *name) {
@@ -76,23 +92,30 @@ static kjit_status cpu_load(int device, Bytes binary, const char *target, void *
                                        "its start: run it with LD_PRELOAD=$(c++ -print-file-name=libasan.so)");
     int fd = memory_file("kjit-module", binary.data, binary.size);
     if (fd < 0) return fail(KJIT_ERROR_SYSTEM, "can't load the module: %s", strerror(errno));
-    module.library = open_from_memory(fd);
-    module.fd = module.library && mentions(binary, ".debug_line") ? fd : -1;
-    if (module.fd < 0) close(fd);
-    if (!module.library) return fail(KJIT_ERROR_LAUNCH, "can't load the module: %s", dlerror());
+    CpuLibrary *library = &module.library;
+    library->handle = open_from_memory(fd);
+    library->fd = library->handle && mentions(binary, ".debug_line") ? fd : -1;
+    if (library->fd < 0) close(fd);
+    if (!library->handle) return fail(KJIT_ERROR_LAUNCH, "can't load the module: %s", dlerror());
     struct link_map *map;
-    *out = dlinfo(module.library, RTLD_DI_LINKMAP, &map) == 0 ? malloc(sizeof module) : NULL;
+    *out = dlinfo(library->handle, RTLD_DI_LINKMAP, &map) == 0 ? malloc(sizeof module) : NULL;
     if (!*out) {
-        close_module(&module);
+        close_library(library);
         return fail_no_memory();
     }
-    module.base = map->l_addr;
+    library->base = map->l_addr;
+    measure_segments(&module.elf, library);
     memcpy(*out, &module, sizeof module);
     return KJIT_OK;
 }
 
-static void cpu_unload(int device, void *module) {
-    close_module(module);
+static void cpu_unload(int device, void *opaque) {
+    Module *module = opaque;
+    close_library(&module->library);
+    for (Function *function = module->functions, *next; function; function = next) {
+        next = function->next;
+        free(function);
+    }
     free(module);
 }
 
@@ -102,26 +125,31 @@ static kjit_status cpu_variable(int device, void *opaque, const char *name, uint
     for (size_t i = 0; i < elf_symbol_count(&module->elf); i++) {
         Elf64_Sym symbol;
         if (!equal(elf_symbol(&module->elf, i, &symbol), name) || symbol.st_shndx == SHN_UNDEF) continue;
-        *address = module->base + symbol.st_value;
+        *address = module->library.base + symbol.st_value;
         *size = symbol.st_size;
         return KJIT_OK;
     }
     return fail(KJIT_ERROR_NOT_FOUND, "the binary has no symbol %s", name);
 }
 
-static kjit_status cpu_function(int device, void *module, const char *symbol, void **function) {
+static kjit_status cpu_function(int device, void *opaque, const char *symbol, void **out) {
+    Module *module = opaque;
     uint64_t address = 0;
     size_t size;
     TRY(cpu_variable(device, module, symbol, &address, &size));
-    *function = pointer_to(address);
+    Function *function = malloc(sizeof *function);
+    if (!function) return fail_no_memory();
+    *function = (Function){&module->library, (kjit_cpu_entry *)pointer_to(address), module->functions};
+    *out = module->functions = function;
     return KJIT_OK;
 }
 
-static kjit_status cpu_launch(int device, void *function, const kjit_launch_config *config, void **arguments) {
+static kjit_status cpu_launch(int device, void *opaque, const kjit_launch_config *config, void **arguments) {
+    const Function *function = opaque;
     if (config->shared_bytes > KJIT_CPU_SHARED_BYTES)
         return fail(KJIT_ERROR_LAUNCH, "%u bytes of dynamic shared memory are more than the %d that cpu has",
                     config->shared_bytes, KJIT_CPU_SHARED_BYTES);
-    return run_grid((kjit_cpu_entry *)function, config, arguments);
+    return run_grid(&(CpuLaunch){function->library, function->entry, config, arguments});
 }
 
 static kjit_status cpu_wait_for_stream(int device, void *stream) { return KJIT_OK; }

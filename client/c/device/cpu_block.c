@@ -3,12 +3,19 @@
 //
 // A thread is unstarted, running, ready, waiting (at the barrier, for an exchange, or to converge) or ended. Ended
 // threads are never waited for, as on a GPU.
+//
+// A kernel is stopped through a pause: a signal's handler switches to the thread's own stack, and later back or never.
+// It does so only from the module's own code, which holds no lock. Anywhere else the request stands until the next
+// wait, the next block or the next signal.
 #include "client/c/device/cpu_block.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <ucontext.h>
+#include <unistd.h>
 
+#include "client/c/device/cpu_checks.h"
 #include "client/c/device/fiber.h"
 
 enum { MAX_THREADS = 1024, WARP = KJIT_CPU_WARP };
@@ -25,8 +32,10 @@ typedef struct {
 
 struct Scheduler {
     kjit_cpu_block block; // first, so that the kernel's pointer leads here
-    kjit_cpu_entry *entry;
-    void **arguments;
+    const CpuLaunch *launch;
+    bool (*should_stop)(Scheduler *);
+    atomic_bool wants_pause;
+    Fiber *paused;
     uint32_t count, started, live, current;
     uint32_t unstarted[3];
     bool has_waited; // until then nothing below is kept up
@@ -36,7 +45,7 @@ struct Scheduler {
     uint32_t ready_head, ready_tail, barrier_count, barrier_votes;
     Fiber home, fibers[MAX_THREADS], *running;
     uint32_t fibers_made, fibers_used;
-    char failure[512];
+    char failure[768];
 };
 
 static void switch_to(Scheduler *s, Fiber *fiber) {
@@ -50,6 +59,70 @@ static void fail_block(kjit_cpu_block *block, const char *message) {
     snprintf(s->failure, sizeof s->failure, "%s (block (%u, %u, %u), thread (%u, %u, %u))", message, block->index[0],
              block->index[1], block->index[2], block->thread[0], block->thread[1], block->thread[2]);
     switch_to(s, &s->home);
+}
+
+static void pause_now(Scheduler *s) {
+    s->paused = s->running;
+    switch_to(s, &s->home);
+}
+
+static struct sigaction earlier_action;
+
+static uintptr_t interrupted_code(const ucontext_t *context) {
+#if defined __x86_64__
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+#elif defined __aarch64__
+    return context->uc_mcontext.pc;
+#else
+    return 0;
+#endif
+}
+
+static void on_pause_signal(int number, siginfo_t *details, void *context) {
+    if (details->si_code == SI_QUEUE && details->si_pid == getpid()) {
+        Scheduler *s = details->si_value.sival_ptr;
+        const CpuLibrary *library = s->running == &s->home ? NULL : s->launch->library;
+        if (library && interrupted_code(context) - library->base < library->image_bytes) pause_now(s);
+    } else if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
+    } else if (earlier_action.sa_flags & SA_SIGINFO) {
+        earlier_action.sa_sigaction(number, details, context);
+    } else {
+        earlier_action.sa_handler(number);
+    }
+}
+
+// The signal stays unblocked, since the handler may never return.
+static void install_handler(void) {
+    struct sigaction action = {.sa_sigaction = on_pause_signal, .sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER};
+    sigaction(PAUSE_SIGNAL, &action, &earlier_action);
+}
+
+bool request_pause(Scheduler *s, pthread_t thread) {
+    static pthread_once_t installed = PTHREAD_ONCE_INIT;
+    pthread_once(&installed, install_handler);
+    bool was_unanswered = atomic_exchange(&s->wants_pause, true);
+    pthread_sigqueue(thread, PAUSE_SIGNAL, (union sigval){.sival_ptr = s});
+    return was_unanswered;
+}
+
+static bool is_stopped(Scheduler *s) {
+    s->wants_pause = false;
+    if (!s->should_stop(s)) return false;
+    snprintf(s->failure, sizeof s->failure, "stopped");
+    return true;
+}
+
+static void check_access(kjit_cpu_block *block, const kjit_cpu_access *access) {
+    Scheduler *s = (Scheduler *)block;
+    char message[600];
+    if (s->running == &s->home || lies_in(access, s->running->stack, FIBER_STACK_BYTES) ||
+        lies_in(access, block, sizeof *block))
+        return;
+    if (!access_is_allowed(s->launch, access, message, sizeof message)) fail_block(block, message);
+}
+
+static void allow_access(kjit_cpu_block *block, const void *start, uint64_t size) {
+    allow_allocation(((Scheduler *)block)->launch->library, start, size);
 }
 
 static void make_ready(Scheduler *s, uint32_t thread, uint32_t result) {
@@ -138,13 +211,14 @@ static void run_another(Scheduler *s) {
 
 static void run_fiber(void *scheduler) {
     for (Scheduler *s = scheduler;;) {
-        s->entry(&s->block, s->arguments);
+        s->launch->entry(&s->block, s->launch->arguments);
         run_another(s);
     }
 }
 
 // At a block's first wait, every earlier thread has ended and every later one is unstarted.
 static Thread *prepare_to_wait(Scheduler *s) {
+    if (atomic_load_explicit(&s->wants_pause, memory_order_relaxed)) pause_now(s);
     if (!s->has_waited) {
         s->has_waited = true;
         s->live = s->count - s->current;
@@ -210,19 +284,24 @@ static int next_thread(kjit_cpu_block *block) {
     return 1;
 }
 
-Scheduler *scheduler_create(void) {
+Scheduler *scheduler_create(bool (*should_stop)(Scheduler *)) {
     Scheduler *s = calloc(1, sizeof *s);
-    if (s)
-        s->block = (kjit_cpu_block){.barrier = barrier,
-                                    .exchange = exchange,
-                                    .converge = converge,
-                                    .fail = fail_block,
-                                    .next_thread = next_thread};
+    if (!s) return NULL;
+    s->block = (kjit_cpu_block){.barrier = barrier,
+                                .exchange = exchange,
+                                .converge = converge,
+                                .fail = fail_block,
+                                .next_thread = next_thread,
+                                .check = check_access,
+                                .allow = allow_access};
+    s->should_stop = should_stop;
+    s->running = &s->home;
     return s;
 }
 
-const char *run_block(Scheduler *s, kjit_cpu_entry *entry, const kjit_launch_config *config, uint64_t number,
-                      void **arguments) {
+const char *run_block(Scheduler *s, const CpuLaunch *launch, uint64_t number) {
+    const kjit_launch_config *config = launch->config;
+    if (s->wants_pause && is_stopped(s)) return s->failure;
     for (int axis = 0; axis < 3; axis++) {
         s->block.size[axis] = config->block[axis];
         s->block.grid[axis] = config->grid[axis];
@@ -230,14 +309,16 @@ const char *run_block(Scheduler *s, kjit_cpu_entry *entry, const kjit_launch_con
         number /= config->grid[axis];
         s->unstarted[axis] = 0;
     }
-    s->entry = entry;
-    s->arguments = arguments;
+    s->launch = launch;
     s->count = config->block[0] * config->block[1] * config->block[2];
     s->started = s->fibers_used = s->ready_head = s->ready_tail = 0;
     s->has_waited = false;
     s->failure[0] = '\0';
-    s->running = &s->home;
     start_fiber(s);
+    for (Fiber *paused; (paused = s->paused);) {
+        s->paused = NULL;
+        if (!is_stopped(s)) switch_to(s, paused);
+    }
     if (!s->failure[0]) return NULL;
     while (s->fibers_made) fiber_destroy(&s->fibers[--s->fibers_made]); // they are stuck in the middle of the kernel
     return s->failure;

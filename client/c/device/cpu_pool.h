@@ -3,5 +3,6 @@
 
 #include "client/c/device/cpu_block.h"
 
-// Returns when the grid has run. Launches from several threads take turns.
-kjit_status run_grid(kjit_cpu_entry *entry, const kjit_launch_config *config, void **arguments);
+// Returns when the grid has run, a block has failed, or the host program is interrupted. Launches from several
+// threads take turns.
+kjit_status run_grid(const CpuLaunch *launch);

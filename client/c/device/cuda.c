@@ -15,7 +15,10 @@
 static const char DRIVER_NAME[] = "libcuda.so.1";
 
 #define MEMBER(name, parameters) CUresult(*name) parameters; // NOLINT(bugprone-macro-parentheses)
-static struct { CUDA_FUNCTIONS(MEMBER) } driver;
+static struct {
+    CUDA_FUNCTIONS(MEMBER)
+    CUDA_OPTIONAL_FUNCTIONS(MEMBER)
+} driver;
 static atomic_bool driver_is_open;
 static char driver_problem[256];
 static _Atomic(CUcontext) primary_contexts[MAX_DEVICES];
@@ -25,12 +28,14 @@ typedef struct Function {
     struct Module *module;
     CUfunction handle;
     atomic_uint shared_allowed; // dynamic bytes that it may have without asking for more
+    atomic_bool may_have_large_clusters;
 } Function;
 
 typedef struct Module {
     CUmodule handle;
     Function *functions;
     pid_t process;
+    bool is_hopper_or_later;
     atomic_bool in_a_graph; // a graph may replay its kernels at any time, so it is never unloaded
 } Module;
 
@@ -40,6 +45,8 @@ static void open_driver(void) {
 #define RESOLVE(name, parameters) complete = complete && (*(void **)&driver.name = dlsym(library, #name));
     CUDA_FUNCTIONS(RESOLVE)
     if (!complete) snprintf(driver_problem, sizeof driver_problem, "%s", dlerror());
+#define TRY_FOR(name, parameters) *(void **)&driver.name = complete ? dlsym(library, #name) : NULL;
+    CUDA_OPTIONAL_FUNCTIONS(TRY_FOR)
     driver_is_open = complete;
 }
 
@@ -106,8 +113,13 @@ static int cuda_device_of(const void *address) {
     return driver.cuPointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (uintptr_t)address) ? -1 : device;
 }
 
-// `displaced` is the context to put back, or NULL.
-static kjit_status enter(int ordinal, CUcontext *displaced) {
+typedef struct {
+    bool is_needed;
+    CUcontext context; // may be NULL
+} Displaced;
+
+// A thread with no context counts as being on the first GPU, so only that one's context may stay.
+static kjit_status enter(int ordinal, Displaced *displaced) {
     CUcontext context = atomic_load_explicit(&primary_contexts[ordinal], memory_order_acquire), current = NULL;
     if (!context) {
         CUdevice device;
@@ -117,18 +129,18 @@ static kjit_status enter(int ordinal, CUcontext *displaced) {
         primary_contexts[ordinal] = context;
     }
     driver.cuCtxGetCurrent(&current);
-    *displaced = current == context ? NULL : current;
+    *displaced = (Displaced){current != context && (current || ordinal), current};
     return current == context ? KJIT_OK : check(driver.cuCtxSetCurrent(context), "can't switch to the GPU");
 }
 
-static kjit_status leave(CUcontext displaced, kjit_status status) {
-    if (displaced) driver.cuCtxSetCurrent(displaced);
+static kjit_status leave(Displaced displaced, kjit_status status) {
+    if (displaced.is_needed) driver.cuCtxSetCurrent(displaced.context);
     return status;
 }
 
 // Runs a statement that sets `status`, in the device's context and without disturbing a graph capture.
 #define ON_DEVICE(device, statement)                                                                                   \
-    CUcontext displaced = NULL;                                                                                        \
+    Displaced displaced = {0};                                                                                         \
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;                                                         \
     kjit_status status = enter(device, &displaced);                                                                    \
     if (!status) {                                                                                                     \
@@ -138,8 +150,78 @@ static kjit_status leave(CUcontext displaced, kjit_status status) {
     }                                                                                                                  \
     leave(displaced, status)
 
+static int attribute_of(int device, CUdevice_attribute attribute) {
+    int value = 0;
+    driver.cuDeviceGetAttribute(&value, attribute, device);
+    return value;
+}
+
+static bool is_hopper_or_later(int device) {
+    return attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
+}
+
+// Memory can be pinned only once the driver has started, and until then asking for its device fails.
+static bool cuda_map_pinned(int device, const void *host, uint64_t *address) {
+    CUdeviceptr mapped = 0;
+    int owner = cuda_device_of(host);
+    if (owner < 0 || owner >= MAX_DEVICES) return false;
+    ON_DEVICE(device < 0 ? owner : device,
+              driver.cuPointerGetAttribute(&mapped, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (uintptr_t)host));
+    *address = mapped;
+    return mapped;
+}
+
+// The type matters to copies that add, and the others go by size.
+static CUtensorMapDataType tensor_map_type(kjit_dtype dtype) {
+    switch (dtype) {
+    case KJIT_INT16:
+    case KJIT_UINT16: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    case KJIT_INT32: return CU_TENSOR_MAP_DATA_TYPE_INT32;
+    case KJIT_UINT32: return CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    case KJIT_INT64: return CU_TENSOR_MAP_DATA_TYPE_INT64;
+    case KJIT_UINT64:
+    case KJIT_COMPLEX64: return CU_TENSOR_MAP_DATA_TYPE_UINT64;
+    case KJIT_FLOAT16: return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+    case KJIT_BFLOAT16: return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+    case KJIT_FLOAT32: return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    case KJIT_FLOAT64: return CU_TENSOR_MAP_DATA_TYPE_FLOAT64;
+    default: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    }
+}
+
+// The driver counts dimensions from the innermost, and takes no stride for that one.
+static kjit_status encode_here(int device, const kjit_array *array, const kjit_tensor_layout *layout,
+                               kjit_tensor_map *map) {
+    if (!driver.cuTensorMapEncodeTiled || !is_hopper_or_later(device))
+        return fail(KJIT_ERROR_LAUNCH,
+                    "tensor map: TMA needs a GPU of sm_90 or later, and a driver for CUDA 12 or later");
+    uint64_t shape[KJIT_TENSOR_MAP_MAX_RANK], strides[KJIT_TENSOR_MAP_MAX_RANK + 1] = {0};
+    uint32_t box[KJIT_TENSOR_MAP_MAX_RANK], steps[KJIT_TENSOR_MAP_MAX_RANK] = {1, 1, 1, 1, 1};
+    for (size_t i = 0, axis = layout->rank; axis--; i++)
+        shape[i] = layout->shape[axis], strides[i] = (uint64_t)layout->strides[axis], box[i] = layout->box[axis];
+    CUtensorMapSwizzle swizzle = layout->swizzle == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                 : layout->swizzle == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                 : layout->swizzle       ? CU_TENSOR_MAP_SWIZZLE_32B
+                                                         : CU_TENSOR_MAP_SWIZZLE_NONE;
+    CUtensorMap encoded;
+    TRY(check(driver.cuTensorMapEncodeTiled(&encoded, tensor_map_type(array->dtype), (uint32_t)layout->rank,
+                                            array->data, shape, strides + 1, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                            swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+              "can't make the tensor map"));
+    memcpy(map, &encoded, sizeof *map);
+    return KJIT_OK;
+}
+
+static kjit_status cuda_encode_tensor_map(int device, const kjit_array *array, const kjit_tensor_layout *layout,
+                                          kjit_tensor_map *map) {
+    ON_DEVICE(device, status = encode_here(device, array, layout, map));
+    return status;
+}
+
 static kjit_status load_here(int device, Bytes binary, const char *target, Module *module) {
     char actual[TARGET_BYTES];
+    module->is_hopper_or_later = is_hopper_or_later(device);
     CUresult result = driver.cuModuleLoadData(&module->handle, binary.data);
     if (result != CUDA_ERROR_NO_BINARY_FOR_GPU || target_of(device, actual))
         return check(result, "can't load the module");
@@ -182,7 +264,7 @@ static kjit_status cuda_function(int device, void *opaque, const char *symbol, v
     if (status) return status;
     Function *function = malloc(sizeof *function);
     if (!function) return fail_no_memory();
-    *function = (Function){module->functions, module, handle, 0};
+    *function = (Function){module->functions, module, handle};
     *out = module->functions = function;
     return KJIT_OK;
 }
@@ -215,6 +297,62 @@ static kjit_status allow_shared_memory(int device, Function *function, unsigned 
     return KJIT_OK;
 }
 
+static int attribute_of_function(const Function *function, CUfunction_attribute attribute) {
+    int value = 0;
+    driver.cuFuncGetAttribute(&value, attribute, function->handle);
+    return value;
+}
+
+static kjit_status explain_clusters(const Function *function, const kjit_launch_config *config) {
+    const uint32_t *grid = config->grid, *given = config->cluster;
+    unsigned x = (unsigned)attribute_of_function(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
+             y = (unsigned)attribute_of_function(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
+             z = (unsigned)attribute_of_function(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH);
+    if (!x || !y || !z)
+        return !given[0] && attribute_of_function(function, CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET)
+                   ? fail(KJIT_ERROR_LAUNCH, "it runs only in clusters: give their size")
+                   : KJIT_OK;
+    if (given[0] && (given[0] != x || given[1] != y || given[2] != z))
+        return fail(KJIT_ERROR_LAUNCH, "its __cluster_dims__ are (%u, %u, %u), not (%u, %u, %u)", x, y, z, given[0],
+                    given[1], given[2]);
+    if (grid[0] % x || grid[1] % y || grid[2] % z)
+        return fail(KJIT_ERROR_LAUNCH,
+                    "the grid (%u, %u, %u) is not a whole number of its __cluster_dims__ (%u, %u, %u)", grid[0],
+                    grid[1], grid[2], x, y, z);
+    return KJIT_OK;
+}
+
+// The driver checks a launch, and says little. This finds the cause once it has refused.
+static kjit_status explain(CUresult result, int device, const Function *function, const kjit_launch_config *config) {
+    unsigned threads = config->block[0] * config->block[1] * config->block[2];
+    int most = attribute_of_function(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK), resident = 0;
+    if (most && threads > (unsigned)most)
+        return fail(KJIT_ERROR_LAUNCH, "its registers or launch bounds allow %d threads in a block, not %u", most,
+                    threads);
+    TRY(explain_clusters(function, config));
+    if (result != CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE ||
+        driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident, function->handle, (int)threads,
+                                                           config->shared_bytes))
+        return check(result, "can't launch");
+    return refuse_cooperative_grid(config, resident, attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+}
+
+// Before sm_90 a dependent launch is an ordinary one, which waits for more than it must.
+static CUresult launch_with_attributes(const Function *function, const kjit_launch_config *config, void **arguments) {
+    const uint32_t *grid = config->grid, *block = config->block, *cluster = config->cluster;
+    CUlaunchAttribute attributes[3];
+    unsigned count = 0;
+    if (cluster[0])
+        attributes[count++] =
+            (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster[0], cluster[1], cluster[2]}};
+    if (config->cooperative) attributes[count++] = (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
+    if (config->dependent && function->module->is_hopper_or_later)
+        attributes[count++] = (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+    CUlaunchConfig whole = {grid[0],        grid[1],    grid[2], block[0], block[1], block[2], config->shared_bytes,
+                            config->stream, attributes, count};
+    return driver.cuLaunchKernelEx(&whole, function->handle, arguments, NULL);
+}
+
 static kjit_status launch_here(int device, Function *function, const kjit_launch_config *config, void **arguments) {
     if (config->shared_bytes > atomic_load_explicit(&function->shared_allowed, memory_order_relaxed))
         TRY(allow_shared_memory(device, function, config->shared_bytes));
@@ -222,18 +360,25 @@ static kjit_status launch_here(int device, Function *function, const kjit_launch
     if (config->stream && !driver.cuStreamIsCapturing(config->stream, &capturing) && capturing)
         function->module->in_a_graph = true;
     const uint32_t *grid = config->grid, *block = config->block;
-    CUresult result = driver.cuLaunchKernel(function->handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                            config->shared_bytes, config->stream, arguments, NULL);
-    int most;
-    if (result && !driver.cuFuncGetAttribute(&most, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function->handle) &&
-        block[0] * block[1] * block[2] > (unsigned)most)
-        return fail(KJIT_ERROR_LAUNCH, "its registers or launch bounds allow %d threads in a block, not %u", most,
-                    block[0] * block[1] * block[2]);
-    return check(result, "can't launch");
+    bool has_attributes = config->cluster[0] || config->cooperative || config->dependent;
+    if (has_attributes && !driver.cuLaunchKernelEx)
+        return fail(KJIT_ERROR_LAUNCH,
+                    "cluster, cooperative and dependent launches need a driver for CUDA 12 or later");
+    CUresult result = has_attributes
+                          ? launch_with_attributes(function, config, arguments)
+                          : driver.cuLaunchKernel(function->handle, grid[0], grid[1], grid[2], block[0], block[1],
+                                                  block[2], config->shared_bytes, config->stream, arguments, NULL);
+    if (!result) return KJIT_OK;
+
+    // A cluster of more than 8 blocks needs an opt-in.
+    if (function->module->is_hopper_or_later && !atomic_exchange(&function->may_have_large_clusters, true) &&
+        !driver.cuFuncSetAttribute(function->handle, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1))
+        return launch_here(device, function, config, arguments);
+    return explain(result, device, function, config);
 }
 
 static kjit_status cuda_launch(int device, void *function, const kjit_launch_config *config, void **arguments) {
-    CUcontext displaced = NULL;
+    Displaced displaced = {0};
     TRY(enter(device, &displaced));
     return leave(displaced, launch_here(device, function, config, arguments));
 }
@@ -320,6 +465,8 @@ const DeviceApi CUDA_DEVICE = {
     .target_in_use = cuda_target_in_use,
     .current_device = cuda_current_device,
     .device_of = cuda_device_of,
+    .map_pinned = cuda_map_pinned,
+    .encode_tensor_map = cuda_encode_tensor_map,
     .load = cuda_load,
     .unload = cuda_unload,
     .function = cuda_function,

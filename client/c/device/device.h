@@ -21,6 +21,13 @@ typedef struct {
     kjit_status (*current_device)(int *device);
     int (*device_of)(const void *address); // -1 when it is in no device's memory
 
+    // Optional: the address at which a device, or with -1 the current one, sees pinned or managed host memory.
+    bool (*map_pinned)(int device, const void *host, uint64_t *address);
+
+    // Optional. The layout has been checked, and has all its strides.
+    kjit_status (*encode_tensor_map)(int device, const kjit_array *array, const kjit_tensor_layout *layout,
+                                     kjit_tensor_map *map);
+
     kjit_status (*load)(int device, Bytes binary, const char *target, void **module); // the binary outlives the module
     void (*unload)(int device, void *module);
     kjit_status (*function)(int device, void *module, const char *symbol, void **function); // owned by the module
@@ -43,6 +50,9 @@ extern const DeviceApi CUDA_DEVICE, HIP_DEVICE, CPU_DEVICE;
 extern const DeviceApi *const DEVICE_APIS[]; // in order of preference, then NULL
 
 const DeviceApi *device_api_for(const char *target); // or NULL
+
+// The failure of a cooperative launch whose blocks don't all fit on the device at once.
+kjit_status refuse_cooperative_grid(const kjit_launch_config *config, int blocks_on_each, int multiprocessors);
 
 // The target of the GPU that this thread is already using, if any.
 bool target_in_use(char target[TARGET_BYTES]);

@@ -3,9 +3,12 @@
 
 #include <stdbool.h>
 
+// As much as a GPU thread's local memory may be. Pages are backed only when touched.
+enum { FIBER_STACK_BYTES = 576 << 10 };
+
 // A zeroed one stands for the thread's own stack.
 typedef struct {
-    void *resume[5];
+    void *resume[21];
     char *stack;
 } Fiber;
 

@@ -24,8 +24,9 @@ static const char DRIVER_FILE[] = "/dev/kfd", KERNEL_FAILED[] = "a kernel failed
 static struct {
     HIP_FUNCTIONS(MEMBER)
     HIP_TEXT_FUNCTIONS(TEXT_MEMBER)
+    HIP_COOPERATIVE_FUNCTIONS(MEMBER)
     size_t architecture_offset;
-    bool is_open;
+    bool is_open, can_cooperate;
     char problem[512];
 } hip;
 
@@ -67,6 +68,10 @@ static void open_runtime(void) {
     HIP_FUNCTIONS(RESOLVE)
     HIP_TEXT_FUNCTIONS(RESOLVE)
     if (!hip.is_open) snprintf(hip.problem, sizeof hip.problem, "%s", dlerror());
+    hip.can_cooperate = true;
+#define TRY_FOR(name, parameters)                                                                                      \
+    hip.can_cooperate = hip.can_cooperate && (*(void **)&hip.name = dlsym(library, #name));
+    HIP_COOPERATIVE_FUNCTIONS(TRY_FOR)
     void *newer = dlsym(library, "hipGetDevicePropertiesR0600");
     if (newer) *(void **)&hip.hipGetDeviceProperties = newer;
     hip.architecture_offset = newer ? HIP_ARCHITECTURE_OFFSET_6 : HIP_ARCHITECTURE_OFFSET_5;
@@ -123,6 +128,16 @@ static int hip_device_of(const void *address) {
               "no device has it"))
         return -1;
     return device < 0 ? -1 : device;
+}
+
+static bool hip_map_pinned(int device, const void *host, uint64_t *address) {
+    void *mapped = NULL;
+    if (need_runtime(KJIT_ERROR_SYSTEM) ||
+        check(hip.hipPointerGetAttribute((void *)&mapped, HIP_POINTER_ATTRIBUTE_DEVICE_POINTER, (void *)host),
+              "it is not pinned"))
+        return false;
+    *address = (uintptr_t)mapped;
+    return mapped;
 }
 
 typedef struct {
@@ -208,6 +223,24 @@ static kjit_status hip_variable(int device, void *object, const char *symbol, ui
     return leave(&visit, check(error, "can't find the variable"));
 }
 
+static kjit_status launch_cooperatively(int device, const Kernel *kernel, const kjit_launch_config *config,
+                                        void **arguments) {
+    if (!hip.can_cooperate) return fail(KJIT_ERROR_LAUNCH, "a cooperative launch needs ROCm 5.5 or later");
+    const uint32_t *grid = config->grid, *block = config->block;
+    hipError_t error =
+        hip.hipModuleLaunchCooperativeKernel(kernel->handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                                             config->shared_bytes, config->stream, arguments);
+    kjit_status status = check(error, "can't launch");
+    int resident, units;
+    if (error != hipErrorCooperativeLaunchTooLarge ||
+        hip.hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
+            &resident, kernel->handle, (int)(block[0] * block[1] * block[2]), config->shared_bytes) ||
+        hip.hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, device))
+        return status;
+    return refuse_cooperative_grid(config, resident, units);
+}
+
+// A dependent launch is an ordinary one, which waits for more than it must.
 static kjit_status hip_launch(int device, void *function, const kjit_launch_config *config, void **arguments) {
     Kernel *kernel = function;
     const uint32_t *grid = config->grid, *block = config->block;
@@ -219,6 +252,7 @@ static kjit_status hip_launch(int device, void *function, const kjit_launch_conf
     hipStreamCaptureStatus capturing = 0;
     if (config->stream && !hip.hipStreamIsCapturing(config->stream, &capturing) && capturing)
         kernel->object->is_captured = true;
+    if (config->cooperative) return leave(&visit, launch_cooperatively(device, kernel, config, arguments));
     return leave(&visit,
                  check(hip.hipModuleLaunchKernel(kernel->handle, grid[0], grid[1], grid[2], block[0], block[1],
                                                  block[2], config->shared_bytes, config->stream, arguments, NULL),
@@ -288,6 +322,7 @@ const DeviceApi HIP_DEVICE = {
     .detect = hip_detect,
     .current_device = hip_current_device,
     .device_of = hip_device_of,
+    .map_pinned = hip_map_pinned,
     .load = hip_load,
     .unload = hip_unload,
     .function = hip_function,

@@ -6,6 +6,9 @@
 #define HIP_CONSTANTS(X)                                                                                               \
     X(hipErrorNoDevice, 100)                                                                                           \
     X(hipErrorNoBinaryForGpu, 209)                                                                                     \
+    X(hipErrorCooperativeLaunchTooLarge, 720)                                                                          \
+    X(hipDeviceAttributeMultiprocessorCount, 63)                                                                       \
+    X(HIP_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                                                         \
     X(hipMemcpyHostToDevice, 1)                                                                                        \
     X(hipMemcpyDeviceToHost, 2)                                                                                        \
     X(hipStreamCaptureModeRelaxed, 2)                                                                                  \
@@ -43,11 +46,19 @@ enum { HIP_ARCHITECTURE_OFFSET_5 = 396, HIP_ARCHITECTURE_OFFSET_6 = 1160, HIP_PR
     X(hipEventDestroy, (hipEvent_t))                                                                                   \
     X(hipGetLastError, (void))
 
+// From ROCm 5.5 on.
+#define HIP_COOPERATIVE_FUNCTIONS(X)                                                                                   \
+    X(hipModuleLaunchCooperativeKernel,                                                                                \
+      (hipFunction_t, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, hipStream_t, void **))     \
+    X(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, (int *, hipFunction_t, int, size_t))                         \
+    X(hipDeviceGetAttribute, (int *, hipDeviceAttribute_t, int))
+
 // Each returns a const char *.
 #define HIP_TEXT_FUNCTIONS(X) X(hipGetErrorName, (hipError_t)) X(hipGetErrorString, (hipError_t))
 
 #ifndef KJIT_VENDOR_TYPES
-typedef unsigned hipError_t, hipPointer_attribute, hipMemcpyKind, hipStreamCaptureMode, hipStreamCaptureStatus;
+typedef unsigned hipError_t, hipPointer_attribute, hipMemcpyKind, hipStreamCaptureMode, hipStreamCaptureStatus,
+    hipDeviceAttribute_t;
 typedef void *hipDeviceptr_t;
 typedef struct hipDeviceProp_t hipDeviceProp_t;
 typedef struct ihipModule_t *hipModule_t;

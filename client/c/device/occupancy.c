@@ -51,3 +51,55 @@ void work_out_occupancy(const char *target, int threads, size_t dynamic_shared_b
         if (smaller.occupancy > resources->occupancy) *resources = smaller;
     }
 }
+
+// `waves` and `registers` are those of one of its four SIMDs.
+typedef struct {
+    const char *targets;
+    int lanes, waves, registers, register_unit, shared_kibibytes, blocks;
+} ComputeUnit;
+
+static const ComputeUnit COMPUTE_UNITS[] = {
+    {"gfx900 gfx906 gfx908", 64, 10, 256, 4, 64, 16},
+    {"gfx90a gfx940 gfx941 gfx942", 64, 8, 512, 8, 64, 16},
+    {"gfx1030 gfx1031 gfx1032 gfx1102 gfx1103 gfx1150", 32, 16, 1024, 16, 128, 32},
+    {"gfx1100 gfx1101 gfx1151 gfx1200 gfx1201", 32, 16, 1536, 24, 128, 32},
+};
+
+static bool is_among(const char *target, const char *list) {
+    size_t length = strcspn(target, ":");
+    const char *found = memmem(list, strlen(list), target, length);
+    return found && (found[length] == ' ' || !found[length]);
+}
+
+static void fit_waves(const ComputeUnit *unit, size_t most_waves, int threads, size_t shared, kjit_resources *out) {
+    size_t waves = units_in((size_t)threads, (size_t)unit->lanes), blocks = PARTITIONS * most_waves / waves;
+    if (waves > 1) blocks = least(blocks, unit->blocks); // each such block takes a barrier
+    if (shared) blocks = least(blocks, ((size_t)unit->shared_kibibytes << 10) / shared);
+    if (threads > out->max_threads || shared > 64 << 10) blocks = 0;
+    out->threads = threads;
+    out->blocks_per_multiprocessor = (int)blocks;
+    out->occupancy = (double)(blocks * waves) / (PARTITIONS * unit->waves);
+}
+
+void work_out_amd_occupancy(const char *target, int scalar_registers, int threads, size_t dynamic_shared_bytes,
+                            kjit_resources *resources) {
+    const ComputeUnit *unit = NULL;
+    for (size_t i = 0; i < COUNT(COMPUTE_UNITS); i++)
+        if (is_among(target, COMPUTE_UNITS[i].targets)) unit = &COMPUTE_UNITS[i];
+    if (!unit || resources->registers < 0 || resources->max_threads < 1) return;
+    size_t units = units_in((size_t)(resources->registers ? resources->registers : 1), (size_t)unit->register_unit);
+    size_t waves = least(unit->waves, (size_t)(unit->registers / unit->register_unit) / units);
+    if (unit->lanes == 64) // RDNA has scalar registers for every wave
+        waves = least(waves, scalar_registers <= 80    ? 10
+                             : scalar_registers <= 88  ? 9
+                             : scalar_registers <= 100 ? 8
+                                                       : 7);
+    size_t shared = least(dynamic_shared_bytes, 1 << 20) + (size_t)resources->shared_bytes;
+    fit_waves(unit, waves, threads ? threads : resources->max_threads, shared, resources);
+    for (int size = (resources->max_threads - 1) / unit->lanes * unit->lanes; !threads && size > 0;
+         size -= unit->lanes) {
+        kjit_resources smaller = *resources;
+        fit_waves(unit, waves, size, shared, &smaller);
+        if (smaller.occupancy > resources->occupancy) *resources = smaller;
+    }
+}

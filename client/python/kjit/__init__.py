@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 
+from kjit._arrays import Strided, TensorMap, strided
 from kjit._errors import BuildTimeoutError, CompileError, Diagnostic, Error, LaunchError
-from kjit._module import Kernel, Module, compile
+from kjit._module import Kernel, Module, compile, tensor_map
 from kjit._native import VERSION as __version__
 
 TYPE_CHECKING = False  # importing typing would take longer than importing kjit
@@ -40,10 +41,14 @@ __all__ = [
     "LaunchError",
     "Module",
     "Runner",
+    "Strided",
+    "TensorMap",
     "__version__",
     "bench",
     "compile",
     "patch_torch",
+    "strided",
+    "tensor_map",
     "tune",
 ]
 

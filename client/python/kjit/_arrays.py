@@ -9,15 +9,58 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from typing import Any
 
-    # address, element type, bytes, has gaps, read-only, on a GPU, stream
-    Description = tuple[int, str, int, bool, bool, bool, int]
+    # address, element type, bytes, has gaps, read-only, on a GPU, stream, an element's bytes, shape, strides
+    Description = tuple[int, str, int, bool, bool, bool, int, int, bytes, bytes]
+    Adapter = tuple[Callable[[Any], object] | None, Callable[[int], int] | None, Callable[[Any], bool] | None, bool]
 
 _NO_SYNCHRONISATION = -1  # as DLPack's `stream`
 _KIND_NAMES = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
 _OTHER_NAMES = {"|b1": "bool", "bfloat16": "bfloat16", "float8_e4m3fn": "float8_e4m3", "float8_e5m2": "float8_e5m2"}
+
+
+class Traced(TypeError):
+    """The value stands for one that a PyTorch graph will have later."""
+
+
+class Strided:
+    """An array whose layout the kernel knows, so that it need not be contiguous."""
+
+    __module__ = "kjit"
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+
+def strided(array: Any) -> Strided:
+    """Marks a view that the kernel follows by its strides. The kernel gets the address of its first element."""
+    return Strided(array)
+
+
+class TensorMap:
+    """A tensor's description for the copy engine, as `kjit.tensor_map` makes it. It keeps the tensor alive."""
+
+    __module__ = "kjit"
+
+    def __init__(self, array: Any, box: tuple[int, ...], swizzle: int, encoded: bytes | None) -> None:
+        self.array, self.box, self.swizzle, self.encoded = array, box, swizzle, encoded
+
+    def __bytes__(self) -> bytes:
+        return tensor_map_parts(self)[0]
+
+
+def tensor_map_parts(value: Any) -> tuple[bytes, Any]:
+    """A CUtensorMap's bytes, and the array behind them if that is known."""
+    if isinstance(value, TensorMap):
+        if value.encoded is None:
+            raise Traced
+        return value.encoded, value.array
+    try:
+        return bytes(memoryview(value)), None
+    except TypeError:
+        raise TypeError("make a CUtensorMap with kjit.tensor_map(array, box=...)") from None
 
 
 def is_a(value: object, package: str, class_name: str) -> bool:
@@ -41,7 +84,25 @@ def _export(array: Any) -> object:
 def _export_tensor(tensor: Any) -> object:
     if tensor.is_conj():
         raise TypeError("its conjugation is pending; call resolve_conj()")
-    return sys.modules["torch"]._C._to_dlpack(tensor)
+    torch = sys.modules["torch"]
+    if not str(tensor.dtype).startswith("torch.float8") or tensor.is_meta:
+        return torch._C._to_dlpack(tensor)
+    interface = {  # older versions export no fp8
+        "typestr": "|V1",
+        "shape": tensor.shape,
+        "strides": tensor.stride(),
+        "data": (tensor.data_ptr(), False),
+        "stream": tensor.is_cuda and torch.cuda.current_stream(tensor.device).cuda_stream,
+    }
+    return _describe(tensor, interface, tensor.is_cuda)
+
+
+def _refuse_fake(tensor: Any) -> object:
+    raise Traced("it is a fake tensor, with no memory")
+
+
+def _packed(numbers: Sequence[int]) -> bytes:
+    return b"".join(number.to_bytes(8, "little", signed=True) for number in numbers)
 
 
 def _describe(array: Any, interface: dict[str, Any], on_gpu: bool) -> Description:
@@ -53,10 +114,11 @@ def _describe(array: Any, interface: dict[str, Any], on_gpu: bool) -> Descriptio
     for axis in reversed(range(len(shape))):
         has_gaps |= bool(interface.get("strides")) and shape[axis] != 1 and interface["strides"][axis] != nbytes
         nbytes *= shape[axis]
-    dtype = _OTHER_NAMES.get(typestr) or _OTHER_NAMES.get(str(getattr(array, "dtype", "")))
+    dtype = _OTHER_NAMES.get(typestr) or _OTHER_NAMES.get(str(getattr(array, "dtype", "")).removeprefix("torch."))
     dtype = dtype or ("other" if typestr[0] == ">" else f"{_KIND_NAMES.get(typestr[1], 'other')}{8 * width}")
     address, read_only = interface["data"]
-    return address or 0, dtype, nbytes, has_gaps and nbytes > 0, read_only, on_gpu, interface.get("stream") or 0
+    stream, layout = interface.get("stream") or 0, (width, _packed(shape), _packed(interface.get("strides") or ()))
+    return address or 0, dtype, nbytes, has_gaps and nbytes > 0, read_only, on_gpu, stream, *layout
 
 
 def _describe_any(array: Any) -> object:
@@ -67,23 +129,47 @@ def _describe_any(array: Any) -> object:
     raise TypeError("it is not an array")
 
 
-def adapter_for(array: object) -> tuple[Callable[[Any], object], Callable[[int], int] | None]:
-    """For all objects of this one's type: how to describe one, and how to get a device's current stream."""
+def adapter_for(array: object) -> Adapter:
+    """For all objects of this one's type: how to describe one, how to get a device's current stream, how to tell that
+    one's sign is still to be turned, and whether they have memory at all."""
     framework = framework_of(array)
+    if isinstance(array, Strided):
+        return None, None, None, True
     if framework == "torch":
-        return _export_tensor, lambda device: sys.modules["torch"].cuda.current_stream(device).cuda_stream
+        torch = sys.modules["torch"]
+        if {"FakeTensor", "FunctionalTensor"} & {kind.__name__ for kind in type(array).__mro__}:
+            return _refuse_fake, None, None, False
+        return _export_tensor, lambda device: torch.cuda.current_stream(device).cuda_stream, torch.Tensor.is_neg, True
     if framework == "cupy":
-        current_stream = sys.modules["cupy"].cuda.get_current_stream
-        return lambda array: array.__dlpack__(stream=_NO_SYNCHRONISATION), lambda device: current_stream(device).ptr
+        stream = sys.modules["cupy"].cuda.get_current_stream
+        return lambda array: array.__dlpack__(stream=_NO_SYNCHRONISATION), lambda device: stream(device).ptr, None, True
     if framework == "jax":  # given no stream, it waits on the host until the array is ready
-        return lambda array: array.__dlpack__(), None
+        return lambda array: array.__dlpack__(), None, None, True
     if framework == "numpy":
-        return lambda array: _describe(array, array.__array_interface__, on_gpu=False), None
-    return _describe_any, None
+        return lambda array: _describe(array, array.__array_interface__, on_gpu=False), None, None, True
+    return _describe_any, None, None, True
+
+
+def refuse_symbolic(value: Any) -> None:
+    if type(value).__name__ in ("SymInt", "SymFloat", "SymBool"):
+        raise Traced
+
+
+def type_of_number(value: Any) -> str:
+    """The element type of a NumPy or ctypes scalar, for a template."""
+    if is_a(value, "numpy", "generic"):
+        return _OTHER_NAMES.get(value.dtype.str) or _OTHER_NAMES.get(value.dtype.name) or str(value.dtype.name)
+    refuse_symbolic(value)
+    if not is_a(value, "ctypes", "_SimpleCData"):
+        return "untyped"
+    code, bits = value._type_, 8 * sys.modules["ctypes"].sizeof(value)
+    kind = "float" if code in "fd" else "int" if code in "bhilq" else "uint" if code in "BHILQ" else "other"
+    return "bool" if code == "?" else f"{kind}{bits}"
 
 
 def plain_number(value: Any) -> int | float:
     """The value of a NumPy or ctypes scalar."""
+    refuse_symbolic(value)
     if is_a(value, "numpy", "generic"):
         value = value.item()
     elif is_a(value, "ctypes", "_SimpleCData"):

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
+from _weakref import ref  # importing weakref would take longer than importing kjit
 
 from kjit import _native
+from kjit._arrays import TensorMap, Traced
 from kjit._errors import CompileError, NotFoundError
 from kjit._paths import package_dirs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
     from kjit._runner import Buffer
@@ -19,6 +22,42 @@ if TYPE_CHECKING:
     Source = str | os.PathLike[str]
     Words = str | Iterable[str] | None
     Folders = Source | Iterable[Source] | None
+
+
+# A traced graph can hold only constants, so it names a module by a token.
+_handles: dict[str, ref[_native.Module]] = {}
+_serial_numbers = iter(range(sys.maxsize))
+_tokens: dict[int, str] = {}
+
+
+def _token_for(handle: _native.Module) -> str:
+    place = id(handle)
+    if place not in _tokens:
+        token = _tokens[place] = f"{handle.key[:16]}.{next(_serial_numbers)}"
+        _handles[token] = ref(handle, lambda _, handles=_handles, tokens=_tokens: handles.pop(tokens.pop(place)))  # type: ignore[misc]
+    return _tokens[place]
+
+
+def handle_with(token: str) -> _native.Module:
+    handle = _handles[token]() if token in _handles else None
+    if handle is None:
+        raise NotFoundError("this graph launches a kernel of a module that this process no longer has, or never had")
+    return handle
+
+
+def _is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and hasattr(torch, "compiler") and torch.compiler.is_dynamo_compiling()
+
+
+def _traced(token: str, name: str) -> Any:
+    from kjit._torch import TracedKernel
+
+    return TracedKernel(token, name)
+
+
+def reduced(saved: bytes) -> tuple[Callable[[bytes], _native.Module], tuple[bytes]]:
+    return _native.restore, (saved,)
 
 
 class Listing(str):
@@ -29,7 +68,10 @@ class Listing(str):
 
 
 class Kernel(_native.Kernel):
-    """Launch it as `kernel[grid, block, shared_bytes](...)` or `kernel(..., grid=, block=, shared=, stream=)`."""
+    """Launch it as `kernel[grid, block, shared_bytes](...)` or `kernel(..., grid=, block=, shared=, stream=)`.
+
+    Both also take `cluster=`, `cooperative=` and `dependent=`. A template's instance is deduced from the arguments.
+    """
 
     __module__ = "kjit"
     source: str | None = None  # the text of the notebook's cell that made it
@@ -37,10 +79,15 @@ class Kernel(_native.Kernel):
     def __init__(self, handle: _native.Module, name: str, seconds: float) -> None:
         self._handle = handle
         self._seconds = seconds  # that compiling took, or the cache hit
+        self._token, self._name = _token_for(handle), name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self._handle, self._name, self._seconds)
 
     @property
-    def cache_hit(self) -> bool:
-        return self._handle.cache_hit
+    def writes(self) -> list[str]:
+        """The parameters that point to memory which it may write."""
+        return [name for name, _, kind, _, _, is_const in self._parameters if kind == "pointer" and not is_const]
 
     @property
     def target(self) -> str:
@@ -75,6 +122,32 @@ class Kernel(_native.Kernel):
         return f"<kjit.Kernel {self.signature} for {self.target}>"
 
 
+# What torch.compile sees of the calls that are made in C. None has the plain two parameters for which Python would call
+# it in place of the C slot.
+def _call_kernel(self: Kernel, *arguments: Any, **keywords: Any) -> Any:
+    if _is_compiling():
+        return _traced(self._token, self._name)(*arguments, **keywords)
+    return _native.Kernel.__call__(self, *arguments, **keywords)
+
+
+def _configure_kernel(self: Kernel, *configuration: Any) -> Any:
+    if _is_compiling():
+        return _traced(self._token, self._name)[configuration[0]]
+    return _native.Kernel.__getitem__(self, *configuration)
+
+
+def _call_launcher(self: Any, *arguments: Any, **keywords: Any) -> Any:
+    if _is_compiling():
+        return _traced(self._kernel._token, self._kernel._name)[self._configuration](*arguments, **keywords)
+    return _launcher_slot(self, *arguments, **keywords)
+
+
+_launcher_slot = _native.Launcher.__call__
+_native.show_method(Kernel, "__call__", _call_kernel)
+_native.show_method(Kernel, "__getitem__", _configure_kernel)
+_native.show_method(_native.Launcher, "__call__", _call_launcher)
+
+
 class Module:
     """A compiled source. Its kernels are attributes and items: `module.add`, `module["scale<float>"]`."""
 
@@ -84,6 +157,10 @@ class Module:
         self._handle = handle
         self._seconds = seconds
         self._found: dict[str, Kernel] = {}
+        self._token = _token_for(handle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self._handle, self._seconds)
 
     @property
     def cache_hit(self) -> bool:
@@ -118,10 +195,14 @@ class Module:
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self._found:
+            if _is_compiling():
+                return _traced(self._token, name)  # type: ignore[no-any-return]
             self._found[name] = Kernel(self._handle, name, self._seconds)
         return self._found[name]
 
     def __getattr__(self, name: str) -> Kernel:
+        if _is_compiling():
+            return self[name]
         if "_found" not in self.__dict__:  # as when it is being copied
             raise AttributeError(name)
         try:
@@ -133,10 +214,11 @@ class Module:
     __iter__ = None  # or Python would iterate by __getitem__
 
     def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *filter(str.isidentifier, self.kernels)})
+        return sorted({*super().__dir__(), *filter(str.isidentifier, self.kernels + self._handle.templates)})
 
     def __repr__(self) -> str:
-        return f"<kjit.Module for {self.target}: {', '.join(self.kernels) or 'no kernels'}>"
+        names = self.kernels or [f"{name}<...>" for name in self._handle.templates]
+        return f"<kjit.Module for {self.target}: {', '.join(names) or 'no kernels'}>"
 
 
 def as_list(items: Folders) -> list[str]:
@@ -176,7 +258,22 @@ def compile(
 ) -> Module:
     """Compiles text, or the file at a `pathlib.Path`, or finds it in the cache.
 
-    `kernels` names the template instances wanted; plain kernels are found unasked. `flags` are nvcc's. `name` is what
+    `kernels` names template instances to build now, rather than on first use. `flags` are nvcc's. `name` is what
     diagnostics call the source. No GPU is initialised until the first launch.
     """
     return build(None, source, kernels, flags, include_dirs, target, name)
+
+
+def tensor_map(array: Any, box: int | Sequence[int], swizzle: int | None = 0) -> TensorMap:
+    """Describes an array or a runner's buffer for a `CUtensorMap` parameter.
+
+    `box` is the tile that one copy moves, in the order of the array's shape. `swizzle` is 0, 32, 64 or 128 bytes.
+    """
+    sides, swizzle = tuple(box) if isinstance(box, (tuple, list)) else (box,), swizzle or 0
+    if _is_compiling():
+        return TensorMap(array, sides, swizzle, None)
+    try:
+        shape = array._shape if isinstance(array, _native.Buffer) else ()  # type: ignore[attr-defined]
+        return TensorMap(array, sides, swizzle, _native.encode_tensor_map(array, shape, sides, swizzle))
+    except Traced:
+        return TensorMap(array, sides, swizzle, None)

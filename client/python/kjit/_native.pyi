@@ -7,6 +7,9 @@ _Configuration: TypeAlias = tuple[_Extent, _Extent] | tuple[_Extent, _Extent, in
 VERSION: str
 
 def request(header: str, /) -> str: ...
+def restore(saved: bytes, /) -> Module: ...
+def show_method(kind: type, name: str, function: Callable[..., Any], /) -> None: ...
+def encode_tensor_map(array: Any, shape: tuple[int, ...], box: tuple[Any, ...], swizzle: int, /) -> bytes: ...
 def compile(
     runner: Runner | None,
     text: str | None,
@@ -28,10 +31,15 @@ class Module:
     cache_hit: bool
     binary: bytes
     kernels: list[str]
+    templates: list[str]
+    # as a kernel's parameters, and then offset and count
+    def members(self, struct: str, /) -> list[tuple[str, str, str, str | None, int, bool, int, int]]: ...
     def variable(self, name: str, /) -> Buffer: ...
 
 class Kernel:
     name: str
+    cache_hit: bool
+    cooperative: bool
     _parameters: list[tuple[str, str, str, str | None, int, bool]]  # name, type, kind, element type, size, is const
     _resources: dict[str, float]
     def __new__(cls, module: Module, name: str, /, *rest: Any) -> Self: ...
@@ -39,12 +47,22 @@ class Kernel:
     def _sass(self, package_dirs: list[str], /) -> str: ...
     def __getitem__(self, configuration: _Configuration, /) -> Callable[..., None]: ...
     def __call__(
-        self, *arguments: Any, grid: _Extent = ..., block: _Extent = ..., shared: int = 0, stream: Any = None
+        self,
+        *arguments: Any,
+        grid: _Extent = ...,
+        block: _Extent = ...,
+        shared: int = 0,
+        stream: Any = None,
+        cluster: _Extent | None = None,
+        cooperative: bool = False,
+        dependent: bool = False,
     ) -> Any: ...
 
 @final
 class Launcher:
-    def __call__(self, *arguments: Any) -> None: ...
+    def __call__(
+        self, *arguments: Any, cluster: _Extent | None = None, cooperative: bool = False, dependent: bool = False
+    ) -> None: ...
 
 class Buffer:
     nbytes: int

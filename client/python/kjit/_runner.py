@@ -16,6 +16,7 @@ class Buffer(_native.Buffer):
     """Memory in a runner, or a module's device variable. It is freed with its last reference."""
 
     __module__ = "kjit"
+    _shape: tuple[int, ...] = ()  # of the array that was uploaded
 
     def __init__(self, handle: _native.Buffer, maker: Maker | None = None) -> None:
         self._maker = maker or maker_of_bytes(self.nbytes)
@@ -75,7 +76,9 @@ class Runner:
 
     def upload(self, array: Any) -> Buffer:
         """A copy of the array, whose element type launches check."""
-        return Buffer(self._handle.upload(to_host(array)), maker_like(array))
+        buffer = Buffer(self._handle.upload(to_host(array)), maker_like(array))
+        buffer._shape = tuple(array.shape if hasattr(array, "shape") else memoryview(array).shape or ())
+        return buffer
 
     def alloc(self, nbytes: int) -> Buffer:
         """Zeroed memory, which any pointer parameter takes."""

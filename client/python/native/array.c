@@ -15,9 +15,12 @@ static const DLPackExchangeAPI *exchange_of(PyObject *type) {
 // JAX's arrays have a buffer slot that fails on a GPU.
 static PyObject *learn_kind(PyObject *object, PyObject *type) {
     PyObject *adapter = call_helper("adapter_for", object), *record = NULL;
-    ArrayKind kind = {type, NULL, false, NULL, NULL};
-    if (adapter && PyArg_ParseTuple(adapter, "OO", &kind.describe, &kind.current_stream)) {
-        kind.exchange = exchange_of(type);
+    ArrayKind kind = {type};
+    int is_real;
+    if (adapter &&
+        PyArg_ParseTuple(adapter, "OOOp", &kind.describe, &kind.current_stream, &kind.is_negated, &is_real)) {
+        kind.is_strided = kind.describe == Py_None;
+        kind.exchange = is_real ? exchange_of(type) : NULL;
         kind.has_buffer = PyObject_CheckBuffer(object) && !PyObject_HasAttrString(type, "__cuda_array_interface__");
         Py_INCREF(adapter);
         record = PyBytes_FromStringAndSize((const char *)&kind, sizeof kind);
@@ -26,9 +29,14 @@ static PyObject *learn_kind(PyObject *object, PyObject *type) {
     return record;
 }
 
+static const ArrayKind *latest;
+
+bool is_latest_array_type(PyObject *object) {
+    return latest && latest->exchange && latest->type == (PyObject *)Py_TYPE(object);
+}
+
 const ArrayKind *array_kind(PyObject *object) {
     static PyObject *kinds; // type -> bytes of its ArrayKind; nothing leaves it
-    static const ArrayKind *latest;
     PyObject *type = (PyObject *)Py_TYPE(object);
     if (latest && latest->type == type) return latest;
     if (!kinds && !(kinds = PyDict_New())) return NULL;
@@ -84,6 +92,9 @@ static bool read_tensor(const DLTensor *tensor, ArrayView *view) {
     view->array.data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
     view->array.dtype = dtype.lanes == 1 ? dtype_from(dtype.code, dtype.bits) : KJIT_OTHER_DTYPE;
     view->bytes = (size_t)elements * dtype.bits * dtype.lanes / 8;
+    view->element_bytes = ((size_t)dtype.bits * dtype.lanes + 7) / 8;
+    view->stride_unit = (int64_t)view->element_bytes;
+    view->rank = tensor->ndim, view->shape = tensor->shape, view->strides = tensor->strides;
     return read_device(tensor->device.device_type, tensor->device.device_id, view);
 }
 
@@ -100,10 +111,16 @@ static bool read_capsule(PyObject *capsule, ArrayView *view) {
 static bool read_description(PyObject *description, ArrayView *view) {
     PyObject *address, *stream;
     const char *dtype;
-    Py_ssize_t bytes;
+    const char *shape, *strides; // of 64-bit integers
+    Py_ssize_t bytes, element_bytes, shape_size, strides_size;
     int has_gaps, read_only, on_gpu;
-    if (!PyArg_ParseTuple(description, "OsnpppO", &address, &dtype, &bytes, &has_gaps, &read_only, &on_gpu, &stream))
+    if (!PyArg_ParseTuple(description, "OsnpppOny#y#", &address, &dtype, &bytes, &has_gaps, &read_only, &on_gpu,
+                          &stream, &element_bytes, &shape, &shape_size, &strides, &strides_size))
         return false;
+    view->element_bytes = (size_t)element_bytes;
+    view->stride_unit = 1;
+    view->rank = (int)((size_t)shape_size / sizeof(int64_t));
+    view->shape = (const int64_t *)shape, view->strides = strides_size ? (const int64_t *)strides : NULL;
     view->array = (kjit_array){.data = PyLong_AsVoidPtr(address), .dtype = dtype_named(dtype)};
     view->array.has_gaps = has_gaps;
     view->array.read_only = read_only;
@@ -129,7 +146,25 @@ static bool read_buffer(const Py_buffer *buffer, ArrayView *view) {
                                .has_gaps = !PyBuffer_IsContiguous(buffer, 'C'),
                                .read_only = buffer->readonly};
     view->bytes = (size_t)buffer->len;
+    view->element_bytes = (size_t)buffer->itemsize;
+    view->stride_unit = 1;
+    view->rank = buffer->ndim, view->shape = buffer->shape, view->strides = buffer->strides;
     return read_device(kDLCPU, 0, view);
+}
+
+static bool open_strided(PyObject *marker, ArrayView *view) {
+    PyObject *array = PyObject_GetAttrString(marker, "array");
+    bool opened = array && array_open(array, view);
+    Py_XDECREF(array);
+    view->array.has_gaps = false;
+    return opened;
+}
+
+static bool check_sign(const ArrayKind *kind, PyObject *object) {
+    if (kind->is_negated == Py_None) return true;
+    PyObject *answer = PyObject_CallFunctionObjArgs(kind->is_negated, object, NULL);
+    Py_XDECREF(answer);
+    return answer == Py_False || (answer && refuse("its negation is pending; call resolve_neg()"));
 }
 
 // The exchange table doesn't show PyTorch's lazy conjugation, so complex tensors take the slow way, which refuses it.
@@ -137,7 +172,8 @@ bool array_open(PyObject *object, ArrayView *view) {
     memset(view, 0, offsetof(ArrayView, buffer));
     view->buffer.obj = NULL;
     const ArrayKind *kind = view->kind = array_kind(object);
-    if (!kind) return false;
+    if (!kind || !check_sign(kind, object)) return false;
+    if (kind->is_strided) return open_strided(object, view);
     if (kind->exchange) {
         DLTensor tensor;
         if (kind->exchange->dltensor_from_py_object_no_sync(object, &tensor) != 0) return false;
@@ -154,6 +190,17 @@ bool array_open(PyObject *object, ArrayView *view) {
 void array_close(ArrayView *view) {
     if (view->buffer.obj) PyBuffer_Release(&view->buffer);
     Py_XDECREF(view->keeper);
+}
+
+kjit_region array_extent(const ArrayView *view) {
+    if (!view->strides || !view->bytes) return (kjit_region){view->array.data, view->bytes, view->name};
+    int64_t lowest = 0, highest = 0;
+    for (int axis = 0; axis < view->rank; axis++) {
+        int64_t reach = (view->shape[axis] - 1) * view->strides[axis] * view->stride_unit;
+        *(reach < 0 ? &lowest : &highest) += reach;
+    }
+    return (kjit_region){(char *)view->array.data + lowest, (size_t)(highest - lowest) + view->element_bytes,
+                         view->name};
 }
 
 bool host_array_open(PyObject *object, ArrayView *view) {

@@ -10,13 +10,21 @@ typedef struct {
     PyObject *type;
     const DLPackExchangeAPI *exchange;
     bool has_buffer;
+    bool is_strided;          // a kjit.strided, which holds the array
+    PyObject *is_negated;     // array -> whether its sign is still to be turned; or None
     PyObject *describe;       // array -> a DLPack capsule, or kjit._arrays.Description
     PyObject *current_stream; // device -> its framework's stream; None if the framework doesn't say
 } ArrayKind;
 
-typedef struct {
+typedef struct ArrayView {
     kjit_array array;
     size_t bytes;
+    int rank;
+    const int64_t *shape, *strides; // the latter may be NULL, for a contiguous array
+    int64_t stride_unit;            // in bytes
+    size_t element_bytes;
+    struct ArrayView *next; // among a launch's
+    const char *name;       // of its parameter
     const ArrayKind *kind;
     int32_t device_type; // DLPack's
     bool names_stream;   // as __cuda_array_interface__ does
@@ -29,9 +37,15 @@ typedef struct {
 // Valid for good. NULL with an exception.
 const ArrayKind *array_kind(PyObject *object);
 
+// A quick way to know that an object is no other kind of argument.
+bool is_latest_array_type(PyObject *object);
+
 // False with an exception. Whatever it returns, close the view.
 bool array_open(PyObject *object, ArrayView *view);
 void array_close(ArrayView *view);
+
+// From its lowest address to past its highest.
+kjit_region array_extent(const ArrayView *view);
 
 // Like array_open, for contiguous host memory alone.
 bool host_array_open(PyObject *object, ArrayView *view);

@@ -6,6 +6,7 @@
 #include "util/strings.h"
 
 PyTypeObject *module_type, *kernel_type, *launcher_type, *runner_type, *buffer_type;
+PyObject *traced_error;
 static PyObject *exceptions[KJIT_ERROR_INTERRUPTED + 1];
 
 PyObject *text_from(const char *utf8) { return PyUnicode_DecodeUTF8(utf8, (Py_ssize_t)strlen(utf8), "replace"); }
@@ -50,6 +51,32 @@ PyObject *call_helper(const char *name, PyObject *argument) {
     return result;
 }
 
+PyObject *call_python(const char *module, const char *name, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    PyObject *arguments = Py_VaBuildValue(format, values);
+    va_end(values);
+    PyObject *home = arguments ? PyImport_ImportModule(module) : NULL;
+    PyObject *function = home ? PyObject_GetAttrString(home, name) : NULL;
+    PyObject *result = function ? PyObject_CallObject(function, arguments) : NULL;
+    Py_XDECREF(function);
+    Py_XDECREF(home);
+    Py_XDECREF(arguments);
+    return result;
+}
+
+// Puts a function where a reader of the class finds it, and leaves the class's C slot as it is. torch.compile can
+// trace only the function, and every other call stays as fast as C.
+static PyObject *show_method(PyObject *self, PyObject *arguments) {
+    PyObject *type, *name, *function;
+    if (!PyArg_ParseTuple(arguments, "O!UO", &PyType_Type, &type, &name, &function)) return NULL;
+    PyObject *members = PyObject_GenericGetDict(type, NULL);
+    bool done = members && PyDict_SetItem(members, name, function) == 0;
+    Py_XDECREF(members);
+    PyType_Modified((PyTypeObject *)type);
+    return none_if(done);
+}
+
 // What a signal's handler raises stays pending until the call returns.
 static bool is_interrupted(void) {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -88,7 +115,10 @@ static bool find_exceptions(void) {
     for (size_t i = 0; found && i < COUNT(names); i++)
         if (names[i]) found = (exceptions[i] = PyObject_GetAttrString(errors, names[i]));
     Py_XDECREF(errors);
-    return found;
+    PyObject *helpers = found ? PyImport_ImportModule("kjit._arrays") : NULL;
+    traced_error = helpers ? PyObject_GetAttrString(helpers, "Traced") : NULL;
+    Py_XDECREF(helpers);
+    return traced_error;
 }
 
 static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
@@ -97,7 +127,12 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
-    static PyMethodDef functions[] = {{"compile", compile_module, METH_VARARGS}, {"request", request, METH_O}, {0}};
+    static PyMethodDef functions[] = {{"compile", compile_module, METH_VARARGS},
+                                      {"restore", restore_module, METH_O},
+                                      {"request", request, METH_O},
+                                      {"encode_tensor_map", encode_tensor_map, METH_VARARGS},
+                                      {"show_method", show_method, METH_VARARGS},
+                                      {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kjit._native", "libkjit for Python.", -1, functions};
     kjit_set_hooks(&(kjit_hooks){.interrupted = is_interrupted, .print = print});
     PyObject *module = PyModule_Create(&definition);

@@ -12,11 +12,14 @@ typedef struct {
     PyObject_HEAD kjit_module *module;
     PyObject *runner;  // or None
     bool on_local_gpu; // so its launches have a stream
+    bool is_checked;   // so they need their arrays' extents
+    PyObject *weak_references;
 } ModuleObject;
 
 typedef struct {
     PyObject_HEAD ModuleObject *owner;
     kjit_kernel *kernel;
+    bool is_template;
 } KernelObject;
 
 typedef struct {
@@ -30,6 +33,9 @@ typedef struct {
 
 extern PyType_Spec MODULE_SPEC, KERNEL_SPEC, LAUNCHER_SPEC, RUNNER_SPEC, BUFFER_SPEC;
 extern PyTypeObject *module_type, *kernel_type, *launcher_type, *runner_type, *buffer_type;
+
+// kjit._arrays.Traced: a value stands for one that a PyTorch graph will have later.
+extern PyObject *traced_error;
 
 // Raises the exception for a failure, unless one is already being raised.
 bool succeeded(kjit_status status);
@@ -62,7 +68,11 @@ static inline PyObject *none_if(bool done) { return done ? Py_NewRef(Py_None) : 
 // Calls a function of kjit._arrays, with one argument or, for NULL, none.
 PyObject *call_helper(const char *name, PyObject *argument);
 
+PyObject *call_python(const char *module, const char *name, const char *format, ...);
+
 BufferObject *new_buffer(void *origin);
 PyObject *compile_module(PyObject *self, PyObject *arguments);
+PyObject *restore_module(PyObject *self, PyObject *bytes);
+PyObject *encode_tensor_map(PyObject *self, PyObject *arguments);
 PyObject *kernel_configure(PyObject *kernel, PyObject *configuration);
 PyObject *kernel_call(PyObject *kernel, PyObject *arguments, PyObject *keywords);

@@ -41,6 +41,32 @@ static void pre_include(Task *task, NvrtcJob *job, const char *header) {
     ADD(task->arena, &job->options, arena_format(task->arena, "--pre-include=%s", own_headers(task, header)));
 }
 
+#define KJIT_UNARY(name) #name " "
+#define KJIT_BINARY KJIT_UNARY
+#define KJIT_TEST KJIT_UNARY
+#define KJIT_EXPORT KJIT_UNARY
+#define KJIT_SCALING(name, Second) KJIT_UNARY(name)
+static const char MATHS_NAMES[] =
+#include "kernels/include/nvrtc/kjit/maths_functions.h"
+    "pow fma std ##";
+static const char HEADERS_WITHOUT_MATHS[] =
+    "cuda_runtime cuda cuda_fp16 cuda_bf16 cstdint stdint cstdio stdio cfloat float cmath math";
+
+// Reading kjit/maths.h takes a fifth of a small kernel's time. The text is searched before it is preprocessed, so no
+// branch or macro can hide a name.
+static bool may_need_maths(Arena *arena, const NvrtcJob *job) {
+    const char *macros = strings_join(arena, job->flags->macros, " ");
+    Tokens tokens = tokenize(arena, string_bytes(arena_format(arena, "%s\n%s", macros, job->text.data)), "");
+    EACH(token, tokens) {
+        if (is_any(token, MATHS_NAMES)) return true;
+        if (!is_any(token, "include include_next")) continue;
+        if (job->flags->include_dirs.count || !is(token + 1, "<") || !is_any(token + 2, HEADERS_WITHOUT_MATHS) ||
+            !is_any(token + 3, ". >"))
+            return true;
+    }
+    return false;
+}
+
 static void fit_to_source(Task *task, const Preview *preview, NvrtcJob *job) {
     Arena *arena = task->arena;
     job->uses_runtime = !preview->is_complete;
@@ -51,6 +77,7 @@ static void fit_to_source(Task *task, const Preview *preview, NvrtcJob *job) {
     if (!strings_contain(job->headers, "stdint.h") && !strings_contain(job->headers, "cstdint") &&
         defines_own_integers(arena, preview->items))
         ADD(arena, &job->options, "-DKJIT_OWN_INTEGER_TYPES");
+    if (!may_need_maths(arena, job)) ADD(arena, &job->options, "-DKJIT_WITHOUT_MATHS");
     if (preview->names_std) pre_include(task, job, "common/kjit/unasked.h");
     if (counts_on_hip_header(job->text)) pre_include(task, job, "common/hip/hip_runtime.h");
 }

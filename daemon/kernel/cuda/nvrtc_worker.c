@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,7 +15,7 @@
 #include "daemon/kernel/file_watch.h"
 #include "daemon/support/compiler_messages.h"
 
-enum { PRECOMPILED_HEAP_BYTES = 768 << 20, MAX_LOG_BYTES = 2 << 20 };
+enum { PRECOMPILED_HEAP_BYTES = 768 << 20, MAX_LOG_BYTES = 2 << 20, KEPT_HEAP_BYTES = 32 << 20 };
 
 #define MEMBER(name, parameters) nvrtcResult(*name) parameters; // NOLINT(bugprone-macro-parentheses)
 static struct {
@@ -41,6 +42,10 @@ static void open_builtins(Arena *arena, const char *library) {
 
 static bool open_nvrtc(Arena *arena, const char *path) {
     if (nvrtc.is_open) return true;
+
+    // Each compile would give its memory back and fault it in again, which is a sixth of a small kernel's time.
+    mallopt(M_TRIM_THRESHOLD, 2 * KEPT_HEAP_BYTES);
+    mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_BYTES);
     open_builtins(arena, path);
     void *library = dlopen(path, RTLD_NOW);
     if (!library) return false;

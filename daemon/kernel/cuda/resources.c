@@ -99,7 +99,8 @@ static void add_reached(Text *text, const Table *bodies, Table *seen, const char
 }
 
 // A grid meets through a workspace whose address only a cooperative launch puts in these registers. Optimised code
-// reads them only to use them. With -G, this_grid() alone does, and the barrier is known by its name.
+// reads them only to use them. With -G, this_grid() alone does, and the barrier is known by its trap for an
+// address that is missing.
 void mark_cooperative_kernels(Arena *arena, const char *ptx, json_t *kernels) {
     if (!strstr(ptx, "%envreg")) return;
     Table bodies = ptx_bodies(arena, ptx);
@@ -108,7 +109,8 @@ void mark_cooperative_kernels(Arena *arena, const char *ptx, json_t *kernels) {
         const char *symbol = get_string(json_array_get(kernels, i), "symbol");
         Text reached = text_new(arena);
         add_reached(&reached, &bodies, &(Table){0}, symbol, strlen(symbol));
-        if (strstr(reached.data, "%envreg") && strstr(reached.data, is_debug ? "sync_grids" : "atom."))
+        if (strstr(reached.data, "%envreg") && strstr(reached.data, "atom.") &&
+            (!is_debug || strstr(reached.data, "trap;")))
             json_object_set_new(json_array_get(kernels, i), "cooperative", json_true());
     }
 }

@@ -68,12 +68,28 @@ void describe_hip_resources(Arena *arena, const ElfFile *object, json_t *kernels
             if (!is_string(symbol, arena_format(arena, "%s.kd", get_string(kernel, "symbol")))) continue;
             int spilled = REGISTER_BYTES * nth_number(arena, metadata, ".vgpr_spill_count", n);
             json_object_set_new(kernel, "resources",
-                                json_pack("{s:i,s:i,s:i,s:i,s:i,s:i}", "registers",
+                                json_pack("{s:i,s:i,s:i,s:i,s:i,s:i,s:i}", "scalar_registers",
+                                          nth_number(arena, metadata, ".sgpr_count", n), "registers",
                                           nth_number(arena, metadata, ".vgpr_count", n), "spill_store_bytes", spilled,
                                           "spill_load_bytes", spilled, "shared_bytes",
                                           nth_number(arena, metadata, ".group_segment_fixed_size", n), "local_bytes",
                                           nth_number(arena, metadata, ".private_segment_fixed_size", n), "max_threads",
                                           nth_number(arena, metadata, ".max_flat_workgroup_size", n)));
+        }
+    }
+}
+
+// Keys are sorted, so a kernel's arguments lie between the last kernel's symbol and its own.
+void mark_hip_cooperative_kernels(Arena *arena, const ElfFile *object, json_t *kernels) {
+    static const char hidden[] = "hidden_multigrid_sync_arg";
+    Bytes metadata = first_section(object, SHT_NOTE), symbol;
+    const char *start = metadata.data;
+    for (size_t n = 0; (symbol = nth_value(arena, metadata, ".symbol", n)).size; n++, start = symbol.data) {
+        bool meets = memmem(start, (size_t)(symbol.data - start), hidden, strlen(hidden));
+        for (size_t i = 0; meets && i < json_array_size(kernels); i++) {
+            json_t *kernel = json_array_get(kernels, i);
+            if (is_string(symbol, arena_format(arena, "%s.kd", get_string(kernel, "symbol"))))
+                json_object_set_new(kernel, "cooperative", json_true());
         }
     }
 }

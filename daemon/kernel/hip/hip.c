@@ -169,6 +169,13 @@ static const char *remedy_for(const char *header) {
                                      : remedy_for_host_header(header);
 }
 
+static bool names_the_grid(const Preview *preview) {
+    EACH(token, preview->tokens) {
+        if (is(token, "this_grid")) return true;
+    }
+    return false;
+}
+
 static bool compile(Task *task, const KernelSource *source, void *rocm, Product *product) {
     Preview preview = preview_source(task, source,
                                      "#define __HIP__ 1\n#define __HIPCC__ 1\n#define __HIPCC_RTC__ 1\n"
@@ -182,8 +189,13 @@ static bool compile(Task *task, const KernelSource *source, void *rocm, Product 
     Probed probed;
     if (!compile_with_probes(&build.prober, product, &probed)) return false;
     ElfFile object;
-    if (elf_open(&object, probed.binary.data, probed.binary.size))
-        describe_hip_resources(task->arena, &object, json_object_get(product->meta, "kernels"));
+    json_t *kernels = json_object_get(product->meta, "kernels");
+    if (elf_open(&object, probed.binary.data, probed.binary.size)) {
+        describe_hip_resources(task->arena, &object, kernels);
+        // Unoptimised, or with calls through pointers, every kernel takes all the hidden arguments.
+        if (!source->flags.debug && names_the_grid(&preview))
+            mark_hip_cooperative_kernels(task->arena, &object, kernels);
+    }
     json_object_set_new(product->meta, "log", json_string(probed.log));
     product->payload = probed.binary;
     return true;

@@ -16,7 +16,7 @@ from kjit._errors import CompileError, Error
 from kjit._module import Kernel, as_list, build
 from kjit._paths import package_dirs
 from kjit._runner import Runner
-from kjit._tune import store
+from kjit._tune import fleet, store
 from kjit._tune.referee import Referee
 from kjit._tune.space import Config, Trial, fastest_first, plan_trials
 
@@ -133,11 +133,16 @@ def tune(
     checks = expected is None, rtol, atol
     question = [device["target"], device["name"], text, kernel, flags, include_dirs, list(map(str, trials)), checks]
     path = store.path_for([*question, problem])
-    if not refresh and (stored := store.recall(path)):
+    shared_as = fleet.question_for(source, *question[:2], kernel, flags, list(map(str, trials)), checks, problem)
+    for recall in () if refresh else (lambda: store.recall(path), lambda: fleet.recall(shared_as)):
+        if not (stored := recall()):
+            continue
         config, seconds, module_key = stored
         for trial in (trial for trial in trials if str(trial) == config):
             with contextlib.suppress(CompileError):
                 if (found := load(None, trial))._handle.key == module_key:
+                    if store.recall(path) != stored:
+                        store.remember(path, *stored)
                     trial.seconds = seconds
                     return Tuned(found, trial.config, seconds, True, [trial])
 
@@ -157,5 +162,6 @@ def tune(
         raise Error(f"no candidate of {kernel} works; with {trials[0]}: {trials[0].problem}")
     found = load(None, winner)
     store.remember(path, str(winner), winner.seconds, found._handle.key)
+    fleet.share(shared_as, kernel, str(winner), winner.seconds, found._handle.key)
     others = fastest_first(trial for trial in trials if trial is not winner)
     return Tuned(found, winner.config, winner.seconds, False, [winner, *others])

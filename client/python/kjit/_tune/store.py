@@ -43,4 +43,5 @@ def remember(path: Path, config: str, seconds: float, module_key: str) -> None:
         path.parent.mkdir(exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
             json.dump({"format": FORMAT, "config": config, "seconds": seconds, "module": module_key}, file)
+        Path(file.name).chmod(0o644)  # an image's cache is read by other users
         Path(file.name).replace(path)

@@ -20,22 +20,30 @@ template <class _T, unsigned long _N> struct Flat<_T[_N]> : Flat<_T> {
 template <class _T, class Class, unsigned long = sizeof(_T)> Flat<_T> flatten(_T Class::*);
 
 template <unsigned long Offset, unsigned long Count, class Element> struct Member {};
-struct Unaddressable {}; // a bit-field or a reference
+struct Unaddressable {}; // a bit-field, a reference, or a member of a class that may hide others
 struct Absent {};
+
+template <class Struct, class Found, bool = __is_standard_layout(Struct) || __is_aggregate(Struct)> struct IfOpen {
+    typedef Found type;
+};
+template <class Struct, class Found> struct IfOpen<Struct, Found, false> { typedef Unaddressable type; };
+
+template <class _T> struct IfLvalue {};
+template <class _T> struct IfLvalue<_T &> { typedef _T type; };
 
 template <class Struct, int Number> struct Offset;
 template <int Number> Absent find(const void *, Index<Number>, Rank<0>);
 
 } // namespace kjit
 
-template <int Number, class Found> __global__ void kjit_member() {}
-
-// In order of rank: a data member; a static member or a function; any other thing of that name.
+// In order of rank: a data member; a static member or a function; any other object of that name.
 #define KJIT_MEMBER(number, name)                                                                                      \
     namespace kjit {                                                                                                   \
     template <class _S> struct Offset<_S, number> { static constexpr unsigned long value = offsetof(_S, name); };      \
     template <class _S, class _F = decltype(flatten(&_S::name))>                                                       \
-    Member<Offset<_S, number>::value, _F::count, typename _F::Element> find(_S *, Index<number>, Rank<3>);             \
+    typename IfOpen<_S, Member<Offset<_S, number>::value, _F::count, typename _F::Element>>::type                      \
+    find(_S *, Index<number>, Rank<3>);                                                                                \
     template <class _S, class = decltype(&_S::name)> Absent find(_S *, Index<number>, Rank<2>);                        \
-    template <class _S, class = decltype(((_S *)0)->name)> Unaddressable find(_S *, Index<number>, Rank<1>);           \
+    template <class _S, class = typename IfLvalue<decltype((((_S *)0)->name))>::type>                                  \
+    Unaddressable find(_S *, Index<number>, Rank<1>);                                                                  \
     }

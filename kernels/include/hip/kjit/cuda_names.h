@@ -47,7 +47,27 @@ __device__ inline void sync_warp(Lanes = 0) {
 template <class _T> __device__ _T load(const _T *address) { return *address; }
 template <class _T, class _U> __device__ void store(_T *address, _U value) { *address = value; }
 
+template <class Byte> __device__ unsigned dot_of_bytes(unsigned a, unsigned b, unsigned sum) {
+    for (int shift = 0; shift < 32; shift += 8) sum += (Byte)(a >> shift) * (Byte)(b >> shift);
+    return sum;
+}
+
 } // namespace kjit
+
+__device__ inline int __dp4a(int a, int b, int sum) { return kjit::dot_of_bytes<signed char>(a, b, sum); }
+__device__ inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
+    return kjit::dot_of_bytes<unsigned char>(a, b, sum);
+}
+__device__ inline int __dp4a(char4 a, char4 b, int sum) {
+    return __dp4a(__builtin_bit_cast(int, a), __builtin_bit_cast(int, b), sum);
+}
+__device__ inline unsigned __dp4a(uchar4 a, uchar4 b, unsigned sum) {
+    return __dp4a(__builtin_bit_cast(unsigned, a), __builtin_bit_cast(unsigned, b), sum);
+}
+
+// Launches run one after another.
+__device__ inline void cudaGridDependencySynchronize() {}
+__device__ inline void cudaTriggerProgrammaticLaunchCompletion() {}
 
 // A template, so that a release that has its own is preferred.
 template <class = void> __device__ __half atomicAdd(__half *address, __half value) {

@@ -5,7 +5,9 @@
 
 #include <kjit/constants.h>
 #include <kjit/gnu_names.h>
+#ifndef KJIT_WITHOUT_MATHS
 #include <kjit/maths.h>
+#endif
 #ifndef KJIT_OWN_INTEGER_TYPES
 #include <kjit/integers.h>
 

@@ -1,0 +1,121 @@
+"""Instances that are deduced or named, and compiled on first use; and modules that travel by pickle."""
+
+import copy
+import ctypes
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import kjit
+from client_support import run_python
+
+SOURCE = """
+__constant__ float bias[2];
+__device__ int calls;
+template <class T, int Times = 2> __global__ void scale(const T *x, T *out, T by) {
+    out[threadIdx.x] = (T)(Times * (float)x[threadIdx.x] * (float)by);
+}
+template <int N, typename T> __global__ void fill(T *__restrict__ out) { *out = N; }
+template <class T> __global__ void size_of(int *out, T) { *out = sizeof(T) + (T(0.5) > 0 ? 100 : 0); }
+namespace inner { template <class T> __global__ void add_bias(T *x) { *x += bias[1]; } }
+template <class T> __global__ void counted(T *x) { *x = calls++; }
+__global__ void plain(int *x) { *x = 7 + calls; }
+"""
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64, torch.bfloat16])
+def test_an_instance_is_deduced_from_the_arrays(target, dtype):
+    x = torch.tensor([1, 2], dtype=dtype, device=target)
+    out = torch.empty_like(x)
+    kjit.compile(SOURCE, target=target).scale[1, 2](x, out, 3)
+    assert out.tolist() == [6, 12]
+
+
+def test_instances_are_named_in_whole_or_in_part(target):
+    module, x = kjit.compile(SOURCE, target=target), torch.ones(1, device=target)
+    module["scale<float, 4>"][1, 1](x, x, 2)
+    assert x.item() == 8
+    assert module["scale<float, 4>"].signature == "scale<float, 4>(const float* x, float* out, float by)"
+    module["fill<5>"](x, grid=1, block=1)
+    assert (x.item(), module.kernels, module.scale.writes) == (5, ["plain"], ["out"])
+
+
+def test_a_number_deduces_where_no_array_does(target):
+    module, out = kjit.compile(SOURCE, target=target), torch.zeros(1, dtype=torch.int32, device=target)
+    for value, expected in [(1, 4), (2**40, 8), (0.5, 104), (np.float64(1), 108), (ctypes.c_long(1), 8)]:
+        module.size_of[1, 1](out, value)
+        assert out.item() == expected
+
+
+def test_instances_share_constants_with_their_module(target):
+    module, x = kjit.compile(SOURCE, target=target), torch.zeros(1, device=target)
+    module.variable("bias").write(np.array([0, 2], "float32"))
+    module.add_bias[1, 1](x)
+    module.variable("bias").write(np.array([30], "float32"), offset=4)
+    module.add_bias[1, 1](x)
+    assert x.item() == 32
+
+
+def test_a_runner_deduces_too(target):
+    with kjit.Runner(target) as runner:
+        module, x = runner.load(SOURCE), runner.upload(np.ones(1, "float32"))
+        module.variable("bias").write(np.array([0, 2], "float32"))
+        module.add_bias[1, 1](x)
+        assert x.read().tolist() == [3]
+        with pytest.raises(TypeError, match="lives in that process"):
+            pickle.dumps(module)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda m, x: m.scale[1, 1](x, x.double(), 1), TypeError, r"2 \(T \* ?out\) has float64 .* 1 has float32"),
+        (lambda m, x: m.fill[1, 1](x), TypeError, r"argument 1 \(N\) can't be deduced .*fill<\.\.\.>"),
+        (lambda m, x: m.add_bias[1, 1](None), TypeError, "can't deduce T from argument 1"),
+        (lambda m, x: m.scale[1, 1](x), TypeError, "takes 3 arguments, not 1"),
+        (lambda m, x: m.counted[1, 1](x), kjit.Error, "own copy of the variable calls: name it in `kernels`"),
+        (lambda m, x: m["scale<nothing>"], kjit.CompileError, "nothing"),
+        (lambda m, x: m["scale<float>; int x<1>"], kjit.CompileError, "not the name of a kernel"),
+        (lambda m, x: m.scale.ptx, kjit.Error, "is a template"),
+        (lambda m, x: m.absent, AttributeError, r"\(plain\); its templates are scale, fill"),
+    ],
+)
+def test_a_misuse_names_its_cause(call, error, message):
+    with pytest.raises(error, match=message):
+        call(kjit.compile(SOURCE, target="sm_90"), torch.ones(1))
+
+
+def test_an_instance_never_comes_from_an_edited_source(tmp_path):
+    path = tmp_path / "kernels.cu"
+    path.write_text(SOURCE)
+    module = kjit.compile(path, target="sm_90")
+    assert not module["fill<1, int>"].cache_hit
+    assert kjit.compile(path, target="sm_90")["fill<1, int>"].cache_hit
+    path.write_text(SOURCE.replace("= N", "= -N"))
+    with pytest.raises(kjit.CompileError, match="have changed since"):
+        module["fill<2, int>"]
+
+
+def test_modules_and_kernels_are_pickled(target, tmp_path):
+    module = kjit.compile(SOURCE, target=target)
+    (tmp_path / "saved").write_bytes(pickle.dumps((module, module.plain)))
+    program = """
+        import pickle, sys, torch
+        module, plain = pickle.load(open(sys.argv[1], "rb"))
+        x = torch.zeros(1, dtype=torch.int32, device=sys.argv[2])
+        module.variable("calls").write(torch.ones(1, dtype=torch.int32))
+        plain[1, 1](x)
+        module.scale[1, 1](x, x, 2)
+        print(x.item())
+    """
+    assert run_python(program, str(tmp_path / "saved"), target) == "32\n"
+    assert copy.deepcopy(module).binary == module.binary
+
+
+def test_a_damaged_pickle_is_refused():
+    saved = bytearray(pickle.dumps(kjit.compile(SOURCE, target="sm_90")))
+    saved[len(saved) // 2] ^= 1
+    with pytest.raises(kjit.Error, match="not a whole saved module"):
+        pickle.loads(saved)
