@@ -236,6 +236,7 @@ kjit_dtype kjit_arg_dtype(const kjit_arg *arg) {
 kjit_status deduce_from_args(kjit_kernel *kernel, const kjit_arg *args, size_t count, kjit_kernel **instance) {
     if (count != kernel->parameter_count) return refuse_count(kernel, count);
     kjit_dtype types[count + 1];
+    memset(types, 0, sizeof types);
     for (size_t i = 0; i < count; i++) types[i] = kjit_arg_dtype(&args[i]);
     return kjit_kernel_deduce(kernel, types, instance);
 }

@@ -128,7 +128,9 @@ def test_fp8_and_dp4a_give_cudas_values():
         bool adds = __dp4a(0x01ff0203, 0x02020202, 100) == 110 && __dp4a(0xffu, 2u, 0u) == 510;
         *out = converts && adds ? 0x600dc0de : 0;
     }
-    __global__ void k(__nv_fp8_e4m3 *x, char4 *a, __half *h) { *x = __nv_fp8_e4m3(__dp4a(a[0], a[1], 0) * (float)*x); *h = (__half)*x; }"""
+    __global__ void k(__nv_fp8_e4m3 *x, char4 *a, __half *h) {
+        *x = __nv_fp8_e4m3(__dp4a(a[0], a[1], 0) * (float)*x), *h = (__half)*x;
+    }"""
     assert (0x600DC0DE).to_bytes(4, "little") in kjit.compile(source, target="gfx942").binary
 
 

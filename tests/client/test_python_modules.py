@@ -40,10 +40,9 @@ def test_kernels_are_found_by_name():
     assert module["key"].name == "inner::key" and isinstance(module.key, str)
     with pytest.raises(AttributeError, match=r'^"ad" is not among the module\'s kernels \(add, '):
         _ = module.ad
-    with pytest.raises(KeyError, match=r'^"store" could be any of'):
-        module["store"]
-    with pytest.raises(kjit.Error, match="name a template's instances"):
-        module["store<float2>"]
+    assert (module["store"].name, module["store<float2>"].name) == ("store", "store<float2>")
+    with pytest.raises(KeyError, match=r'^"twin" could be any of'):
+        kjit.compile("__global__ void twin(int) {} __global__ void twin(float) {}", target="sm_90")["twin"]
 
 
 def test_a_kernel_outlives_its_module():

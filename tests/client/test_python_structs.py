@@ -30,7 +30,9 @@ __global__ void fill(Span span, float4 value) { for (int i = 0; i < span.n; i++)
 struct Flags { int a : 3, b; };
 class Secret { int hidden; public: int shown; };
 __global__ void odd(Flags flags, Secret secret) {}
-__global__ void column(float *out, const float *x, long row, long step) { out[threadIdx.x] = x[threadIdx.x * row + step]; }
+__global__ void column(float *out, const float *x, long row, long step) {
+    out[threadIdx.x] = x[threadIdx.x * row + step];
+}
 """
 
 
@@ -68,8 +70,8 @@ def test_a_runner_takes_buffers_in_a_struct(target):
         ({"tag": 300}, OverflowError, "member tag can't hold 300"),
         ({"size": 1}, TypeError, 'has no member "size"; it has tag, in, out'),
         ({"place": {"at": (0, 0)}}, TypeError, 'member place lacks its member "rows"'),
-        ({"place": ([1, 2, 3], (0, 0))}, TypeError, r"member place\.rows takes 4 elements, not 3"),
-        ({"place": ([1, 2, 3, 0.5], (0, 0))}, TypeError, r"place\.rows\[3\] takes an integer"),
+        ({"place": {"rows": [1, 2, 3]}}, TypeError, r"member place\.rows takes 4 elements, not 3"),
+        ({"place": {"rows": [1, 2, 3, 0.5]}}, TypeError, r"place\.rows\[3\] takes an integer"),
         ({"out": "text"}, TypeError, "member out: it is not an array"),
     ],
 )

@@ -91,9 +91,9 @@
 
 #define CUDA_LAYOUTS(X)                                                                                                \
     X(sizeof(CUlaunchAttribute), 72)                                                                                   \
-    X(offsetof(CUlaunchAttribute, value), 8) X(sizeof(CUlaunchConfig), 56)                                             \
-        X(offsetof(CUlaunchConfig, sharedMemBytes), 24) X(offsetof(CUlaunchConfig, attrs), 40)                         \
-            X(sizeof(CUtensorMap), 128)
+    X(offsetof(CUlaunchAttribute, value), 8)                                                                           \
+    X(sizeof(CUlaunchConfig), 56)                                                                                      \
+    X(offsetof(CUlaunchConfig, sharedMemBytes), 24) X(offsetof(CUlaunchConfig, attrs), 40) X(sizeof(CUtensorMap), 128)
 
 #ifndef KJIT_VENDOR_TYPES
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUpointer_attribute, CUstreamCaptureMode,

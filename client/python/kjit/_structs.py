@@ -30,7 +30,7 @@ def members_of(value: Any) -> list[tuple[str, Any]] | tuple[Any, ...]:
         return value.real, value.imag
     if isinstance(value, (tuple, list)):
         return tuple(value)
-    raise TypeError("a struct is passed as a dict, a dataclass, a tuple, a ctypes structure or a NumPy record")
+    raise TypeError("a struct is passed as a dict, a dataclass, a ctypes structure or a NumPy record")
 
 
 def elements_of(value: Any, count: int, of_numbers: bool) -> list[Any]:
@@ -39,7 +39,7 @@ def elements_of(value: Any, count: int, of_numbers: bool) -> list[Any]:
         value = value.tolist()
     if not isinstance(value, (list, tuple, ctypes.Array, bytes)):
         raise TypeError(f"it takes a list of {count}")
-    elements = list(value)
+    elements: list[Any] = list(value)
     row = (list, tuple) if of_numbers else list
     while elements and (of_numbers or len(elements) < count) and all(isinstance(each, row) for each in elements):
         elements = [element for each in elements for element in each]

@@ -144,11 +144,11 @@ def _launch(recipe: str, read: list[Any], written: list[Any], integers: list[int
     _kernel_for(token, name)(*_rebuild(arguments, values), **_rebuild(settings, values))
 
 
-_library = torch.library.Library("kjit", "FRAGMENT")  # type: ignore[no-untyped-call]
-_library.define(  # type: ignore[no-untyped-call]
+_library = torch.library.Library("kjit", "FRAGMENT")
+_library.define(
     "launch(str recipe, Tensor[] read, Tensor(a!)[] written, SymInt[] integers, float[] reals) -> ()",
     tags=[getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order)],
 )
-_library.impl("launch", _launch, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+_library.impl("launch", _launch, "CompositeExplicitAutograd")
 torch.library.register_fake("kjit::launch", lambda *arguments: None, lib=_library)
 torch.fx.node.has_side_effect(torch.ops.kjit.launch.default)  # it may print, or write only a device variable

@@ -122,6 +122,10 @@ static bool read_members(Holdings *holdings, PyObject *items, const kjit_paramet
     size_t count = (size_t)PySequence_Size(items), known;
     const kjit_parameter *members;
     if (!WITHOUT_GIL(kjit_struct_members(holdings->module->module, parameter->type, &known, &members))) return false;
+    if (!by_name && !(known && one_of(members->name, "x real")))
+        return PyErr_Format(
+            PyExc_TypeError,
+            "only a vector takes a tuple; a struct takes a dict, a dataclass, a ctypes structure or a NumPy record");
     Nested *nested = add_nested(holdings, count);
     for (size_t i = 0; nested && i < count; i++) {
         kjit_member *given = &nested->members[i];

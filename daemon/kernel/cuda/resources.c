@@ -76,6 +76,7 @@ static Table ptx_bodies(Arena *arena, const char *ptx) {
     Text body = {0};
     EACH(line, lines) {
         const char *keyword = **line == '.' ? strstr(*line, strstr(*line, ".entry ") ? ".entry " : ".func ") : NULL;
+        if (strstr(*line, ".section")) break; // debugging information, which names every function
         if (keyword) {
             name = strchr(keyword, ' ') + strspn(strchr(keyword, ' '), " ");
             if (*name == '(' && strchr(name, ')')) name = strchr(name, ')') + 2; // past what it returns
@@ -94,7 +95,7 @@ static void add_reached(Text *text, const Table *bodies, Table *seen, const char
     if (!body || table_find(seen, name, length)) return;
     table_put(text->arena, seen, name, length, body);
     text_add(text, body);
-    for (const char *at = body; (at = strstr(at, "_Z")); at += symbol_length(at))
+    for (const char *at = body; (at = strchr(at, '_')); at += symbol_length(at))
         add_reached(text, bodies, seen, at, symbol_length(at));
 }
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kjit._display import Progress, duration, html_table, text_table
@@ -134,7 +135,7 @@ def tune(
     question = [device["target"], device["name"], text, kernel, flags, include_dirs, list(map(str, trials)), checks]
     path = store.path_for([*question, problem])
     shared_as = fleet.question_for(source, *question[:2], kernel, flags, list(map(str, trials)), checks, problem)
-    for recall in () if refresh else (lambda: store.recall(path), lambda: fleet.recall(shared_as)):
+    for recall in () if refresh else (partial(store.recall, path), partial(fleet.recall, shared_as)):
         if not (stored := recall()):
             continue
         config, seconds, module_key = stored
