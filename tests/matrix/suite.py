@@ -102,11 +102,9 @@ def has_header(name):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_a_kernel_compiles_for_the_gpu(checkup, name):
+def test_a_kernel_compiles_for_the_gpu(name):
     if name == "cub" and not has_header("cub"):
         pytest.skip("PyTorch's wheels have no CUB")
-    if name == "cub" and checkup["parts"]["nvrtc"].startswith("12.1"):
-        pytest.skip("the CUB of CUDA 12.1 can't be compiled by NVRTC")
     if name == "wmma" and not has_header("crt/mma.h") and not any(Path(sys.prefix).glob("lib/*/site-packages/triton")):
         pytest.skip("this environment has neither nvcc's headers nor Triton's copy of them")
     assert kjit.compile(KERNELS[name], target="sm_80").binary.startswith(b"\x7fELF")
