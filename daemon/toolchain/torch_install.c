@@ -50,7 +50,7 @@ static Key fingerprints_of(Strings files) {
 
 static json_t *describe_loader(Task *task, const Torch *torch, Strings files) {
     Step step = {.key = fingerprints_of(files),
-                 .kind = "helper",
+                 .kind = "toolchain",
                  .name = "PyTorch's flags",
                  .make = ask_loader,
                  .context = (void *)torch};
