@@ -8,6 +8,7 @@
 #include "daemon/extension/routes/exact.h"
 #include "daemon/extension/routes/helpers.h"
 #include "daemon/extension/spec/commands.h"
+#include "daemon/extension/spec/device_passes.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/syntax/symbols.h"
 #include "util/elf.h"
@@ -25,6 +26,40 @@ static bool run_job(Task *task, void *item) {
                      : build_helper(task, job->extension, HELPER_MODULES) || !is_cancelled(task);
 }
 
+// One file may launch a template kernel that it only declares, and that another instantiates.
+static bool share_templates(Task *task, Units units) {
+    Strings borrowed = {0};
+    EACH(unit, units) strings_extend(task->arena, &borrowed, unit->host.borrowed_templates);
+    EACH(unit, units) {
+        EACH(name, unit->host.defined_templates) {
+            if (strings_contain(borrowed, *name)) ADD(task->arena, &unit->shared_templates, *name);
+        }
+        if (unit->shared_templates.count && unit->built.has_stubs && !unit->extension->is_strict &&
+            !build_unit(task, unit))
+            return false;
+    }
+    return true;
+}
+
+// The linker would say so too, but of a temporary file.
+static bool check_one_module(Task *task, Units units) {
+    const Token *first = NULL;
+    EACH(unit, units) {
+        const Token *module = find_word(unit->host_pass.tokens.items,
+                                        unit->host_pass.tokens.items + unit->host_pass.tokens.count, "PYBIND11_MODULE");
+        if (!module || !is(module + 1, "(") || !is(module + 2, unit->extension->name)) continue;
+        if (first) {
+            LoggedSource logged = logged_source(task, unit->extension, unit->source);
+            const char *why = "this is a second PYBIND11_MODULE; the first is at %s:%u, where load_inline puts one if "
+                              "it is given `functions`";
+            return fail_at(task, &logged, module->file, module->line, module->column + 1U,
+                           arena_format(task->arena, why, base_name(first->file), first->line));
+        }
+        first = module;
+    }
+    return true;
+}
+
 static bool build_units(Task *task, const Extension *extension, Units *units) {
     Arena *arena = task->arena;
     bool likely_thin = false;
@@ -38,7 +73,8 @@ static bool build_units(Task *task, const Extension *extension, Units *units) {
     LIST(BuildItem) jobs = {0};
     EACH(unit, *units) PUSH(arena, &jobs, (BuildItem){unit, extension});
     if (likely_thin && extension->allows[ROUTE_LEAN]) PUSH(arena, &jobs, (BuildItem){NULL, extension});
-    return in_parallel(task, run_job, jobs.items, jobs.count, sizeof(BuildItem));
+    return in_parallel_until_failure(task, run_job, jobs.items, jobs.count, sizeof(BuildItem)) &&
+           share_templates(task, *units) && check_one_module(task, *units);
 }
 
 // The operator namespaces that an object defines or adds to, from the names of the macros' objects.
@@ -46,10 +82,10 @@ static bool add_namespaces(Task *task, const Unit *unit, json_t *list) {
     static const char *const marks[] = {"TORCH_LIBRARY_static_init_", "TORCH_LIBRARY_FRAGMENT_static_init_"};
     Bytes object;
     ElfFile elf;
-    if (!map_entry(task, unit->object, &object)) return false;
+    if (!map_entry(task, unit->built.object, &object)) return false;
     if (!elf_open(&elf, object.data, object.size)) return true;
     bool is_replaceable =
-        unit->needs_helper[HELPER_OPERATORS] || memmem(object.data, object.size, "kjit_release_operators", 22);
+        unit->built.needs_helper[HELPER_OPERATORS] || memmem(object.data, object.size, "kjit_release_operators", 22);
     for (size_t i = 0; i < elf_symbol_count(&elf); i++) {
         Elf64_Sym symbol;
         const char *name = elf_symbol(&elf, i, &symbol);
@@ -75,16 +111,27 @@ static json_t *describe_unit(Arena *arena, const Unit *unit) {
     } else if (unit->route != ROUTE_LEAN) {
         reason = "KJIT_ROUTE allows no other";
     }
-    return json_pack("{s:s,s:o,s:o}", "route", ROUTE_NAMES[unit->route], "reason",
-                     json_lossy_string(reason, strlen(reason)), "log",
-                     json_lossy_string(unit->log.data, unit->log.size));
+    const Built *built = &unit->built;
+    const char *log = arena_format(arena, "%s%s", built->device_log ? built->device_log : "",
+                                   get_string_or(built->object->meta, "log", ""));
+    const Reason *missing = &built->missing_include;
+    json_t *warnings = json_array();
+    if (missing->why)
+        json_array_append_new(warnings,
+                              diagnostic_to_json(&(Diagnostic){missing->file, missing->why, missing->line}, "warning"));
+    return json_pack("{s:s,s:o,s:s,s:o,s:o}", "route", ROUTE_NAMES[unit->route], "reason",
+                     json_lossy_string(reason, strlen(reason)), "device_compiler",
+                     built->device_compiler ? built->device_compiler : "", "log", json_lossy_string(log, strlen(log)),
+                     "warnings", warnings);
 }
 
 static bool make_extension(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
-    const Extension *extension = context;
+    Extension *extension = context;
     Units units = {0};
-    if (!build_units(task, extension, &units) || !link_library(task, extension, units, &product->payload)) return false;
+    if (!study_nvcc(task, extension) || !build_units(task, extension, &units) ||
+        !link_library(task, extension, units, product))
+        return false;
     json_t *files = json_array(), *namespaces = json_array();
     json_object_set_new(product->meta, "files", files);
     json_object_set_new(product->meta, "namespaces", namespaces);
@@ -110,22 +157,27 @@ static Step plan(Task *task, const Extension *extension) {
     EACH(source, extension->sources) ADD(arena, &roots, folder_of(arena, source->path));
     strings_extend(arena, &roots, extension->cpp_flags.include_dirs);
     strings_extend(arena, &roots, extension->cu_flags.include_dirs);
+    strings_extend(arena, &roots, extension->cpp_flags.late_dirs);
+    strings_extend(arena, &roots, extension->cu_flags.late_dirs);
     KeyBuilder key;
-    key_start(&key, "extension");
+    key_start(&key, "extension " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, extension, &extension->cpp_flags.compiler, extension->ldflags);
     key_add(&key, extension->name);
     bool options[] = {extension->with_cuda, extension->is_standalone, extension->is_portable,
-                      extension->limits_python_api};
+                      extension->limits_python_api, extension->is_strict};
     key_add_bytes(&key, options, sizeof options);
     key_add_bytes(&key, extension->allows, sizeof extension->allows);
     key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
     key_add_number(&key, (long long)extension->include_dirs.count);
+    key_add_number(&key, (long long)extension->cpp_flags.include_dirs.count);
+    key_add(&key, extension->ldflags.count ? client_variable(task, "LIBRARY_PATH") : NULL);
     EACH(source, extension->sources) {
         key_add(&key, base_name(source->path));
         key_add(&key, source->preamble);
         key_add(&key, source->text.data);
     }
-    const Strings *lists[] = {&extension->cflags, &extension->cuda_cflags, &extension->ldflags};
+    const Strings *lists[] = {&extension->cflags, &extension->cuda_cflags, &extension->ldflags,
+                              &extension->dlink_flags};
     for (size_t i = 0; i < COUNT(lists); i++) {
         key_add_relocated(arena, &key, *lists[i], roots);
         key_add_flag_files(task, &key, *lists[i]);
@@ -133,6 +185,7 @@ static Step plan(Task *task, const Extension *extension) {
     const char *target = NULL;
     if (extension->with_cuda) {
         key_add(&key, KJIT_NVRTC_HEADERS_ID);
+        key_add_number(&key, extension->device_compiler);
         key_add(&key, extension->cu_flags.compiler.identity);
         key_add_device_compiler(task, extension, &key);
         key_add_strings(&key, extension->torch.device_flags);

@@ -111,3 +111,10 @@ char *folder_of(Arena *arena, const char *path) {
     const char *slash = strrchr(path, '/');
     return !slash ? arena_copy(arena, ".", 1) : arena_copy(arena, path, slash == path ? 1 : (size_t)(slash - path));
 }
+
+bool is_in_folders(Arena *arena, Strings folders, const char *name) {
+    EACH(folder, folders) {
+        if (is_file(absolute_path(arena, *folder, name))) return true;
+    }
+    return false;
+}

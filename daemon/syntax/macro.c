@@ -1,8 +1,18 @@
+// Macro expansion, as in [cpp.replace], with GCC's extensions.
+//
+// A macro's name and arguments are replaced by its body, which is pushed as a context and so is read, and expanded,
+// again. An argument is expanded on its own first, unless it is an operand of # or ##. Two invariants hold:
+//   1. A macro is disabled exactly while a context of its expansion is on the stack.
+//   2. Only the user's macros are expanded in code. An installed one stays as its name, so wherever its value would
+//      have mattered by now, as under ## or #, the source is refused.
+#include <assert.h>
+
 #include "daemon/syntax/preprocessor.h"
 
 typedef struct {
     Tokens raw, expanded;
     bool is_expanded;
+    bool is_omitted; // F(a), as against F(a,)
 } Argument;
 typedef LIST(Argument) Arguments;
 
@@ -32,7 +42,7 @@ Macro *parse_macro(Preprocessor *pp, const Token *begin, const Token *end) {
 static Macro *installed_macro(Preprocessor *pp, const Token *name) {
     Installed *installed = pp->request->installed;
     const char *definition = NULL, *text = token_string(pp->arena, name);
-    MacroState state = installed ? installed->macro(installed, text, pp->out, &definition) : MACRO_UNDEFINED;
+    MacroState state = installed ? installed->macro(installed, text, &definition) : MACRO_UNDEFINED;
     if (state == MACRO_UNKNOWN) refuse(pp, "can't tell whether an installed header defines %s", text);
     if (state == MACRO_UNDEFINED) return NULL;
     EACH(context, pp->contexts) {
@@ -42,16 +52,25 @@ static Macro *installed_macro(Preprocessor *pp, const Token *name) {
     return parse_macro(pp, tokens.items, tokens.items + tokens.count);
 }
 
+Macro *own_macro(const Preprocessor *pp, const Token *name) {
+    Macro *macro = name->kind == TOKEN_NAME ? table_find(&pp->macros, name->text, name->length) : NULL;
+    return macro && !macro->undefined ? macro : NULL;
+}
+
 Macro *find_macro(Preprocessor *pp, const Token *name) {
-    if (name->kind != TOKEN_NAME) return NULL;
-    Macro *macro = table_find(&pp->macros, name->text, name->length);
-    if (macro) return macro->undefined ? NULL : macro;
-    return pp->in_condition ? installed_macro(pp, name) : NULL;
+    if (name->kind != TOKEN_NAME || !pp->in_condition) return own_macro(pp, name);
+    const Macro *known = table_find(&pp->macros, name->text, name->length);
+    return known && !known->is_foreseen ? own_macro(pp, name) : installed_macro(pp, name);
 }
 
 static Token made_token(const Token *place, TokenKind kind, const char *text) {
-    return (Token){text,          place->file, (uint32_t)strlen(text),    place->line,
-                   place->column, kind,        place->flags & AFTER_SPACE};
+    return (Token){.text = text,
+                   .length = (uint32_t)strlen(text),
+                   .file = place->file,
+                   .line = place->line,
+                   .column = place->column,
+                   .kind = kind,
+                   .flags = place->flags & AFTER_SPACE};
 }
 
 Tokens read_parenthesized(Preprocessor *pp) {
@@ -81,7 +100,9 @@ static Arguments read_arguments(Preprocessor *pp, const Macro *macro) {
         else
             PUSH(pp->arena, &arguments.items[arguments.count - 1].raw, *token);
     }
-    if (macro->variadic && arguments.count + 1 == wanted) PUSH(pp->arena, &arguments, (Argument){0});
+    if (macro->variadic && arguments.count + 1 == wanted) PUSH(pp->arena, &arguments, (Argument){.is_omitted = true});
+    // With "..." alone, F() is an empty argument to the standard and an omitted one to GNU.
+    if (macro->variadic && wanted == 1 && tokens.count == 2) arguments.items->is_omitted = !pp->request->is_strict;
     if (arguments.count != wanted && (wanted || tokens.count > 2))
         refuse(pp, "macro %.*s takes %zu arguments", (int)macro->name.length, macro->name.text, wanted);
     return arguments;
@@ -90,7 +111,7 @@ static Arguments read_arguments(Preprocessor *pp, const Macro *macro) {
 // An installed macro that we left alone would, by now, have been replaced by its value.
 static void check_spelling_is_final(Preprocessor *pp, const Token *token) {
     if (token->kind != TOKEN_NAME || !(token->flags & RESCANNED) || !pp->request->installed) return;
-    if (is_any(token, "__COUNTER__ __DATE__ __TIME__") ||
+    if (is_any(token, "__COUNTER__ __DATE__ __TIME__ __TIMESTAMP__ __FILE_NAME__") ||
         (!table_find(&pp->macros, token->text, token->length) && installed_macro(pp, token)))
         refuse(pp, "the value of %.*s is pasted or made a string", (int)token->length, token->text);
 }
@@ -137,53 +158,74 @@ static Tokens expanded_argument(Preprocessor *pp, Argument *argument) {
     return argument->expanded;
 }
 
-static Tokens substitute(Preprocessor *pp, const Macro *macro, const Token *call, Arguments arguments) {
-    Tokens result = {.items = NEW(pp->arena, Token)};
-    bool pasting = false, left_is_empty = false;
-    uint8_t carried_space = 0;
-    for (const Token *at = macro->body.items; at && at->kind; at++) {
-        if (is(at, "##")) {
-            pasting = true;
-            continue;
-        }
-        if (is(at, "__VA_OPT__")) refuse(pp, "a macro uses __VA_OPT__");
-        Token single = *at;
-        single.file = call->file, single.line = call->line, single.column = call->column;
-        Tokens piece = {&single, 1, 0};
-        uint8_t space = at->flags & AFTER_SPACE;
-        Argument *argument = argument_named(macro, arguments, at);
-        if (macro->takes_arguments && is(at, "#")) {
-            argument = argument_named(macro, arguments, ++at);
-            if (!argument) refuse(pp, "# is not followed by a macro's parameter");
-            single = stringify(pp, &single, argument->raw);
-        } else if (argument) {
-            piece = pasting || is(at + 1, "##") ? argument->raw : expanded_argument(pp, argument);
-            bool is_rest = macro->variadic && argument == &arguments.items[arguments.count - 1];
-            if (pasting && is_rest && at - macro->body.items >= 2 && is(at - 2, ",")) { // GNU's ", ## __VA_ARGS__"
-                if (!piece.count)
-                    result.items[--result.count] = (Token){0};
-                else
-                    space = piece.items->flags & AFTER_SPACE;
-                pasting = false;
-            }
-        }
-        count_steps(pp, piece.count + 1);
-        EACH(token, piece) {
-            Token copy = *token;
-            bool first = token == piece.items;
-            copy.flags &= ~STARTS_LINE;
-            if (first) copy.flags = (copy.flags & ~AFTER_SPACE) | (pasting ? 0 : space) | carried_space;
-            if (first && pasting && !left_is_empty && result.count)
-                paste(pp, &result.items[result.count - 1], &copy);
-            else
-                PUSH(pp->arena, &result, copy);
-        }
-        carried_space = piece.count ? 0 : carried_space | (pasting ? 0 : space);
-        left_is_empty = !piece.count && (!pasting || left_is_empty);
-        pasting = false;
+// The replacement of one call of a macro, as it is put together from left to right.
+typedef struct {
+    Preprocessor *pp;
+    const Macro *macro;
+    const Token *call;
+    Arguments arguments;
+    Tokens out;
+    bool left_is_empty;    // the operand before a ## gave no token, so there is nothing to paste to
+    uint8_t carried_space; // of operands that gave no token
+} Substitution;
+
+static void append_operand(Substitution *s, Tokens operand, uint8_t space, bool is_pasted) {
+    count_steps(s->pp, operand.count + 1);
+    if (is_pasted) space = 0;
+    EACH(token, operand) {
+        Token copy = *token;
+        bool is_first = token == operand.items;
+        copy.flags &= ~STARTS_LINE;
+        if (is_first) copy.flags = (copy.flags & ~AFTER_SPACE) | space | s->carried_space;
+        if (is_first && is_pasted && !s->left_is_empty && s->out.count)
+            paste(s->pp, &s->out.items[s->out.count - 1], &copy);
+        else
+            PUSH(s->pp->arena, &s->out, copy);
     }
-    if (result.count) result.items->flags &= ~AFTER_SPACE;
-    return result;
+    s->carried_space = operand.count ? 0 : s->carried_space | space;
+    s->left_is_empty = !operand.count && (!is_pasted || s->left_is_empty);
+}
+
+// Returns the token after the operand that starts at `at`.
+static const Token *substitute_operand(Substitution *s, const Token *at) {
+    const Macro *macro = s->macro;
+    bool is_pasted = at > macro->body.items && is(at - 1, "##");
+    uint8_t space = at->flags & AFTER_SPACE;
+    Token single = *at;
+    single.file = s->call->file, single.line = s->call->line, single.column = s->call->column;
+    if (is(at, "__VA_OPT__")) refuse(s->pp, "a macro uses __VA_OPT__");
+
+    // #define NAME(x) #x
+    if (macro->takes_arguments && is(at, "#")) {
+        const Argument *quoted = argument_named(macro, s->arguments, at + 1);
+        if (!quoted) refuse(s->pp, "# is not followed by a macro's parameter");
+        single = stringify(s->pp, &single, quoted->raw);
+        append_operand(s, (Tokens){&single, 1, 0}, space, is_pasted);
+        return at + 2;
+    }
+    Argument *argument = argument_named(macro, s->arguments, at);
+    bool is_rest = argument && macro->variadic && argument == &s->arguments.items[s->arguments.count - 1];
+    if (!argument) {
+        append_operand(s, (Tokens){&single, 1, 0}, space, is_pasted);
+    } else if (is_rest && is_pasted && at - macro->body.items >= 2 && is(at - 2, ",")) {
+        // #define LOG(format, ...) printf(format, ##__VA_ARGS__)
+        if (argument->is_omitted && s->out.count) s->out.items[--s->out.count] = (Token){0};
+        append_operand(s, argument->raw, argument->raw.count ? argument->raw.items->flags & AFTER_SPACE : 0, false);
+    } else if (is_pasted || is(at + 1, "##")) {
+        // #define JOIN(a, b) a##b
+        append_operand(s, argument->raw, space, is_pasted);
+    } else {
+        // #define TWICE(x) (x + x)
+        append_operand(s, expanded_argument(s->pp, argument), space, false);
+    }
+    return at + 1;
+}
+
+static Tokens substitute(Preprocessor *pp, const Macro *macro, const Token *call, Arguments arguments) {
+    Substitution s = {pp, macro, call, arguments, {.items = NEW(pp->arena, Token)}};
+    for (const Token *at = macro->body.items; at && at->kind;) at = is(at, "##") ? at + 1 : substitute_operand(&s, at);
+    if (s.out.count) s.out.items->flags &= ~AFTER_SPACE;
+    return s.out;
 }
 
 static Token builtin_value(Preprocessor *pp, const Token *name) {
@@ -217,12 +259,14 @@ Token read_expanded(Preprocessor *pp) {
         if (pp->in_condition && is_any(&token, "defined __has_include")) return condition_operator(pp, &token);
         Macro *macro = find_macro(pp, &token);
         token.flags |= RESCANNED;
+        if (!macro) protect_arguments(pp, &token);
         if (!macro) return builtin_value(pp, &token);
         if (macro->disabled) token.flags |= NEVER_EXPANDS;
         if (macro->disabled || (macro->takes_arguments && !is(peek_token(pp), "("))) return token;
 
         Arguments arguments = macro->takes_arguments ? read_arguments(pp, macro) : (Arguments){0};
         Tokens expansion = substitute(pp, macro, &token, arguments);
+        assert(!macro->disabled);
         macro->disabled = true;
         PUSH(pp->arena, &pp->contexts, (Context){.kind = CONTEXT_MACRO, .next = expansion.items, .macro = macro});
         space = token.flags & AFTER_SPACE;
@@ -236,6 +280,7 @@ Tokens expand_alone(Preprocessor *pp, Tokens tokens) {
     EACH(token, tokens) PUSH(pp->arena, &input, *token);
     PUSH(pp->arena, &pp->contexts, (Context){.kind = CONTEXT_BARRIER, .next = input.items});
     for (Token token; (token = read_expanded(pp)).kind;) PUSH(pp->arena, &result, token);
+    assert(pp->contexts.items[pp->contexts.count - 1].kind == CONTEXT_BARRIER);
     pp->contexts.count--;
     pp->nesting--;
     return result;

@@ -5,11 +5,15 @@ void add_names(Arena *arena, Table *names, const Token *begin, const Token *end)
         if (token->kind == TOKEN_NAME) table_put(arena, names, token->text, token->length, token);
 }
 
+bool name_contains(const char *name, size_t length, const char *pieces) {
+    for (size_t size; (size = strcspn(pieces, " ")); pieces += size + (pieces[size] == ' '))
+        if (size <= length && memmem(name, length, pieces, size)) return true;
+    return false;
+}
+
 bool any_name_contains(const Table *names, const char *pieces) {
-    for (size_t length; (length = strcspn(pieces, " ")); pieces += length + (pieces[length] == ' ')) {
-        for (const TableSlot *slot = names->slots; slot && slot < names->slots + names->capacity; slot++)
-            if (slot->key && memmem(slot->key, slot->length, pieces, length)) return true;
-    }
+    for (const TableSlot *slot = names->slots; slot && slot < names->slots + names->capacity; slot++)
+        if (slot->key && name_contains(slot->key, slot->length, pieces)) return true;
     return false;
 }
 
@@ -17,6 +21,11 @@ const Token *find_word(const Token *begin, const Token *end, const char *words) 
     for (const Token *token = begin; token < end; token++)
         if (token->kind == TOKEN_NAME && is_any(token, words)) return token;
     return NULL;
+}
+
+const Token *find_token(const Token *begin, const Token *end, const char *tokens) {
+    while (begin < end && !is_any(begin, tokens)) begin++;
+    return begin;
 }
 
 bool is_configuration_macro(const char *name) {

@@ -191,10 +191,12 @@ static const Token *parse_scope(Outliner *outliner, const Token *at, const char 
         const char *inner_scope = scope;
         const Token *opening = in_class ? NULL : block_opening(outliner, at, &inner_scope);
         if (opening) {
-            PUSH(outliner->arena, items, (Item){.kind = ITEM_BRACKET, .scope = scope, .begin = at, .end = opening + 1});
+            PUSH(outliner->arena, items,
+                 (Item){.kind = ITEM_BRACKET, .scope = scope, .begin = at, .end = opening + 1, .specifiers = at});
             const Token *closing = parse_scope(outliner, opening + 1, inner_scope, false, items);
             if (!closing || !closing->kind) return object(outliner, at, "a namespace does not end");
-            item = (Item){.kind = ITEM_BRACKET, .scope = scope, .begin = closing, .end = closing + 1};
+            item = (Item){
+                .kind = ITEM_BRACKET, .scope = scope, .begin = closing, .end = closing + 1, .specifiers = closing};
         } else if (is_directive(at) || (is(at, "_Pragma") && is(at + 1, "("))) {
             item.kind = ITEM_DIRECTIVE;
             item.end = is_directive(at) ? at + 1 : after_group(at + 1);

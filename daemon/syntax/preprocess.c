@@ -1,18 +1,20 @@
+// Directives and the search for headers. preprocessor.h says how tokens are read.
 #include <errno.h>
 #include <stdlib.h>
 
 #include "cache/inputs.h"
 #include "daemon/syntax/preprocessor.h"
 
-// Installed macros that paste or quote their arguments as written, so these must reach them unexpanded.
-static const char QUOTING_MACROS[] = "assert TORCH_LIBRARY TORCH_LIBRARY_IMPL TORCH_LIBRARY_FRAGMENT "
-                                     "TORCH_INTERNAL_ASSERT CUDA_KERNEL_ASSERT";
-
 void refuse(Preprocessor *pp, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     pp->reason = (Reason){arena_vformat(pp->arena, format, arguments), pp->place.file, pp->place.line};
     va_end(arguments);
+    longjmp(pp->escape, 1);
+}
+
+static _Noreturn void refuse_as_mistake(Preprocessor *pp, const char *why) {
+    pp->reason = (Reason){why, pp->place.file, pp->place.line, true};
     longjmp(pp->escape, 1);
 }
 
@@ -30,8 +32,12 @@ static void enter_file(Preprocessor *pp, Tokens tokens, const char *folder) {
 
 static void keep_directive(Preprocessor *pp, TokenKind kind, const char *text) {
     if (pp->collecting_arguments && pp->request->installed) refuse(pp, "a directive stands in a macro's arguments");
-    if (pp->keeps_directives)
-        PUSH(pp->arena, &pp->out, (Token){text, pp->place.file, (uint32_t)strlen(text), pp->place.line, 0, kind, 0});
+    if (!pp->keeps_directives) return;
+    Token directive = {
+        .text = text, .length = (uint32_t)strlen(text), .file = pp->place.file, .line = pp->place.line, .kind = kind};
+    PUSH(pp->arena, &pp->out, directive);
+    Installed *installed = pp->request->installed;
+    if (installed && (pp->reason = installed->note(installed, &directive)).why) longjmp(pp->escape, 1);
 }
 
 static bool starts_directive(const Token *token) { return (token->flags & STARTS_LINE) && is(token, "#"); }
@@ -126,17 +132,24 @@ static Tokens *load_file(Preprocessor *pp, const char *path) {
     return tokens;
 }
 
-static const char *find_user_header(Preprocessor *pp, HeaderName header) {
-    const Context *file = top(pp);
-    while (file->kind != CONTEXT_FILE) file--;
-    Strings folders = {0};
-    if (header.quoted || header.name[0] == '/') ADD(pp->arena, &folders, file->folder);
-    strings_extend(pp->arena, &folders, pp->request->include_dirs);
+static const char *find_in(Preprocessor *pp, Strings folders, const char *name) {
     EACH(folder, folders) {
-        const char *path = absolute_path(pp->arena, *folder, header.name);
+        const char *path = absolute_path(pp->arena, *folder, name);
         if (load_file(pp, path)) return path;
     }
     return NULL;
+}
+
+static const char *find_user_header(Preprocessor *pp, HeaderName header) {
+    const PreprocessRequest *request = pp->request;
+    Context *file = top(pp);
+    while (file->kind != CONTEXT_FILE) file--;
+    const char *path =
+        header.quoted || header.name[0] == '/' ? find_in(pp, (Strings){&file->folder, 1, 0}, header.name) : NULL;
+    if (!path) path = find_in(pp, request->include_dirs, header.name);
+    if (path || !request->late_dirs.count || is_in_folders(pp->arena, request->installed_dirs, header.name))
+        return path;
+    return find_in(pp, request->late_dirs, header.name);
 }
 
 bool header_exists(Preprocessor *pp, Tokens operand) {
@@ -164,6 +177,7 @@ static void define(Preprocessor *pp, const Token *word, Tokens rest) {
     Macro *macro = parse_macro(pp, rest.items, end);
     macro->undefined = is(word, "undef");
     macro->kept_in_output = pp->keeps_directives;
+    macro->is_foreseen = pp->is_foreseeing;
     table_put(pp->arena, &pp->macros, macro->name.text, macro->name.length, macro);
     keep_directive(pp, TOKEN_DEFINE, arena_format(pp->arena, "#%s", spell(pp->arena, word, end)));
 }
@@ -203,13 +217,15 @@ static void obey_directive(Preprocessor *pp) {
         table_add(pp->arena, &pp->included_once, identity_of(pp, word->file));
     else if (is_any(word, "pragma warning") && !is_any(rest.items, "push_macro pop_macro"))
         keep_directive(pp, TOKEN_PRAGMA, arena_format(pp->arena, "#%s", spell(pp->arena, word, end)));
+    else if (is(word, "error") && pp->request->installed)
+        refuse_as_mistake(pp, arena_format(pp->arena, "it has #%.80s", spell(pp->arena, word, end)));
     else if (pp->request->installed)
         refuse(pp, "it has #%.80s", spell(pp->arena, word, end));
 }
 
 const Token *peek_token(Preprocessor *pp) {
     while (top(pp)->kind == CONTEXT_MACRO && !top(pp)->next->kind) {
-        top(pp)->macro->disabled = false;
+        if (top(pp)->macro) top(pp)->macro->disabled = false;
         pp->contexts.count--;
     }
     return top(pp)->next;
@@ -227,33 +243,10 @@ Token read_token(Preprocessor *pp) {
             pp->place = *context->next++;
             return pp->place;
         } else {
-            if (pp->conditions.count != context->open_conditions) refuse(pp, "an #if has no #endif");
+            if (pp->conditions.count != context->open_conditions) refuse_as_mistake(pp, "an #if has no #endif");
             if (pp->contexts.count == 1) return *token;
             pp->contexts.count--;
         }
-    }
-}
-
-// The real compiler sees the macros again, and must find nothing more to expand.
-static void check_expansion_is_final(Preprocessor *pp, const Token *name, const Token *next) {
-    const Macro *macro = find_macro(pp, name);
-    if (!macro || !macro->kept_in_output || (macro->takes_arguments && !is(next, "("))) return;
-    if (macro->takes_arguments || macro->body.count != 1 || !same_text(macro->body.items, name))
-        refuse(pp, "macro %.*s remains after its own expansion", (int)name->length, name->text);
-}
-
-static void keep_arguments_as_written(Preprocessor *pp) {
-    Tokens written = read_parenthesized(pp), expanded = expand_alone(pp, written);
-    bool differs = written.count != expanded.count;
-    for (size_t i = 0; i < written.count; i++) {
-        const Macro *macro = find_macro(pp, &written.items[i]);
-        if (macro && !macro->kept_in_output) refuse(pp, "an installed macro quotes one of the compiler's macros");
-        differs = differs || !same_text(&written.items[i], &expanded.items[i]);
-        PUSH(pp->arena, &pp->out, written.items[i]);
-    }
-    for (size_t i = 0; differs && i < expanded.count; i++) {
-        expanded.items[i].flags |= UNPRINTED;
-        if (expanded.items[i].kind == TOKEN_NAME) PUSH(pp->arena, &pp->out, expanded.items[i]);
     }
 }
 
@@ -261,14 +254,7 @@ static void run(Preprocessor *pp, Bytes text, const char *name, bool keeps_direc
     pp->keeps_directives = keeps_directives;
     pp->contexts.count = 0;
     enter_file(pp, tokenize(pp->arena, text, name), pp->request->folder);
-    Token previous = {0};
-    for (Token token; (token = read_expanded(pp)).kind; previous = token) {
-        bool follows_previous = pp->out.count && !is_directive(&pp->out.items[pp->out.count - 1]);
-        if (pp->request->installed && follows_previous) check_expansion_is_final(pp, &previous, &token);
-        PUSH(pp->arena, &pp->out, token);
-        if (pp->request->installed && is_any(&token, QUOTING_MACROS) && is(peek_token(pp), "("))
-            keep_arguments_as_written(pp);
-    }
+    for (Token token; (token = read_expanded(pp)).kind;) emit_token(pp, token);
 }
 
 Reason preprocess(Arena *arena, const PreprocessRequest *request, Tokens *out) {
@@ -277,9 +263,13 @@ Reason preprocess(Arena *arena, const PreprocessRequest *request, Tokens *out) {
         (Preprocessor){.arena = arena, .request = request, .out.items = NEW(arena, Token), .place.file = request->name};
     if (!setjmp(pp->escape)) {
         if (request->predefined) run(pp, string_bytes(request->predefined), "<built-in>", false);
+        pp->is_foreseeing = true;
+        if (request->foreseen) run(pp, string_bytes(request->foreseen), "<built-in>", false);
+        pp->is_foreseeing = false;
         if (request->command_line) run(pp, string_bytes(request->command_line), "<command-line>", true);
         if (request->preamble) run(pp, string_bytes(request->preamble), request->name, true);
         run(pp, request->text, request->name, true);
+        emit_token(pp, (Token){0});
     }
     *out = pp->out;
     return pp->reason;

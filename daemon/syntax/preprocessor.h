@@ -1,4 +1,5 @@
-// State shared by the preprocessor's parts: directives (preprocess.c), macros (macro.c) and conditions (condition.c).
+// State shared by the preprocessor's parts: directives (preprocess.c), macros (macro.c), conditions (condition.c) and
+// what is left for the real compiler to expand (handover.c).
 //
 // Tokens are read from a stack of contexts: files, macro expansions and barriers. A macro is disabled while its
 // expansion is on the stack. A barrier holds tokens that are expanded on their own, and reading stops at its end.
@@ -14,7 +15,7 @@ enum { MAX_NESTING = 200, MAX_TOKEN_STEPS = 4000000 };
 typedef struct {
     Token name;
     Tokens parameters, body;
-    bool undefined, takes_arguments, variadic, disabled, kept_in_output;
+    bool undefined, takes_arguments, variadic, disabled, kept_in_output, is_foreseen;
 } Macro;
 
 typedef enum { CONTEXT_FILE, CONTEXT_MACRO, CONTEXT_BARRIER } ContextKind;
@@ -38,10 +39,11 @@ typedef struct {
     LIST(Context) contexts;
     LIST(Condition) conditions;
     Table macros, included_once, files;
-    Token place; // the latest token read from a file
+    Tokens as_written; // the latest run of such tokens in the output
+    Token place;       // the latest token read from a file
     size_t steps;
     int nesting, collecting_arguments;
-    bool in_condition, keeps_directives;
+    bool in_condition, keeps_directives, is_foreseeing;
     jmp_buf escape;
     Reason reason;
 } Preprocessor;
@@ -56,10 +58,15 @@ bool header_exists(Preprocessor *pp, Tokens operand);
 
 // macro.c
 Macro *parse_macro(Preprocessor *pp, const Token *begin, const Token *end);
-Macro *find_macro(Preprocessor *pp, const Token *name); // in a condition, installed headers' macros too
+Macro *find_macro(Preprocessor *pp, const Token *name);      // in a condition, installed headers' macros too
+Macro *own_macro(const Preprocessor *pp, const Token *name); // one that is defined now, and not by an installed header
 Token read_expanded(Preprocessor *pp);
 Tokens expand_alone(Preprocessor *pp, Tokens tokens);
 Tokens read_parenthesized(Preprocessor *pp);
+
+// handover.c
+void protect_arguments(Preprocessor *pp, const Token *name);
+void emit_token(Preprocessor *pp, Token token); // a TOKEN_END ends the output
 
 // condition.c
 bool is_defined(Preprocessor *pp, const Token *name);

@@ -144,6 +144,14 @@ Tokens tokenize(Arena *arena, Bytes text, const char *file) {
     return tokens;
 }
 
+Token include_at(const Token *place, const char *header) {
+    return (Token){.text = header,
+                   .length = (uint32_t)strlen(header),
+                   .file = place->file,
+                   .line = place->line,
+                   .kind = TOKEN_INCLUDE};
+}
+
 char *token_string(Arena *arena, const Token *token) { return arena_copy(arena, token->text, token->length); }
 
 bool needs_space(const Token *previous, const Token *token) {

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "daemon/support/text.h"
+#include "daemon/syntax/reason.h"
 
 typedef enum {
     TOKEN_END,
@@ -23,7 +24,8 @@ typedef enum {
     STARTS_LINE = 2,
     NEVER_EXPANDS = 4, // it was met inside its own macro's expansion
     RESCANNED = 8,     // a full preprocessor would have expanded it, were it an installed header's macro
-    UNPRINTED = 16,    // shows what the tokens before it will expand to
+    UNPRINTED = 16,    // shows what the real compiler will expand the tokens before it to
+    AS_WRITTEN = 32,   // an argument of an installed macro, which the real compiler will expand
 } TokenFlag;
 
 typedef struct {
@@ -64,6 +66,11 @@ static inline bool same_text(const Token *a, const Token *b) {
 static inline bool is_directive(const Token *token) { return token->kind >= TOKEN_INCLUDE; }
 static inline bool is_opening(const Token *token) { return is(token, "(") || is(token, "[") || is(token, "{"); }
 static inline bool is_closing(const Token *token) { return is(token, ")") || is(token, "]") || is(token, "}"); }
+
+static inline Reason because_of(const Token *token, const char *why) { return (Reason){why, token->file, token->line}; }
+
+// An #include that stands on the line of `place`.
+Token include_at(const Token *place, const char *header);
 
 char *token_string(Arena *arena, const Token *token);
 

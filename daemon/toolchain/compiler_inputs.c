@@ -1,12 +1,31 @@
 // Works out a product's inputs from the depfile of a compiler that doesn't say where else it looked.
+#include "daemon/toolchain/compiler_inputs.h"
+
+#include <elf.h>
 #include <unistd.h>
 
 #include "cache/inputs.h"
 #include "daemon/support/table.h"
 #include "daemon/syntax/token.h"
 #include "daemon/toolchain/diagnostics.h"
-#include "daemon/toolchain/host_compiler.h"
 #include "util/clock.h"
+
+// What the C library, the kernel, PyTorch and CUDA put in a folder that other packages may use too.
+static const char KNOWN_BEGINNINGS[] =
+    "bits/ sys/ gnu/ linux/ asm/ asm-generic/ net/ netinet/ arpa/ rpc/ c++/ python3 "
+    "torch/ ATen/ c10/ caffe2/ pybind11/ THC/ "
+    "cccl/ cub/ thrust/ nv/ cuda/ crt/ cuda. cuda_ cudaTypedefs cuComplex cublas cusparse. cusolver curand cufft "
+    "cooperative_groups "
+    "sm_ device_ driver_ vector_ host_ surface_ texture_ builtin_types channel_descriptor library_types math_ mma.h";
+static const char C_HEADERS[] =
+    "alloca.h assert.h byteswap.h complex.h ctype.h dirent.h dlfcn.h endian.h errno.h execinfo.h fcntl.h features.h "
+    "features-time64.h fenv.h inttypes.h langinfo.h libintl.h limits.h locale.h malloc.h math.h memory.h netdb.h "
+    "pthread.h sched.h semaphore.h setjmp.h signal.h stdc-predef.h stdint.h stdio.h stdlib.h string.h strings.h "
+    "syscall.h time.h uchar.h unistd.h wchar.h wctype.h";
+static const char RUNTIME_LIBRARIES[] =
+    "crt Scrt libgcc libstdc++. libc. libc_ libm. libm- libmvec. ld-linux libpthread. libdl. librt.";
+
+enum { LARGEST_TRACKED_SHARED_OBJECT = 4 << 20 };
 
 typedef struct {
     Task *task;
@@ -40,6 +59,23 @@ Strings parse_depfile(Arena *arena, const char *text) {
     return paths;
 }
 
+// As against /usr/include, a conda prefix's include or a toolkit's.
+static bool is_private_folder_of_headers(const char *folder) {
+    if (strstr(folder, "/c++/") || strstr(folder, "/gcc/") || strstr(folder, "/clang/")) return true;
+    return !ends_with(folder, "-linux-gnu") && (!ends_with(folder, "/include") || ends_with(folder, "/torch/include") ||
+                                                ends_with(folder, "/kjit/include"));
+}
+
+bool counts_through_identity(const char *path, Strings installed_dirs) {
+    EACH(folder, installed_dirs) {
+        const char *name = path_below(path, *folder);
+        if (name && (is_private_folder_of_headers(*folder) || starts_with_any(name, KNOWN_BEGINNINGS) ||
+                     one_of(name, C_HEADERS)))
+            return true;
+    }
+    return false;
+}
+
 static bool changed_since_start(const Recorder *recorder, const char *path) {
     return input_changed_since(path, recorder->run->started);
 }
@@ -53,7 +89,8 @@ static Bytes record_file(Recorder *recorder, const char *path) {
 }
 
 // Records the first part of folder/name that is missing. One absent folder stands for all that could be in it.
-static void record_gap(Recorder *recorder, const char *folder, const char *name, bool presence_matters) {
+// Returns whether the file is there.
+static bool record_gap(Recorder *recorder, const char *folder, const char *name, bool presence_matters) {
     Arena *arena = recorder->task->arena;
     for (const char *end = name;; end++) {
         end = strchrnul(end, '/');
@@ -68,7 +105,7 @@ static void record_gap(Recorder *recorder, const char *folder, const char *name,
                 recorder->product->is_transient = true;
         }
         if (*known && !*end && presence_matters) record_file(recorder, path);
-        if (!*known || !*end) return;
+        if (!*known || !*end) return *known;
     }
 }
 
@@ -94,6 +131,27 @@ static void record_existence_tests(Recorder *recorder, Bytes text) {
     }
 }
 
+static bool names_assembler_input(Bytes text) {
+    return text.size &&
+           (memmem(text.data, text.size, ".incbin", 7) || memmem(text.data, text.size, ".include \\\"", 11));
+}
+
+// asm(".incbin \"weights.bin\"")
+static void record_assembler_inputs(Recorder *recorder) {
+    Task *task = recorder->task;
+    const char *depfile = recorder->run->assembler_depfile;
+    Bytes rule;
+    if (!depfile || !arena_read_file(task->arena, depfile, MAX_INPUT_BYTES, &rule)) {
+        recorder->product->is_transient = true;
+        return;
+    }
+    Strings paths = parse_depfile(task->arena, rule.data);
+    EACH(name, paths) { // it also lists its own input and the source's bare name, which are gone or elsewhere
+        const char *path = client_path(task, *name);
+        if (is_file(path) && !path_below(path, recorder->run->generated_dir)) record_file(recorder, path);
+    }
+}
+
 static void record_shadows(Recorder *recorder, const char *path, Strings search_dirs) {
     EACH(folder, search_dirs) {
         const char *name = path_below(path, *folder);
@@ -113,15 +171,69 @@ void record_compiler_inputs(Task *task, const CompilerRun *run, Product *product
     strings_extend(arena, &recorder.user_dirs, run->user_dirs);
     EACH(path, paths) {
         *path = client_path(task, *path);
-        if (is_below_any(*path, run->installed_dirs) || path_below(*path, run->generated_dir)) continue;
+        if (counts_through_identity(*path, run->installed_dirs) || path_below(*path, run->generated_dir)) continue;
         ADD(arena, &user_files, *path);
         const char *folder = folder_of(arena, *path);
-        if (!strings_contain(recorder.user_dirs, folder)) ADD(arena, &recorder.user_dirs, folder);
+        if (!is_below_any(*path, run->installed_dirs) && !strings_contain(recorder.user_dirs, folder))
+            ADD(arena, &recorder.user_dirs, folder);
     }
     record_existence_tests(&recorder, run->source);
+    bool has_assembler_inputs = names_assembler_input(run->source);
     EACH(path, user_files) {
-        record_existence_tests(&recorder, record_file(&recorder, *path));
+        Bytes text = record_file(&recorder, *path);
+        has_assembler_inputs |= names_assembler_input(text);
+        record_existence_tests(&recorder, text);
         record_shadows(&recorder, *path, recorder.user_dirs);
     }
     EACH(path, paths) record_shadows(&recorder, *path, run->installed_dirs);
+    if (has_assembler_inputs) record_assembler_inputs(&recorder);
+}
+
+const char *find_shadowing_file(Task *task, Strings folders, Strings names, Product *product) {
+    Recorder recorder = {.task = task, .run = &(CompilerRun){.started = wall_seconds()}, .product = product};
+    EACH(folder, folders) {
+        EACH(name, names) {
+            if (record_gap(&recorder, *folder, *name, false)) return absolute_path(task->arena, *folder, *name);
+        }
+    }
+    return NULL;
+}
+
+// Nothing of a shared object is copied but its name and its symbols' versions, so a large one is not worth hashing at
+// every load. A thin archive's members are files that no linker lists in the same way.
+static void record_library(Recorder *recorder, const char *path) {
+    Slice file;
+    Elf64_Ehdr header = {0};
+    if (open_slice(path, &file)) {
+        bool is_shared = read_at(file.fd, &header, sizeof header, 0) && !memcmp(header.e_ident, ELFMAG, SELFMAG) &&
+                         header.e_type == ET_DYN;
+        close(file.fd);
+        if (is_shared && file.size > LARGEST_TRACKED_SHARED_OBJECT) return;
+    }
+    if (starts_with(record_file(recorder, path).data, "!<thin>")) recorder->product->is_transient = true;
+}
+
+// "attempt to open PATH succeeded" from ld and gold, and "ld.lld: PATH" from lld.
+void record_linker_inputs(Task *task, const char *log, Strings own_dirs, double started, Product *product) {
+    static const char attempt[] = "ttempt to open ", lld[] = "ld.lld: ";
+    Arena *arena = task->arena;
+    Recorder recorder = {.task = task, .run = &(CompilerRun){.started = started}, .product = product};
+    Strings lines = strings_split(arena, log, '\n');
+    bool lists_any = false;
+    EACH(line, lines) {
+        const char *start = strstr(*line, attempt), *end = start ? strrchr(start, ' ') : strchr(*line, '\0');
+        start = start ? start + strlen(attempt) : starts_with(*line, lld) ? *line + strlen(lld) : NULL;
+        if (!start || end <= start) continue;
+        lists_any = true;
+        const char *path = client_path(task, arena_copy(arena, start, (size_t)(end - start)));
+        if (is_below_any(path, own_dirs) || starts_with_any(base_name(path), RUNTIME_LIBRARIES) ||
+            table_get(&recorder.tried, path))
+            continue;
+        table_add(arena, &recorder.tried, path);
+        if (is_file(path))
+            record_library(&recorder, path);
+        else if (!inputs_add_absent(product->inputs, path) || !equal(end, " failed"))
+            product->is_transient |= *end != '\0';
+    }
+    product->is_transient |= !lists_any;
 }

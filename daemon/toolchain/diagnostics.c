@@ -117,6 +117,7 @@ Diagnostics parse_errors(Arena *arena, const char *log, const LoggedSource *sour
         size_t anchor = nearest_users_line(places, lines.count, i, source);
         Diagnostic error = places[anchor];
         error.message = error_text(&places[i]);
+        error.is_elsewhere = anchor != i;
         if (*places[anchor].message) error.quote = compilers_quote(arena, lines, anchor);
         if (!error.quote.count && errors.count < 4 * (size_t)SHOWN_ERRORS)
             error.quote = own_quote(arena, &error, source);
@@ -168,6 +169,13 @@ static const char *missing_header(Arena *arena, const char *message) {
     return arena_copy(arena, message, strcspn(message, ":"));
 }
 
+json_t *diagnostic_to_json(const Diagnostic *diagnostic, const char *severity) {
+    const char *file = diagnostic->file ? diagnostic->file : "";
+    return json_pack("{s:o,s:i,s:i,s:s,s:o,s:s}", "file", json_lossy_string(file, strlen(file)), "line",
+                     (int)diagnostic->line, "column", (int)diagnostic->column, "severity", severity, "message",
+                     json_lossy_string(diagnostic->message, strlen(diagnostic->message)), "hint", "");
+}
+
 bool fail_with_log(Task *task, const char *log, const LoggedSource *source) {
     Diagnostics errors = parse_errors(task->arena, log, source);
     Text text = text_new(task->arena);
@@ -185,7 +193,9 @@ bool fail_with_log(Task *task, const char *log, const LoggedSource *source) {
         add_line(&text, arena_format(task->arena, "%s: the compiler failed", source->name));
         for (size_t i = 0; i < lines.count && i < 6; i++) add_line(&text, lines.items[i]);
     }
-    task->failure = (Failure){KJIT_ERROR_COMPILE, text.data, log};
+    json_t *list = arena_json(task->arena, json_array());
+    EACH(error, errors) json_array_append_new(list, diagnostic_to_json(error, "error"));
+    task->failure = (Failure){KJIT_ERROR_COMPILE, text.data, log, list};
     return false;
 }
 

@@ -14,11 +14,14 @@ typedef struct {
     const char *file, *message; // the file is the user's where the log leads back to one; NULL when it names none
     unsigned line, column;
     Strings quote;
+    bool is_elsewhere; // it arose in an installed header, and the place is of the user's line that led there
 } Diagnostic;
 typedef LIST(Diagnostic) Diagnostics;
 
 // Reads the errors of GCC, Clang, NVRTC, nvcc and linkers, in the order given.
 Diagnostics parse_errors(Arena *arena, const char *log, const LoggedSource *source);
+
+json_t *diagnostic_to_json(const Diagnostic *diagnostic, const char *severity); // as a reply has it
 
 // Fails the task with the first errors, and attaches the whole log.
 bool fail_with_log(Task *task, const char *log, const LoggedSource *source);

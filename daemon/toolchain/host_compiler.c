@@ -1,6 +1,8 @@
 #include "daemon/toolchain/host_compiler.h"
 
+#include <elf.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/build/memo.h"
 #include "daemon/build/process.h"
@@ -15,47 +17,94 @@ Strings environment_include_dirs(Task *task) {
     return folders;
 }
 
+Strings listed_search_dirs(Task *task, const char *output) {
+    static const char missing[] = "ignoring nonexistent directory \"";
+    Strings lines = strings_split(task->arena, output, '\n'), folders = {0};
+    bool is_in_list = false;
+    EACH(line, lines) {
+        is_in_list = starts_with(*line, "#include ") || (is_in_list && **line == ' ');
+        if (is_in_list && **line == ' ') ADD(task->arena, &folders, client_path(task, *line + 1));
+        if (starts_with(*line, missing) && ends_with(*line, "\"") && strlen(*line) > strlen(missing))
+            ADD(task->arena, &folders,
+                client_path(task,
+                            arena_copy(task->arena, *line + strlen(missing), strlen(*line + strlen(missing)) - 1)));
+    }
+    return folders;
+}
+
+// Reads the call of the compiler proper for the folders that were added to its own.
+static const char *read_added(Arena *arena, const char *call, Strings *folders) {
+    Strings words = strings_split(arena, replace_all(arena, call, "\"", ""), ' ');
+    const char *early = NULL;
+    EACH(word, words) {
+        if (one_of(*word, "-I -iquote -include -imacros") && !early) early = *word;
+        if (one_of(*word, "-I -iquote -isystem -idirafter") && word[1])
+            ADD(arena, folders, absolute_path(arena, "/", word[1]));
+    }
+    return early;
+}
+
 // Reads the output of `c++ -v -E`. Its version lines and its call of the compiler proper tell it from any other.
 static json_t *describe(Task *task, const char *output, Strings *evidence) {
     Arena *arena = task->arena;
-    Strings lines = strings_split(arena, output, '\n'), searched = {0}, installed = {0},
-            users = environment_include_dirs(task);
+    Strings lines = strings_split(arena, output, '\n'), users = environment_include_dirs(task);
+    const char *added_flag = NULL;
     KeyBuilder key;
     key_start(&key, "host compiler");
-    bool in_search_list = false;
     EACH(line, lines) {
-        if (starts_with(*line, "End of search list")) in_search_list = false;
-        if (in_search_list) {
-            const char *given = absolute_path(arena, "/", *line + 1),
-                       *real = arena_own(arena, free, realpath(given, NULL));
-            ADD(arena, &searched, given);
-            if (real && !strings_contain(users, given) && !equal(real, "/usr/local/include"))
-                ADD(arena, &installed, given, real);
-        } else if (strstr(*line, "/cc1plus ") || strstr(*line, " -cc1 ")) {
+        if (strstr(*line, "/cc1plus ") || strstr(*line, " -cc1 ")) {
             const char *start = *line + strspn(*line, " \"");
             ADD(arena, evidence, arena_copy(arena, start, strcspn(start, " \"")));
             key_add(&key, *line);
+            added_flag = read_added(arena, *line, &users);
         } else if (strstr(*line, " version ") || starts_with(*line, "Configured with") ||
                    starts_with(*line, "Selected GCC")) {
             key_add(&key, *line);
         }
-        if (starts_with(*line, "#include <...> search")) in_search_list = true;
+    }
+    Key proper = key_finish(&key);
+    Strings listed = listed_search_dirs(task, output), searched = {0}, installed = {0};
+    EACH(folder, listed) {
+        const char *real = arena_own(arena, free, realpath(*folder, NULL));
+        if (!real) continue;
+        ADD(arena, &searched, *folder);
+        if (strings_contain(users, *folder) || equal(real, "/usr/local/include")) continue;
+        ADD(arena, &installed, *folder, real);
+        const char *c_library = arena_format(arena, "%s/features.h", real);
+        if (is_file(c_library)) ADD(arena, evidence, c_library);
     }
     EACH(file, *evidence) key_add_fingerprint(&key, *file);
     Key identity = key_finish(&key);
-    return json_pack("{s:s,s:o,s:o,s:b}", "identity", identity.hex, "installed_dirs", strings_to_json(installed),
-                     "search_dirs", strings_to_json(searched), "is_clang", strstr(output, "clang version") != NULL);
+    return json_pack("{s:s,s:s,s:s*,s:o,s:o,s:b}", "identity", identity.hex, "proper", proper.hex, "added_flag",
+                     added_flag, "installed_dirs", strings_to_json(installed), "search_dirs", strings_to_json(searched),
+                     "is_clang", strstr(output, "clang version") != NULL);
+}
+
+// Anything else may add flags from a file or a variable that we know nothing of, so it is asked each time.
+static bool is_compiler_itself(Arena *arena, Strings words) {
+    const char *real = arena_own(arena, free, realpath(words.items[0], NULL)), *name = base_name(real ? real : "");
+    if (!strstr(name, "++") && !strstr(name, "gcc") && !strstr(name, "clang")) return false;
+    EACH(word, words) {
+        if (**word == '@') return false;
+    }
+    Slice file;
+    char start[SELFMAG];
+    if (!open_slice(real, &file)) return false;
+    bool is_binary = read_at(file.fd, start, sizeof start, 0) && !memcmp(start, ELFMAG, SELFMAG);
+    close(file.fd);
+    return is_binary;
 }
 
 static json_t *ask_compiler(Task *task, Command *command, const Key *question) {
     Strings evidence = {0};
+    bool is_lasting = is_compiler_itself(task->arena, command->arguments);
     ADD(task->arena, &evidence, command->arguments.items[0]);
     ADD(task->arena, &command->arguments, "-v", "-E", "-x", "c++", "/dev/null");
     Output output;
     if (!run_command(task, command, &output)) return NULL;
     if (output.succeeded) {
         json_t *answer = describe(task, output.text, &evidence);
-        return remember_memo(task, question, answer, evidence);
+        return is_lasting ? remember_memo(task, question, answer, evidence) : arena_json(task->arena, answer);
     }
     task_fail(task, KJIT_ERROR_SYSTEM, "the C++ compiler does not work: %s failed",
               strings_join(task->arena, command->arguments, " "));
@@ -64,8 +113,12 @@ static json_t *ask_compiler(Task *task, Command *command, const Key *question) {
 }
 
 bool find_host_compiler(Task *task, Strings flags, HostCompiler *out) {
+    return find_named_compiler(task, client_variable(task, "CXX"), flags, out);
+}
+
+bool find_named_compiler(Task *task, const char *named, Strings flags, HostCompiler *out) {
     Arena *arena = task->arena;
-    Strings words = strings_split(arena, client_variable(task, "CXX"), ' ');
+    Strings words = strings_split(arena, named, ' ');
     if (!words.count) ADD(arena, &words, "c++");
     const char *program = find_program(task, words.items[0]);
     if (!program)
@@ -79,7 +132,7 @@ bool find_host_compiler(Task *task, Strings flags, HostCompiler *out) {
         if (starts_with(*flag, "-m") && ends_with(*flag, "=native")) ADD(arena, &command.arguments, *flag);
     }
     KeyBuilder key;
-    key_start(&key, "which host compiler");
+    key_start(&key, "which host compiler, and how it is called");
     key_add_strings(&key, command.arguments);
     for (size_t i = 0; i < COUNT(VARIABLES); i++) key_add(&key, client_variable(task, VARIABLES[i]));
     key_add(&key, client_variable(task, "PATH"));
@@ -88,8 +141,12 @@ bool find_host_compiler(Task *task, Strings flags, HostCompiler *out) {
     Key question = key_finish(&key);
     const json_t *answer = recall_memo(task, &question);
     if (!answer && !(answer = ask_compiler(task, &command, &question))) return false;
-    *out = (HostCompiler){words, strings_from_json(arena, json_object_get(answer, "installed_dirs")),
+    *out = (HostCompiler){words,
+                          strings_from_json(arena, json_object_get(answer, "installed_dirs")),
                           strings_from_json(arena, json_object_get(answer, "search_dirs")),
-                          get_string(answer, "identity"), get_flag(answer, "is_clang")};
+                          get_string(answer, "identity"),
+                          get_string(answer, "proper"),
+                          get_string(answer, "added_flag"),
+                          get_flag(answer, "is_clang")};
     return true;
 }

@@ -1,8 +1,15 @@
 #include "daemon/toolchain/nvcc_flags.h"
 
+#include <ctype.h>
+
+static const char NAME_CHARACTERS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+
 typedef enum {
     IGNORE,
     DEVICE,
+    LANGUAGE, // NVRTC is always in this mode
+    FRONT_END,
+    STREAM,
     DEBUG,
     LINE_INFO,
     MACRO,
@@ -24,7 +31,8 @@ static const struct {
 } OPTIONS[] = {
     {"-D --define-macro", true, MACRO, "-D"},
     {"-U --undefine-macro", true, MACRO, "-U"},
-    {"-I --include-path -isystem --system-include", true, INCLUDE_DIR, NULL},
+    {"-I --include-path", true, INCLUDE_DIR, "-I"},
+    {"-isystem --system-include", true, INCLUDE_DIR, "-isystem"},
     {"-include --pre-include", true, PREINCLUDE, NULL},
     {"-std --std", true, STANDARD, NULL},
     {"-O --optimize", true, HOST, "-O"},
@@ -49,14 +57,17 @@ static const struct {
     {"-diag-suppress --diag-suppress", true, DEVICE, "--diag-suppress="},
     {"-diag-warn --diag-warn", true, DEVICE, "--diag-warn="},
     {"-diag-error --diag-error", true, DEVICE, "--diag-error="},
-    {"-t --threads -split-compile --split-compile -Xfatbin --fatbin-options -Xcudafe -m --machine -x --x -l -L "
-     "--offload-arch",
+    {"-Xcudafe", true, FRONT_END, NULL},
+    {"-default-stream --default-stream", true, STREAM, NULL},
+    {"-t --threads -split-compile --split-compile -Xfatbin --fatbin-options -m --machine -x --x -l -L --offload-arch",
      true, IGNORE, NULL},
     {"-expt-relaxed-constexpr --expt-relaxed-constexpr -expt-extended-lambda --expt-extended-lambda -extended-lambda "
-     "--extended-lambda -default-device --device-as-default-execution-space -device-int128 --device-int128 -c -cubin "
-     "--cubin -allow-unsupported-compiler --allow-unsupported-compiler -Wno-deprecated-gpu-targets "
-     "--Wno-deprecated-gpu-targets -Wno-deprecated-declarations -forward-unknown-to-host-compiler "
-     "--forward-unknown-to-host-compiler -rdc=false --relocatable-device-code=false -v --verbose",
+     "--extended-lambda -allow-unsupported-compiler --allow-unsupported-compiler -Wno-deprecated-gpu-targets "
+     "--Wno-deprecated-gpu-targets -Wno-deprecated-declarations",
+     false, LANGUAGE, NULL},
+    {"-default-device --device-as-default-execution-space -device-int128 --device-int128 -c -cubin --cubin "
+     "-forward-unknown-to-host-compiler --forward-unknown-to-host-compiler -rdc=false --relocatable-device-code=false "
+     "-v --verbose",
      false, IGNORE, NULL},
 };
 
@@ -69,26 +80,86 @@ static Strings listed(Arena *arena, const char *value) {
     return strings_split(arena, replace_all(arena, value, ",", " "), ' ');
 }
 
+// nvcc splits a value at commas, unless they are quoted or follow a backslash, which it then drops.
+static Strings comma_list(Arena *arena, const char *value) {
+    Strings items = {0};
+    Text item = text_new(arena);
+    bool is_quoted = false;
+    for (const char *at = value;; at++) {
+        if (*at && (*at != ',' || is_quoted)) {
+            is_quoted ^= *at == '"';
+            at += *at == '\\' && at[1] && (!is_quoted || strchr("\"\\", at[1]));
+            text_add_bytes(&item, at, 1);
+            continue;
+        }
+        if (item.size) ADD(arena, &items, item.data);
+        if (!*at) return items;
+        item = text_new(arena);
+    }
+}
+
+// -DF(x,y)=x+y is one macro to NVRTC and hiprtc, whose users write it so.
+static void add_macros(Arena *arena, NvccFlags *flags, const char *spelling, const char *value) {
+    Strings items = comma_list(arena, value);
+    bool are_names = true;
+    EACH(item, items) {
+        size_t length = strcspn(*item, "=(");
+        are_names &= length && !isdigit((unsigned char)**item) && strspn(*item, NAME_CHARACTERS) == length;
+        are_names &= !strchr(*item, '(') == !strchr(*item, ')');
+    }
+    if (!are_names || strpbrk(value, "$`")) flags->unclear = arena_format(arena, "%s%s", spelling, value);
+    if (!are_names) items = (Strings){&value, 1, 0};
+    EACH(item, items) ADD(arena, &flags->macros, arena_format(arena, "%s%s", spelling, *item));
+}
+
+static void add_folders(Task *task, NvccFlags *flags, const char *spelling, const char *value) {
+    Strings items = comma_list(task->arena, value);
+    EACH(item, items) {
+        ADD(task->arena, &flags->include_dirs, client_path(task, *item));
+        ADD(task->arena, &flags->search, spelling, client_path(task, *item));
+    }
+}
+
 static void apply(Task *task, NvccFlags *flags, size_t option, const char *value) {
     Arena *arena = task->arena;
-    const char *spelled = arena_format(arena, "%s%s", OPTIONS[option].spelling ? OPTIONS[option].spelling : "", value);
-    flags->debug |= OPTIONS[option].meaning == DEBUG;
-    flags->line_info |= OPTIONS[option].meaning == LINE_INFO;
-    switch (OPTIONS[option].meaning) {
-    case IGNORE: break;
+    const char *spelling = OPTIONS[option].spelling, *names = OPTIONS[option].names;
+    const char *spelled = arena_format(arena, "%s%s", spelling ? spelling : "", value);
+    Meaning meaning = OPTIONS[option].meaning;
+    flags->debug |= meaning == DEBUG;
+    flags->line_info |= meaning == LINE_INFO;
+    switch (meaning) {
+    case IGNORE:
+    case LANGUAGE: break;
     case DEBUG:
     case LINE_INFO:
-    case DEVICE: ADD(arena, &flags->device, spelled); break;
-    case MACRO: ADD(arena, &flags->macros, spelled); break;
-    case INCLUDE_DIR: ADD(arena, &flags->include_dirs, client_path(task, value)); break;
-    case PREINCLUDE: ADD(arena, &flags->preincludes, value); break;
+    case DEVICE:
+        ADD(arena, &flags->device, spelled);
+        ADD(arena, &flags->for_nvcc, spelled);
+        break;
+    case FRONT_END:
+        ADD(arena, &flags->for_nvcc, names, value);
+        if (!starts_with_any(value, "--diag --display_error_number")) flags->beyond_nvrtc = value;
+        break;
+    case STREAM:
+        if (equal(value, "per-thread")) ADD(arena, &flags->macros, "-DCUDA_API_PER_THREAD_DEFAULT_STREAM=1");
+        break;
+    case MACRO: add_macros(arena, flags, spelling, value); break;
+    case INCLUDE_DIR: add_folders(task, flags, spelling, value); break;
+    case PREINCLUDE: strings_extend(arena, &flags->preincludes, comma_list(arena, value)); break;
     case STANDARD: flags->standard = value; break;
-    case HOST: ADD(arena, &flags->host, spelled); break;
-    case HOST_LIST: strings_extend(arena, &flags->host, listed(arena, value)); break;
+    case HOST:
+        ADD(arena, &flags->host, spelled);
+        if (starts_with(spelled, "-O")) flags->level = spelled;
+        break;
+    case HOST_LIST:
+        strings_extend(arena, &flags->host, listed(arena, value));
+        if (strpbrk(value, "\\\"'$`")) flags->unclear = value;
+        break;
     case ARCHITECTURE: add_architectures(arena, flags, value); break;
     case PTXAS: {
         Strings parts = listed(arena, value);
         EACH(part, parts) ADD(arena, &flags->device, arena_format(arena, "--ptxas-options=%s", *part));
+        ADD(arena, &flags->for_nvcc, "-Xptxas", value);
     }
     }
 }
@@ -105,6 +176,7 @@ static size_t parse_flag(Task *task, NvccFlags *flags, const char *flag, const c
     size_t option = find_option(flag, strlen(flag));
     if (option < COUNT(OPTIONS)) {
         if (OPTIONS[option].takes_value && !next) return 0;
+        if (OPTIONS[option].meaning == LANGUAGE) ADD(task->arena, &flags->for_nvcc, flag);
         apply(task, flags, option, OPTIONS[option].takes_value ? next : "");
         return OPTIONS[option].takes_value ? 2 : 1;
     }
@@ -140,11 +212,4 @@ bool names_its_sources(const NvccFlags *flags, const char *target) {
 
 const char *standard_from_17(const NvccFlags *flags) {
     return flags->standard && starts_with(flags->standard, "c++2") ? flags->standard : "c++17";
-}
-
-const char *refine_target(const NvccFlags *flags, const char *target) {
-    EACH(architecture, flags->architectures) {
-        if (starts_with(*architecture, target) && one_of(*architecture + strlen(target), "a f")) return *architecture;
-    }
-    return target;
 }

@@ -46,6 +46,10 @@ def routes():
     return [file.route for file in last_build().files]
 
 
+def device_compilers():
+    return [file.device_compiler for file in last_build().files]
+
+
 def python(code, *arguments, check=True, **environment):
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **environment})

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from extension_support import NVCC, build, module_with, needs_nvcc, python, routes, unique, write
+from extension_support import NVCC, build, device_compilers, module_with, needs_nvcc, python, routes, unique, write
 from kjit.cpp_extension import last_build
 
 RUN = 'extern "C" void run(int *x) { k<<<1, 1>>>(x); }\n'
@@ -168,9 +168,15 @@ def test_host_side_thrust_is_declined_before_any_compile(tmp_path, monkeypatch):
     ],
 )
 def test_what_only_nvrtc_lacks_is_no_mistake(tmp_path, monkeypatch, statements):
+    files = {"k.cu": f"#include <inttypes.h>\n__global__ void k(int *x) {{ {statements} }}"}
     monkeypatch.setenv("KJIT_ROUTE", "lean")
+    monkeypatch.setenv("KJIT_DEVICE_COMPILER", "nvrtc")
     with pytest.raises(RuntimeError, match=r"A slower route may take k\.cu"):
-        build(tmp_path, {"k.cu": f"#include <inttypes.h>\n__global__ void k(int *x) {{ {statements} }}"})
+        build(tmp_path, files)
+    if NVCC.exists():
+        monkeypatch.delenv("KJIT_DEVICE_COMPILER")
+        build(tmp_path, files, is_python_module=False)
+        assert device_compilers() == ["nvcc"]
 
 
 def test_a_fragment_in_host_code_is_no_mistake(tmp_path, monkeypatch):
@@ -200,15 +206,14 @@ def test_a_file_remembers_that_it_fell_back(tmp_path, monkeypatch, capfd):
     assert "normcdff" in last_build().files[0].reason
 
 
-def test_a_class_takes_full_and_its_neighbour_stays_lean(tmp_path):
+def test_a_class_gets_the_real_bindings_and_its_neighbour_the_thin_ones(tmp_path):
     bindings = 'py::class_<Counter>(m, "Counter").def(py::init()).def_readwrite("n", &Counter::n); m.def("f", f);'
     files = {
         "module.cpp": module_with("struct Counter { int n = 4; };\ntorch::Tensor f();", bindings),
         "f.cpp": "#include <torch/types.h>\ntorch::Tensor f() { return torch::ones({2}, torch::requires_grad()); }",
     }
     module = build(tmp_path, files)
-    assert routes() == ["full", "lean"]
-    assert last_build().files[0].reason == "module.cpp:4: class_ is beyond the thin binding layer"
+    assert routes() == ["lean", "lean"]
     assert module.Counter().n == 4
     assert module.f().requires_grad
 

@@ -1,6 +1,8 @@
 #include "daemon/extension/headers/excerpt.h"
 
+#include "daemon/extension/headers/installed_macros.h"
 #include "daemon/support/table.h"
+#include "daemon/syntax/names.h"
 
 enum { MAX_EXCERPT_BYTES = 1500000 };
 
@@ -64,8 +66,9 @@ static void take(Excerpter *excerpter, size_t place, const Token *name) {
         if (!excerpter->taken[needed] && !(excerpter->index->declarations[needed].flags & IS_PRECOMPILED)) return;
     }
     if (declaration->flags & NEEDS_FULL) {
-        object(excerpter,
-               arena_format(excerpter->arena, "%.*s is beyond the thin binding layer", (int)name->length, name->text));
+        const Token *cause = excerpter->cause ? excerpter->cause : name;
+        object(excerpter, arena_format(excerpter->arena, "%.*s is beyond the thin binding layer", (int)cause->length,
+                                       cause->text));
         return;
     }
     excerpter->taken[place] = true;
@@ -105,9 +108,18 @@ static bool may_name_function(const Token *name, const Token *first) {
     return is(name - 1, "::") || is_addressed || is(name + 1, "<") || (is(name + 1, "(") && !is_declarator);
 }
 
+// shared_ptr<Node>(node, deleteNode). Many a local has the name of one of ATen's operators, and none is passed so.
+static bool may_pass_function(const Excerpter *excerpter, const Declaration *function, const Token *name,
+                              const Token *first) {
+    return name > first && is_any(name - 1, "( ,") && is_any(name + 1, ", )") && !(function->flags & IS_FOREIGN) &&
+           starts_with(string_of(excerpter, function->scope), "torch::") &&
+           !equal(string_of(excerpter, function->scope), "torch::");
+}
+
 static void take_named(Excerpter *excerpter, const Viewpoint *view, const Token *name, const Token *first) {
     bool is_pybinds = name - first >= 2 && is(name - 1, "::") && is_any(name - 2, "py pybind11"); // lean.c checks those
-    if (is_any(name, THIN_NAMES) || (is_pybinds && !view->is_preprocessed)) return;
+    if ((excerpter->index->header->is_thin && is_any(name, THIN_NAMES)) || (is_pybinds && !view->is_preprocessed))
+        return;
     if (is_any(name + 1, "( <") && !(is(name, "index") && is(name + 2, ")"))) // that one is a device's
         take_all(excerpter, KEY_MEMBER, name->text, name->length, name);
     Matches matches = index_find(excerpter->index, KEY_NAME, name->text, name->length);
@@ -130,7 +142,8 @@ static void take_named(Excerpter *excerpter, const Viewpoint *view, const Token 
         // A function may be defined after its use.
         bool may_follow = (declaration->flags & IS_FUNCTION) && !(declaration->flags & (IS_FOREIGN | NEEDS_FULL));
         if ((match->place >= view->before && !may_follow) ||
-            ((declaration->flags & IS_FUNCTION) && !may_name_function(name, first)))
+            ((declaration->flags & IS_FUNCTION) && !may_name_function(name, first) &&
+             !may_pass_function(excerpter, declaration, name, first)))
             continue;
         if (!has_searched) spaces = searched_spaces(excerpter, view, name, first);
         has_searched = true;
@@ -228,6 +241,31 @@ Excerpt take_excerpt(Arena *arena, const HeaderIndex *index, Tokens source, unsi
         read_taken(&excerpter);
     }
     return write_taken(&excerpter);
+}
+
+// at::cuda::getCurrentCUDAStream, or a macro: any other name may be a local's.
+Reason find_unincluded_name(Arena *arena, const HeaderIndex *index, Tokens source, Installed *installed) {
+    Table seen = {0};
+    EACH(token, source) {
+        if (token->kind != TOKEN_NAME || has_name(&seen, token)) continue;
+        const Token *first = token;
+        while (first - source.items >= 2 && is(first - 1, "::")) first -= 2;
+        bool is_qualified = first != token && is_any(first, "at c10 torch") && !is(token + 1, "::");
+        if (!is_qualified && !starts_with_any(token->text, "AT_ C10_ TORCH_ CUDA_KERNEL_")) continue;
+        add_names(arena, &seen, token, token + 1);
+        Matches matches = index_find(index, KEY_NAME, token->text, token->length);
+        const char *header = NULL;
+        bool is_included = false;
+        EACH(match, matches) {
+            const char *file = index->strings + index->declarations[match->place].file;
+            is_included |= *file && includes_reach(installed, file);
+            if (*file && !header) header = file;
+        }
+        if (header && !is_included)
+            return because_of(token, arena_format(arena, "%s is declared in <%s>, which this file does not include",
+                                                  token_string(arena, token), header));
+    }
+    return (Reason){0};
 }
 
 Excerpt take_unconditional(Arena *arena, HeaderIndex *index) {

@@ -15,5 +15,8 @@ typedef struct {
 // `groups` has a bit for each HeaderGroup that the source can see.
 Excerpt take_excerpt(Arena *arena, const HeaderIndex *index, Tokens source, unsigned groups);
 
+// A name of PyTorch's that the index has, but that none of the source's own includes can lead to.
+Reason find_unincluded_name(Arena *arena, const HeaderIndex *index, Tokens source, Installed *installed);
+
 // Also marks what it takes as precompiled.
 Excerpt take_unconditional(Arena *arena, HeaderIndex *index);

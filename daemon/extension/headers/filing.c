@@ -267,6 +267,7 @@ static size_t first_place(IndexBuilder *builder, const char *scope, const Token 
 static size_t add_item(IndexBuilder *builder, const Item *item, Nesting nesting, const HeaderFile *file) {
     Declaration declaration = {.text = file->provider,
                                .scope = intern(builder, nesting.scope),
+                               .file = file->name,
                                .flags = file->flags,
                                .group = file->group,
                                .closers = nesting.closers};

@@ -21,6 +21,7 @@ typedef enum {
 typedef struct {
     uint32_t text, opening, scope; // strings; the opening is of the namespaces around it, and the scope is "a::b::"
     uint8_t flags, group, closers;
+    uint32_t file;     // a string: the name that includes its file, if that is one of PyTorch's
     uint32_t needs[2]; // places, or 0: it is of no use to code that has not these too
 } Declaration;
 
@@ -41,6 +42,7 @@ typedef struct {
 
 typedef struct {
     uint64_t declaration_count, key_count;
+    uint64_t is_thin;   // kjit/thin.h stands in for pybind11 and torch::Library
     uint64_t core_text; // what the precompiled header holds after lean_core.h
 } IndexHeader;
 
@@ -68,5 +70,13 @@ static inline bool index_has(const HeaderIndex *index, KeyKind kind, const char 
 // Whether some declaration of this name has all these flags.
 bool index_declares(const HeaderIndex *index, const char *name, unsigned flags);
 
-// The index of the headers as they are after the preamble, which is a run of #define and #undef lines.
-bool load_index(Task *task, const Extension *extension, const HostFlags *flags, const char *preamble, HeaderIndex *out);
+// What comes before the excerpt, besides kjit/lean_core.h.
+typedef struct {
+    const char *macros;   // a run of #define and #undef lines
+    const char *includes; // a run of #include lines, of real headers
+    bool is_thin;
+} Core;
+static const Core COMMON_CORE = {"", "", true};
+
+// The index of the headers as they are after that core.
+bool load_index(Task *task, const Extension *extension, const HostFlags *flags, const Core *core, HeaderIndex *out);

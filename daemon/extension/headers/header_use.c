@@ -11,6 +11,8 @@ static void weigh_macro(Arena *arena, const Extension *extension, const Token *d
     const char *name = defined_name(arena, directive);
     bool comes_first = directive < use->includes.items[0], is_tested = index_has(&use->index, KEY_CONDITION, name);
     if (starts_with_any(name, HARMLESS_MACROS)) return;
+    if (equal(directive->text, "#define _GLIBCXX_USE_CXX11_ABI 1") && !extension->torch.abi_flags.count)
+        return; // as it is anyway
     EACH(flag, extension->torch.abi_flags) {
         if (equal(directives_for_flags(arena, (Strings){flag, 1, 0}), arena_format(arena, "%s\n\n", directive->text)))
             return;
@@ -23,6 +25,13 @@ static void weigh_macro(Arena *arena, const Extension *extension, const Token *d
                                directive->line};
 }
 
+void weigh_macros(Arena *arena, const Extension *extension, Tokens tokens, HeaderUse *use) {
+    Text preamble = text_new(arena);
+    for (const Token *token = tokens.items; token < use->includes.items[use->includes.count - 1]; token++)
+        if (token->kind == TOKEN_DEFINE) weigh_macro(arena, extension, token, use, &preamble);
+    use->preamble = preamble.data;
+}
+
 bool study_header_use(Task *task, const Extension *extension, const HostFlags *flags, Tokens tokens, HeaderUse *out) {
     Arena *arena = task->arena;
     *out = (HeaderUse){.preamble = ""};
@@ -33,10 +42,7 @@ bool study_header_use(Task *task, const Extension *extension, const HostFlags *f
         if (is_torch_header(arena, extension, token->text)) PUSH(arena, &out->includes, token);
     }
     if (!out->includes.count) return true;
-    if (!load_index(task, extension, flags, "", &out->index)) return false;
-    Text preamble = text_new(arena);
-    for (const Token *token = tokens.items; token < out->includes.items[out->includes.count - 1]; token++)
-        if (token->kind == TOKEN_DEFINE) weigh_macro(arena, extension, token, out, &preamble);
-    out->preamble = preamble.data;
+    if (!load_index(task, extension, flags, &COMMON_CORE, &out->index)) return false;
+    weigh_macros(arena, extension, tokens, out);
     return true;
 }

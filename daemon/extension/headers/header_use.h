@@ -13,3 +13,6 @@ typedef struct {
 
 // Fails when there are includes and no index can be made.
 bool study_header_use(Task *task, const Extension *extension, const HostFlags *flags, Tokens tokens, HeaderUse *out);
+
+// Sets the preamble and the reason again, by another index.
+void weigh_macros(Arena *arena, const Extension *extension, Tokens tokens, HeaderUse *use);

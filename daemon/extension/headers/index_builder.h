@@ -8,6 +8,7 @@
 
 typedef struct {
     const char *path;
+    uint32_t name;     // of one of PyTorch's, as an #include has it
     uint32_t provider; // of a foreign file: the header through which PyTorch's include it
     uint8_t flags, group;
 } HeaderFile;

@@ -7,6 +7,7 @@
 #include "daemon/extension/headers/excerpt.h"
 #include "daemon/extension/headers/index_builder.h"
 
+static const char TORCH_FOLDERS[] = "torch/ ATen/ c10/ caffe2/ THC/ pybind11/ fmt/";
 static const char GROUP_PRAGMA[] = "#pragma kjit group ";
 
 typedef struct {
@@ -20,7 +21,7 @@ typedef struct {
     Arena scratch;
     Tokens stretch;
     int depth;
-    bool has_torch_code;
+    bool is_thin, has_torch_code;
     Reason reason;
 } Indexer;
 
@@ -70,6 +71,7 @@ static const char *include_name(const Indexer *indexer, const char *path) {
 }
 
 static bool is_replaced_by_thin_layer(const Indexer *indexer, const char *name) {
+    if (!indexer->is_thin) return starts_with(name, "pybind11/");
     return indexer->group == GROUP_PYTHON || starts_with(name, "pybind11/") ||
            starts_with(name, "torch/custom_class") || equal(name, "torch/library.h");
 }
@@ -82,10 +84,12 @@ static const HeaderFile *file_named(Indexer *indexer, const char *path) {
     *file = (HeaderFile){.path = arena_format(builder->arena, "%s", path), .group = (uint8_t)indexer->group};
     table_put(builder->arena, &builder->files, file->path, strlen(path), file);
     const char *tidy = absolute_path(builder->arena, "/", path), *own_name = path_below(tidy, indexer->torch_dir);
+    if (own_name && !starts_with_any(own_name, TORCH_FOLDERS)) own_name = NULL; // conda has one folder for all packages
     const char *name = include_name(indexer, tidy);
     const HeaderFile *parent = indexer->open_files.count ? current_file(indexer) : NULL;
     if (own_name) {
         file->flags = is_replaced_by_thin_layer(indexer, own_name) ? NEEDS_FULL : 0;
+        file->name = intern(builder, name);
         size_t place = add_declaration(builder, (Declaration){.flags = IS_PRECOMPILED, .group = file->group});
         add_key(builder, KEY_FILE, name, strlen(name), place);
     } else if (name != tidy) {
@@ -128,8 +132,10 @@ static void obey_macro_directive(Indexer *indexer, const char *line) {
     if (starts_with(line, "#define")) {
         bool has_text = !(file->flags & (IS_FOREIGN | NEEDS_FULL));
         uint32_t text = has_text ? add_string(builder, line) : file->provider;
-        place = 1 + add_declaration(builder,
-                                    (Declaration){.text = text, .flags = file->flags | IS_MACRO, .group = file->group});
+        place = 1 + add_declaration(builder, (Declaration){.text = text,
+                                                           .file = file->name,
+                                                           .flags = file->flags | IS_MACRO,
+                                                           .group = file->group});
         add_key(builder, KEY_NAME, name, strlen(name), place - 1);
     }
     table_put(builder->arena, &indexer->macros, name, strlen(name), (void *)place); // NOLINT(performance-no-int-to-ptr)
@@ -147,7 +153,11 @@ static void obey_directive(Indexer *indexer, const char *line) {
         indexer->group++;
     } else if (starts_with(line, "#pragma omp") || starts_with(line, "#pragma GCC unroll")) {
         PUSH(&indexer->scratch, &indexer->stretch,
-             (Token){line, current_file(indexer)->path, (uint32_t)strlen(line), indexer->line, 0, TOKEN_PRAGMA, 0});
+             (Token){.text = line,
+                     .length = (uint32_t)strlen(line),
+                     .file = current_file(indexer)->path,
+                     .line = indexer->line,
+                     .kind = TOKEN_PRAGMA});
     }
     indexer->line++;
 }
@@ -173,9 +183,9 @@ static int compare_keys(const void *left, const void *right) {
 }
 
 // What is unconditional goes into the precompiled header, with all that it needs.
-static Bytes assemble(IndexBuilder *builder, Reason *reason) {
+static Bytes assemble(IndexBuilder *builder, bool is_thin, Reason *reason) {
     qsort(builder->keys.items, builder->keys.count, sizeof(IndexKey), compare_keys);
-    IndexHeader header = {builder->declarations.count, builder->keys.count, 0};
+    IndexHeader header = {builder->declarations.count, builder->keys.count, is_thin};
     HeaderIndex index = {&header, builder->declarations.items, builder->keys.items, builder->strings.data, {""}};
     Excerpt core = take_unconditional(builder->arena, &index);
     if (!reason->why) *reason = core.reason;
@@ -189,10 +199,11 @@ static Bytes assemble(IndexBuilder *builder, Reason *reason) {
     return text_bytes(&block);
 }
 
-Reason index_headers(Arena *arena, Bytes text, const char *torch_dir, Strings search_dirs, Bytes *block) {
+Reason index_headers(Arena *arena, Bytes text, const char *torch_dir, Strings search_dirs, bool is_thin, Bytes *block) {
     Indexer indexer = {.builder = {.arena = arena, .strings = text_new(arena), .empty_namespaces = text_new(arena)},
                        .torch_dir = torch_dir,
-                       .search_dirs = search_dirs};
+                       .search_dirs = search_dirs,
+                       .is_thin = is_thin};
     intern(&indexer.builder, "");
     add_declaration(&indexer.builder, (Declaration){.flags = IS_PRECOMPILED}); // the place of keys that need none
     PUSH(arena, &indexer.open_files, file_named(&indexer, "<built-in>"));
@@ -209,6 +220,6 @@ Reason index_headers(Arena *arena, Bytes text, const char *torch_dir, Strings se
     }
     end_stretch(&indexer);
     arena_free(&indexer.scratch);
-    *block = assemble(&indexer.builder, &indexer.reason);
+    *block = assemble(&indexer.builder, is_thin, &indexer.reason);
     return indexer.reason;
 }

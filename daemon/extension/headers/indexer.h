@@ -3,4 +3,5 @@
 #include "daemon/syntax/preprocess.h"
 
 // Makes the block of a HeaderIndex from the output of `c++ -E -dD`.
-Reason index_headers(Arena *arena, Bytes preprocessed, const char *torch_dir, Strings search_dirs, Bytes *block);
+Reason index_headers(Arena *arena, Bytes preprocessed, const char *torch_dir, Strings search_dirs, bool is_thin,
+                     Bytes *block);

@@ -1,22 +1,38 @@
+// Most questions are about names that no installed header has, such as include guards, and the headers' surveys settle
+// those. The rest go to the real preprocessor, which is given the source's own installed includes, in their order, with
+// those of the user's macros that they may heed. It lists the macros that are then in force.
 #include "daemon/extension/headers/installed_macros.h"
 
 #include "cache/inputs.h"
-#include "daemon/extension/headers/header_index.h"
+#include "daemon/extension/headers/header_survey.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/extension/spec/installed_dirs.h"
-#include "daemon/syntax/names.h"
+#include "daemon/support/table.h"
 
 typedef struct {
-    Installed base;
+    Token directive;
+    HeaderSurvey survey;
+    size_t macros_before; // how many of the user's directives precede it
+} Include;
+
+typedef struct {
+    Token directive; // a #define or #undef
+    const char *name;
+} OwnMacro;
+
+typedef struct {
+    Installed base; // first, so that its pointer leads here
     Task *task;
     const Extension *extension;
     const HostFlags *flags;
-    bool is_cuda;
+    Strings pass_macros;
     Product *product;
-    Table listings; // of macros, by the text that was preprocessed
-    Table kinds;    // of headers, by name
-    HeaderIndex index;
+    LIST(Include) includes; // each once; in nvcc's passes the first is cuda_runtime.h
+    LIST(OwnMacro) macros;
+    Table included, latest_macros; // the latter has each name's place in `macros`, plus one
+    Table listings;                // by the text that was preprocessed
+    Table answers;                 // by name, since the latest include
 } Oracle;
 
 typedef struct {
@@ -25,37 +41,17 @@ typedef struct {
     Strings flags;
 } Question;
 
-typedef enum { KIND_TORCH = 1, KIND_FAMILIAR, KIND_OTHER } HeaderKind;
-
-static bool is_in_folders(Arena *arena, Strings folders, const char *name) {
-    EACH(folder, folders) {
-        if (is_file(absolute_path(arena, *folder, name))) return true;
-    }
-    return false;
-}
+static const char UNDEFINED[] = "";
 
 bool is_torch_header(Arena *arena, const Extension *extension, const char *name) {
-    return *name != '/' && is_in_folders(arena, extension->torch.include_dirs, name);
-}
-
-static HeaderKind kind_of(Oracle *oracle, const char *name) {
-    Arena *arena = oracle->task->arena;
-    HeaderKind *kind = table_get(&oracle->kinds, name);
-    if (kind) return *kind;
-    kind = NEW(arena, HeaderKind);
-    table_put(arena, &oracle->kinds, name, strlen(name), kind);
-    if (is_torch_header(arena, oracle->extension, name)) return *kind = KIND_TORCH;
-    bool is_familiar = !strpbrk(name, "./") || equal(name, "Python.h") ||
-                       is_in_folders(arena, oracle->extension->toolkit.include_dirs, name) ||
-                       is_file(absolute_path(arena, own_headers(oracle->task, "nvrtc"), name));
-    return *kind = is_familiar ? KIND_FAMILIAR : KIND_OTHER;
+    return starts_with_any(name, "torch/ ATen/ c10/ caffe2/ THC/ pybind11/") &&
+           is_in_folders(arena, extension->torch.include_dirs, name);
 }
 
 static bool list_macros(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Question *question = context;
     const Oracle *oracle = question->oracle;
-    const CudaToolkit *toolkit = &oracle->extension->toolkit;
     const char *folder = scratch_folder(task),
                *source = scratch_file(task, folder, "question.cpp", string_bytes(question->text));
     if (!source) return false;
@@ -63,47 +59,81 @@ static bool list_macros(Task *task, void *context, Product *product) {
                *depfile = arena_format(arena, "%s/macros.d", folder);
     LoggedSource logged = logged_source(task, oracle->extension, NULL);
     CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
-    for (bool as_nvcc = oracle->is_cuda && *question->text;;
-         as_nvcc = false) { // that way takes headers which wheels lack
-        Strings command = header_command(task, oracle->extension, &oracle->flags->compiler, question->flags);
-        ADD(arena, &command, "-E", "-dM", "-w", "-MD", "-MF", depfile, source, "-o", output);
-        if (as_nvcc)
-            ADD(arena, &command, "-D__CUDACC__", "-D__NVCC__",
-                arena_format(arena, "-D__CUDACC_VER_MAJOR__=%d", toolkit->major),
-                arena_format(arena, "-D__CUDACC_VER_MINOR__=%d", toolkit->minor), "-include", "cuda_runtime.h");
-        if (make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) break;
-        if (!as_nvcc || task->failure.status != KJIT_ERROR_COMPILE) return false;
-    }
-    task->failure = (Failure){0};
+    Strings command = header_command(task, oracle->extension, &oracle->flags->compiler, question->flags);
+    ADD(arena, &command, "-E", "-dM", "-w", "-MD", "-MF", depfile, source, "-o", output);
+    if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) return false;
     record_compiler_inputs(task, &run, product);
     return true;
 }
 
-// The #define lines in force after the text, or NULL when it can't be preprocessed.
-static const Bytes *listing_after(Oracle *oracle, const char *text, const char *name) {
-    static const Bytes none;
+static unsigned uses_in(const Oracle *oracle, size_t first, size_t end, const char *name, size_t length) {
+    unsigned uses = 0;
+    for (size_t i = first; i < end; i++) uses |= surveyed_uses(&oracle->includes.items[i].survey, name, length);
+    return uses;
+}
+
+static const char *question_about(const Oracle *oracle, size_t include_count) {
+    Text text = text_new(oracle->task->arena);
+    size_t next = 0;
+    for (size_t i = 0; i < include_count; i++) {
+        const Include *include = &oracle->includes.items[i];
+        for (; next < include->macros_before; next++) {
+            const OwnMacro *macro = &oracle->macros.items[next];
+            if (uses_in(oracle, i, include_count, macro->name, strlen(macro->name)) &&
+                !equal(macro->name, "TORCH_EXTENSION_NAME"))
+                text_format(&text, "%s\n", macro->directive.text);
+        }
+        text_format(&text, "#include <%s>\n", include->directive.text);
+    }
+    return text.data;
+}
+
+static const CacheEntry *ask(Oracle *oracle, const char *text, bool as_nvcc) {
     Task *task = oracle->task;
-    const Bytes *known = table_get(&oracle->listings, text);
-    if (known) return known->data ? known : NULL;
     Question question = {oracle, text, {0}};
     strings_extend(task->arena, &question.flags, oracle->flags->dialect);
-    if (!*text && oracle->flags->optimised) ADD(task->arena, &question.flags, "-O1");
+    bool has_level = false;
+    EACH(flag, question.flags) has_level |= starts_with(*flag, "-O");
+    if (oracle->flags->optimised && !has_level) ADD(task->arena, &question.flags, "-O1");
+    EACH(macro, oracle->pass_macros) {
+        if (as_nvcc || !starts_with(*macro, "-D__CUDACC__")) ADD(task->arena, &question.flags, *macro);
+    }
     KeyBuilder key;
     key_start(&key, "installed macros");
     key_add_headers(&key, oracle->extension, &oracle->flags->compiler, question.flags);
-    key_add_number(&key, oracle->is_cuda);
     key_add(&key, text);
-    Step step = {.key = key_finish(&key), .kind = "macros", .name = name, .make = list_macros, .context = &question};
-    const CacheEntry *entry = step_run(task, &step);
-    Bytes *listing = NEW(task->arena, Bytes);
-    bool listed = entry && map_entry(task, entry, listing);
-    if (listed && oracle->product)
-        inherit_inputs(task->arena, oracle->product, json_object_get(entry->meta, "inputs"), (Strings){0});
-    table_put(task->arena, &oracle->listings, text, strlen(text), listed ? listing : &none);
-    return listed ? listing : NULL;
+    Step step = {.key = key_finish(&key),
+                 .kind = "macros",
+                 .name = "installed macros",
+                 .make = list_macros,
+                 .context = &question};
+    return step_run(task, &step);
 }
 
-static const char *definition_in(Arena *arena, const Bytes *listing, const char *name) {
+// The #define lines in force after so many includes, or NULL when those can't be preprocessed.
+static const Bytes *listing_after(Oracle *oracle, size_t include_count) {
+    Task *task = oracle->task;
+    const char *text = question_about(oracle, include_count);
+    Bytes *listing = table_get(&oracle->listings, text);
+    if (listing) return listing;
+    const CacheEntry *entry = ask(oracle, text, true);
+    // As nvcc reads them, CUDA's headers need others that PyTorch's wheels lack.
+    if (!entry && oracle->pass_macros.count && !oracle->extension->nvcc && task->failure.status == KJIT_ERROR_COMPILE)
+        entry = ask(oracle, text, false);
+    listing = NEW(task->arena, Bytes);
+    if (!entry || !map_entry(task, entry, listing)) return NULL;
+    task->failure = (Failure){0};
+    if (oracle->product)
+        inherit_inputs(task->arena, oracle->product, json_object_get(entry->meta, "inputs"), (Strings){0});
+    table_put(task->arena, &oracle->listings, text, strlen(text), listing);
+    return listing;
+}
+
+// What follows "#define ", UNDEFINED, or NULL when that can't be found out.
+static const char *definition_after(Oracle *oracle, size_t include_count, const char *name) {
+    Arena *arena = oracle->task->arena;
+    const Bytes *listing = listing_after(oracle, include_count);
+    if (!listing) return NULL;
     const char *wanted = arena_format(arena, "#define %s", name), *end = listing->data + listing->size;
     size_t length = strlen(wanted);
     for (const char *at = listing->data; (at = memmem(at, (size_t)(end - at), wanted, length)); at += length) {
@@ -111,57 +141,119 @@ static const char *definition_in(Arena *arena, const Bytes *listing, const char 
         const char *start = at + strlen("#define "), *stop = memchr(start, '\n', (size_t)(end - start));
         return arena_copy(arena, start, (size_t)((stop ? stop : end) - start));
     }
-    return NULL;
+    return UNDEFINED;
 }
 
-// The include, after those of the user's macros that it may heed.
-static const char *question_for(Oracle *oracle, Tokens so_far, const Token *include) {
+// PyTorch's and CUDA's computed includes choose among their own headers, and define no macro that users test.
+static bool is_opaque(const Oracle *oracle, const Include *include) {
     Arena *arena = oracle->task->arena;
-    Text text = text_new(arena);
-    bool heeds_all = kind_of(oracle, include->text) == KIND_OTHER;
-    for (const Token *token = so_far.items; token < include; token++) {
-        const char *name = token->kind == TOKEN_DEFINE ? defined_name(arena, token) : NULL;
-        bool is_guard =
-            name && ends_with(token->text, name) && !heeds_all && (strstr(name, "_H_") || strstr(name, "_CUH"));
-        if (name && !is_guard && !starts_with(name, "__CUDA_NO_") && !equal(name, "TORCH_EXTENSION_NAME") &&
-            (heeds_all || is_configuration_macro(name)))
-            text_format(&text, "%s\n", token->text);
+    const char *header = include->directive.text;
+    return include->survey.has_computed_include && strpbrk(header, "./") &&
+           !is_torch_header(arena, oracle->extension, header) &&
+           !is_in_folders(arena, oracle->extension->cuda_include_dirs, header);
+}
+
+// Short lists of includes are asked about first, as they are the likeliest to have been asked about before.
+static const char *find_definition(Oracle *oracle, size_t include_count, const char *name) {
+    size_t unasked = oracle->pass_macros.count ? 1 : 0, first_definer = 0, last_definer = 0, last_undefiner = unasked;
+    for (size_t i = unasked; i < include_count; i++) {
+        unsigned uses = is_opaque(oracle, &oracle->includes.items[i]) ? USE_UNDEFINES
+                                                                      : uses_in(oracle, i, i + 1, name, strlen(name));
+        if (uses & USE_UNDEFINES) last_undefiner = i + 1, first_definer = last_definer = 0;
+        if (!(uses & USE_DEFINES)) continue;
+        last_definer = i + 1;
+        if (!first_definer) first_definer = i + 1;
     }
-    text_format(&text, "#include <%s>\n", include->text);
-    return text.data;
+    const char *definition = definition_after(oracle, last_undefiner, name);
+    if (definition == UNDEFINED && first_definer) definition = definition_after(oracle, first_definer, name);
+    if (definition == UNDEFINED && last_definer) definition = definition_after(oracle, last_definer, name);
+    return definition;
 }
 
-// Preprocessing one of PyTorch's headers takes seconds, and the index can say that none of them defines a name.
-static bool index_rules_out(Oracle *oracle, const char *header, const char *name) {
-    if (kind_of(oracle, header) != KIND_TORCH ||
-        (oracle->is_cuda && starts_with_any(name, "__CU __NV CUB_ THRUST_ _CCCL")))
-        return false;
-    if (!oracle->index.header && !load_index(oracle->task, oracle->extension, oracle->flags, "", &oracle->index))
-        return false;
-    return index_has(&oracle->index, KEY_FILE, header) && !index_declares(&oracle->index, name, IS_MACRO);
+static MacroState state_of(const char *definition) {
+    return !definition ? MACRO_UNKNOWN : definition == UNDEFINED ? MACRO_UNDEFINED : MACRO_DEFINED;
 }
 
-static MacroState look_up(Installed *installed, const char *name, Tokens so_far, const char **definition) {
+static bool add_include(Oracle *oracle, Token directive) {
+    Include include = {.directive = directive, .macros_before = oracle->macros.count};
+    if (!survey_header(oracle->task, oracle->extension, oracle->flags, directive.text, oracle->product,
+                       &include.survey))
+        return false;
+    PUSH(oracle->task->arena, &oracle->includes, include);
+    table_add(oracle->task->arena, &oracle->included, directive.text);
+    oracle->answers = (Table){0};
+    return true;
+}
+
+// nvcc includes this after the command line's macros, and before the source.
+static bool start_source(Oracle *oracle) {
+    Token place = {.file = "<command-line>"};
+    return !oracle->pass_macros.count || oracle->includes.count ||
+           add_include(oracle, include_at(&place, "cuda_runtime.h"));
+}
+
+static MacroState look_up(Installed *installed, const char *name, const char **definition) {
+    Oracle *oracle = (Oracle *)installed;
+    if (!start_source(oracle) || is_cancelled(oracle->task)) return MACRO_UNKNOWN;
+    if ((*definition = table_get(&oracle->answers, name))) return state_of(*definition);
+    *definition = find_definition(oracle, oracle->includes.count, name);
+    table_put(oracle->task->arena, &oracle->answers, name, strlen(name), *definition);
+    return state_of(*definition);
+}
+
+static unsigned uses_of(Installed *installed, const Token *name) {
+    Oracle *oracle = (Oracle *)installed;
+    if (!start_source(oracle)) return USE_DEFINES | USE_QUOTES_ARGUMENTS;
+    return uses_in(oracle, 0, oracle->includes.count, name->text, name->length);
+}
+
+static bool is_unchanged(Arena *arena, const OwnMacro *macro, const char *definition) {
+    if (starts_with(macro->directive.text, "#undef")) return definition == UNDEFINED;
+    const char *own = macro->directive.text + strlen("#define ");
+    return equal(replace_all(arena, own, " ", ""), replace_all(arena, definition, " ", ""));
+}
+
+// #define max(a, b) ...
+// #include <algorithm>
+static Reason check_own_macros_survive(Oracle *oracle) {
+    Arena *arena = oracle->task->arena;
+    size_t count = oracle->includes.count;
+    EACH(macro, oracle->macros) {
+        unsigned uses = uses_in(oracle, count - 1, count, macro->name, strlen(macro->name));
+        bool is_latest =
+            (size_t)table_get(&oracle->latest_macros, macro->name) == (size_t)(macro - oracle->macros.items) + 1;
+        if (!is_latest || !(uses & (USE_DEFINES | USE_UNDEFINES))) continue;
+        const char *definition = definition_after(oracle, count, macro->name);
+        if (definition && is_unchanged(arena, macro, definition)) continue;
+        return because_of(&macro->directive,
+                          arena_format(arena,
+                                       definition == UNDEFINED ? "a later header undefines the macro %s"
+                                                               : "a later header defines the macro %s too",
+                                       macro->name));
+    }
+    return (Reason){0};
+}
+
+static Reason note(Installed *installed, const Token *directive) {
     Oracle *oracle = (Oracle *)installed;
     Arena *arena = oracle->task->arena;
-    const Bytes *listing = listing_after(oracle, "", "the compiler's own");
-    if (listing && (*definition = definition_in(arena, listing, name))) return MACRO_DEFINED;
-    if (listing && oracle->is_cuda) listing = listing_after(oracle, "#include <cuda_runtime.h>\n", "cuda_runtime.h");
-    if (!listing) return MACRO_UNKNOWN;
-    if ((*definition = definition_in(arena, listing, name))) return MACRO_DEFINED;
-    EACH(token, so_far) {
-        if (token->kind != TOKEN_INCLUDE || index_rules_out(oracle, token->text, name)) continue;
-        if (!(listing = listing_after(oracle, question_for(oracle, so_far, token), token->text))) return MACRO_UNKNOWN;
-        if ((*definition = definition_in(arena, listing, name))) return MACRO_DEFINED;
+    if (is_cancelled(oracle->task) || (!equal(directive->file, "<command-line>") && !start_source(oracle)))
+        return because_of(directive, "preprocessing was given up");
+    if (directive->kind == TOKEN_DEFINE) {
+        const char *name = defined_name(arena, directive);
+        PUSH(arena, &oracle->macros, (OwnMacro){*directive, name});
+        table_put(arena, &oracle->latest_macros, name, strlen(name), (void *)oracle->macros.count);
     }
-    return MACRO_UNDEFINED;
+    if (directive->kind != TOKEN_INCLUDE || table_get(&oracle->included, directive->text)) return (Reason){0};
+    if (!add_include(oracle, *directive)) return because_of(directive, "an installed header can't be read");
+    return check_own_macros_survive(oracle);
 }
 
 static bool has_header(Installed *installed, const char *name) {
     Oracle *oracle = (Oracle *)installed;
     Arena *arena = oracle->task->arena;
     Strings folders = system_include_dirs(oracle->task, oracle->extension, true);
-    if (oracle->is_cuda) strings_extend(arena, &folders, oracle->extension->toolkit.include_dirs);
+    if (oracle->pass_macros.count) strings_extend(arena, &folders, oracle->extension->cuda_include_dirs);
     strings_extend(arena, &folders, oracle->flags->compiler.search_dirs);
     if (is_in_folders(arena, folders, name)) return true;
     EACH(folder, folders)
@@ -170,52 +262,51 @@ static bool has_header(Installed *installed, const char *name) {
     return false;
 }
 
-Installed *installed_headers(Task *task, const Extension *extension, const Source *source, Product *product) {
+Installed *installed_headers(Task *task, const Extension *extension, const HostFlags *flags, Strings pass_macros,
+                             Product *product) {
     Oracle *oracle = NEW(task->arena, Oracle);
-    *oracle = (Oracle){{look_up, has_header}, task, extension, flags_of(extension, source), source->is_cuda, product};
+    *oracle = (Oracle){{note, look_up, uses_of, has_header}, task, extension, flags, pass_macros, product};
     return &oracle->base;
 }
 
-Reason find_redefined_macro(Arena *arena, Installed *installed, Tokens tokens) {
-    const Token *last_include = NULL;
-    EACH(token, tokens) {
-        if (token->kind == TOKEN_INCLUDE) last_include = token;
+MacroState macro_after_include(Installed *installed, const char *header, const char *name) {
+    Oracle *oracle = (Oracle *)installed;
+    size_t count = 0;
+    while (count < oracle->includes.count && !equal(oracle->includes.items[count++].directive.text, header)) continue;
+    return state_of(find_definition(oracle, count, name));
+}
+
+bool includes_reach(Installed *installed, const char *header) {
+    EACH(include, ((Oracle *)installed)->includes) {
+        if (survey_reaches(&include->survey, header)) return true;
     }
-    for (const Token *token = tokens.items; last_include && token < last_include; token++) {
-        if (token->kind != TOKEN_DEFINE || !starts_with(token->text, "#define")) continue;
-        const char *name = defined_name(arena, token), *own = token->text + strlen("#define "), *theirs;
-        Tokens before = {tokens.items, (size_t)(token - tokens.items), 0};
-        Tokens all = {tokens.items, (size_t)(last_include + 1 - tokens.items), 0};
-        if (equal(own, name) || starts_with_any(name, "__CUDA_NO_ TORCH_EXTENSION_NAME TORCH_API_INCLUDE") ||
-            installed->macro(installed, name, all, &theirs) != MACRO_DEFINED ||
-            equal(replace_all(arena, own, " ", ""), replace_all(arena, theirs, " ", "")) ||
-            installed->macro(installed, name, before, &theirs) == MACRO_DEFINED)
-            continue;
-        return (Reason){arena_format(arena, "a later header defines the macro %s too", name), token->file, token->line};
+    return false;
+}
+
+Reason find_shadowed_header(Installed *installed) {
+    Oracle *oracle = (Oracle *)installed;
+    Task *task = oracle->task;
+    Arena *arena = task->arena;
+    const HostFlags *flags = oracle->flags;
+    if (!flags->include_dirs.count && !flags->late_dirs.count) return (Reason){0};
+    Strings earlier = system_include_dirs(task, oracle->extension, false);
+    Table seen = {0};
+    EACH(include, oracle->includes) {
+        Strings all = strings_split(arena, include->survey.names, '\n'), names = {0};
+        EACH(name, all) {
+            if (!table_get(&seen, *name)) ADD(arena, &names, *name);
+            table_add(arena, &seen, *name);
+        }
+        const char *path = find_shadowing_file(task, flags->include_dirs, names, oracle->product);
+        Strings standard = {0};
+        EACH(name, names) {
+            if (flags->late_dirs.count && !is_in_folders(arena, earlier, *name)) ADD(arena, &standard, *name);
+        }
+        if (!path) path = find_shadowing_file(task, flags->late_dirs, standard, oracle->product);
+        if (path)
+            return because_of(&include->directive,
+                              arena_format(arena, "<%s> may include %s in place of an installed header",
+                                           include->directive.text, path));
     }
     return (Reason){0};
-}
-
-typedef struct {
-    const Extension *extension;
-    bool is_cuda;
-    const char *header;
-} Preparation;
-
-static bool prepare_one(Task *task, void *item) {
-    const Preparation *preparation = item;
-    Oracle *oracle =
-        (Oracle *)installed_headers(task, preparation->extension, &(Source){.is_cuda = preparation->is_cuda}, NULL);
-    const char *text =
-        arena_format(task->arena, "#define TORCH_API_INCLUDE_EXTENSION_H 1\n#include <%s>\n", preparation->header);
-    return listing_after(oracle, text, preparation->header) || task->failure.status == KJIT_ERROR_COMPILE;
-}
-
-bool prepare_installed_headers(Task *task, const Extension *extension, bool for_cuda, Strings headers) {
-    const char *definition; // any question starts with the compiler's own macros
-    look_up(installed_headers(task, extension, &(Source){.is_cuda = for_cuda}, NULL), "KJIT_UNDEFINED", (Tokens){0},
-            &definition);
-    LIST(Preparation) list = {0};
-    EACH(header, headers) PUSH(task->arena, &list, (Preparation){extension, for_cuda, *header});
-    return in_parallel(task, prepare_one, list.items, list.count, sizeof(Preparation));
 }

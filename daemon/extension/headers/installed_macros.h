@@ -1,16 +1,22 @@
-// Answers the preprocessor's questions about installed headers, by asking the host compiler about each header once.
+// Answers the preprocessor's questions about installed headers, for one pass over one source.
 #pragma once
 
 #include "daemon/extension/spec/extension.h"
 #include "daemon/syntax/preprocess.h"
 
-// Files that the answers depend on are added to the product's inputs.
-Installed *installed_headers(Task *task, const Extension *extension, const Source *source, Product *product);
+// `pass_macros` are those of one of nvcc's passes, or none for C++. Files that the answers depend on are added to the
+// product's inputs. When the system fails, the reason that `note` gives, or MACRO_UNKNOWN, comes with the task's
+// failure.
+Installed *installed_headers(Task *task, const Extension *extension, const HostFlags *flags, Strings pass_macros,
+                             Product *product);
 
-// A user's macro that a later installed header defines in another way, so that expanding it here would be wrong.
-Reason find_redefined_macro(Arena *arena, Installed *installed, Tokens tokens);
+// Whether a macro was defined just after this one of the includes that it was told of.
+MacroState macro_after_include(Installed *installed, const char *header, const char *name);
 
-// Asks about these headers now, so that no build waits for them.
-bool prepare_installed_headers(Task *task, const Extension *extension, bool for_cuda, Strings headers);
+// Whether one of those includes may lead to the header.
+bool includes_reach(Installed *installed, const char *header);
+
+// A file of the user's that one of those includes would find in place of an installed header.
+Reason find_shadowed_header(Installed *installed);
 
 bool is_torch_header(Arena *arena, const Extension *extension, const char *name);

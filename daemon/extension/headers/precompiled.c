@@ -9,20 +9,25 @@
 // What each route keeps of precompiled headers, apart from lean's two common ones.
 static const long long KEPT_BYTES[] = {[ROUTE_LEAN] = 450LL << 20, [ROUTE_FULL] = 1600LL << 20};
 
+enum { FILES_THAT_REPAY = 4 }; // a precompiled core within one build
+
 static const char EXTENSION_MACRO[] = "#define TORCH_API_INCLUDE_EXTENSION_H 1\n";
 
-Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble,
+Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const Core *core,
                       const HeaderIndex *index) {
-    const char *text = arena_format(arena, "%s#include <kjit/lean_core.h>\n#include <kjit/thin.h>\n# 1 \"core\" 3\n%s",
-                                    preamble, index->strings + index->header->core_text);
-    bool is_common =
-        !*preamble && flags->dialect.count == 1 && equal(flags->dialect.items[0], extension->torch.standard);
-    return (Precompiled){extension, flags, ROUTE_LEAN, text, index->key, is_common};
+    const char *start =
+        arena_format(arena, "%s%s#include <kjit/lean_core.h>\n%s%s", core->is_thin ? "" : EXTENSION_MACRO, core->macros,
+                     core->includes, core->is_thin ? "#include <kjit/thin.h>\n" : "");
+    const char *text = arena_format(arena, "%s# 1 \"core\" 3\n%s", start, index->strings + index->header->core_text);
+    bool is_common = !*core->macros && flags->dialect.count == 1 &&
+                     equal(flags->dialect.items[0], extension->torch.standard) &&
+                     (!*core->includes || equal(core->includes, REAL_BINDINGS_INCLUDE));
+    return (Precompiled){extension, flags, ROUTE_LEAN, text, start, is_common};
 }
 
 Precompiled full_headers(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble) {
     const char *text = arena_format(arena, "%s%s#include <torch/extension.h>\n", EXTENSION_MACRO, preamble);
-    return (Precompiled){extension, flags, ROUTE_FULL, text, key_of(text, strlen(text)), false};
+    return (Precompiled){extension, flags, ROUTE_FULL, text, text, false};
 }
 
 static bool make_precompiled(Task *task, void *context, Product *product) {
@@ -47,7 +52,8 @@ static Step step_for(const Precompiled *header) {
     key_start(&key, "precompiled header");
     key_add_headers(&key, header->extension, &header->flags->compiler, header->flags->dialect);
     key_add(&key, header->extension->torch.root);
-    key_add(&key, header->text_key.hex);
+    key_add(&key, header->text);
+    key_add_strings(&key, header->extension->cuda_include_dirs);
     key_add_number(&key, header->flags->optimised);
     return (Step){.key = key_finish(&key),
                   .kind = "headers",
@@ -84,7 +90,7 @@ bool precompile(Task *task, const Precompiled *header, CacheEntry **entry) {
     *entry = NULL;
     if (header->flags->compiler.is_clang) return true; // its precompiled headers are tied to their source file
     Step step = step_for(header);
-    *entry = step_run(task, &step);
+    *entry = run_lasting_step(task, &step);
     if (step.made && *entry && !header->is_common) keep_within_limit(task, header->route, &step.key, (*entry)->size);
     return *entry;
 }
@@ -103,7 +109,9 @@ bool add_precompiled(Task *task, const Precompiled *header, const char *folder, 
     CacheEntry *entry = step_find(task, &step);
     bool fits = task->request->cache_limit > 2 * KEPT_BYTES[header->route] / 3 &&
                 access(task->request->service->cache_folder, W_OK) == 0;
-    if (!entry && fits && (header->is_common || was_wanted_before(task, &step)) && !precompile(task, header, &entry))
+    bool is_for_many = header->route == ROUTE_LEAN && header->extension->sources.count >= FILES_THAT_REPAY;
+    if (!entry && fits && (header->is_common || is_for_many || was_wanted_before(task, &step)) &&
+        !precompile(task, header, &entry))
         return false;
     const char *path = scratch_file(task, folder, "core.h", string_bytes(header->text));
     if (!path || (entry && !scratch_link(task, folder, "core.h.gch", entry))) return false;

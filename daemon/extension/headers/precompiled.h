@@ -3,16 +3,18 @@
 
 #include "daemon/extension/headers/header_index.h"
 
+#define REAL_BINDINGS_INCLUDE "#include <kjit/real_bindings.h>\n"
+
 typedef struct {
     const Extension *extension;
     const HostFlags *flags;
     Route route;
     const char *text;
-    Key text_key;
-    bool is_common; // most builds need it, so it pays from the first
+    const char *portable_text; // tells it from other texts, wherever PyTorch is installed
+    bool is_common;            // most builds need it, so it pays from the first
 } Precompiled;
 
-Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble,
+Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const Core *core,
                       const HeaderIndex *index);
 Precompiled full_headers(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble);
 

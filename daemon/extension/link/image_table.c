@@ -12,8 +12,8 @@ static void pad(Text *text, size_t alignment) {
 static void add_module(ImageTable *out, const Unit *unit, const Image *image) {
     Arena *arena = out->table.arena;
     KjitModule module = {.image_offset = out->images.size, .symbol_count = image->host_names.count};
-    memcpy(module.unit, unit->id.hex, sizeof module.unit);
-    EACH(other, unit->images) module.unit_symbol_count += other->host_names.count;
+    memcpy(module.unit, unit->built.id.hex, sizeof module.unit);
+    EACH(other, unit->built.images) module.unit_symbol_count += other->host_names.count;
     text_add_bytes(&out->images, image->code.data, image->code.size);
     pad(&out->images, 8);
 
@@ -43,8 +43,8 @@ ImageTable build_image_table(Arena *arena, const Unit *units, size_t count, bool
     ImageTable out = {text_new(arena), text_new(arena), NULL};
     bool is_needed = false;
     for (const Unit *unit = units; unit < units + count; unit++) {
-        is_needed |= unit->route != ROUTE_EXACT && unit->halves.host.needs_stubs;
-        EACH(image, unit->images) add_module(&out, unit, image);
+        is_needed |= unit->built.has_stubs;
+        EACH(image, unit->built.images) add_module(&out, unit, image);
     }
     if (!is_needed) return out;
     text_add_bytes(&out.table, (const char *)&(KjitModule){0}, sizeof(KjitModule));

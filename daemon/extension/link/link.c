@@ -1,6 +1,8 @@
 #include "daemon/extension/link/link.h"
 
+#include "build_id.h"
 #include "daemon/build/process.h"
+#include "daemon/extension/link/device_link.h"
 #include "daemon/extension/link/image_table.h"
 #include "daemon/extension/routes/helpers.h"
 #include "daemon/extension/spec/commands.h"
@@ -72,7 +74,10 @@ static bool add_gpu_runtime(Task *task, const Link *job, const char *folder, Str
         (job->is_quick || !extension->cuda_home))
         return add_stand_in(task, job, folder, arena_format(arena, "libcudart.so.%d", extension->toolkit.major),
                             command);
-    ADD(arena, command, "-lcudart");
+    const char *file =
+        arena_format(arena, "libcudart.so.%d", extension->toolkit.major); // NVIDIA's wheels have no other
+    bool has_file = extension->cuda_home && is_file(arena_format(arena, "%s/lib/%s", extension->cuda_home, file));
+    ADD(arena, command, has_file ? arena_format(arena, "-l:%s", file) : "-lcudart");
     return true;
 }
 
@@ -94,6 +99,29 @@ static bool add_libraries(Task *task, const Link *job, const char *folder, Strin
     return !extension->with_cuda || add_gpu_runtime(task, job, folder, command);
 }
 
+// Only the user's own flags can lead it to files that the key doesn't cover. Its account of them would bury an error.
+static bool run_linker(Task *task, const Link *job, const char *folder, Strings command, const char *output,
+                       Product *product) {
+    Arena *arena = task->arena;
+    const Extension *extension = job->extension;
+    LoggedSource logged = logged_source(task, extension, NULL);
+    if (!extension->ldflags.count) return make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product);
+    Strings verbose = {0}, own_dirs = {0};
+    strings_extend(arena, &verbose, command);
+    ADD(arena, &verbose, "-Wl,--verbose");
+    double started = note_compiler_start();
+    if (!make_output(task, &logged, verbose, SMALL_JOB_MEGABYTES, output, product)) {
+        product->is_transient = true;
+        return task->failure.status == KJIT_ERROR_COMPILE &&
+               make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product);
+    }
+    ADD(arena, &own_dirs, folder, work_folder(task), extension->torch.root);
+    record_linker_inputs(task, get_string(product->meta, "log"), own_dirs, started, product);
+    json_object_set_new(product->meta, "log", json_string(""));
+    pass_on_transience(product);
+    return true;
+}
+
 static bool make_library(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Link *job = context;
@@ -113,19 +141,20 @@ static bool make_library(Task *task, void *context, Product *product) {
     if (job->room && !room) return false;
     ADD(arena, &command, "-o", output, room);
     if (!job->extension->is_standalone) ADD(arena, &command, "-shared");
-    if (job->is_quick && find_program(task, "ld.gold")) ADD(arena, &command, "-fuse-ld=gold");
-    LoggedSource logged = logged_source(task, job->extension, NULL);
-    return add_libraries(task, job, folder, &command) &&
-           make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product);
+    // A compiler from elsewhere may pass options that the system's gold rejects, as conda's does.
+    const char *gold = job->is_quick ? find_program(task, "ld.gold") : NULL;
+    if (gold && starts_with(gold, "/usr/bin/") && starts_with(command.items[0], "/usr/bin/"))
+        ADD(arena, &command, "-fuse-ld=gold");
+    return add_libraries(task, job, folder, &command) && run_linker(task, job, folder, command, output, product);
 }
 
 static bool add_objects(Task *task, Units units, Link *job) {
     bool needs_helper[HELPER_COUNT] = {false};
     EACH(unit, units) {
-        PUSH(task->arena, &job->objects, unit->object);
-        for (int helper = 0; helper < HELPER_COUNT; helper++) needs_helper[helper] |= unit->needs_helper[helper];
+        PUSH(task->arena, &job->objects, unit->built.object);
+        for (int helper = 0; helper < HELPER_COUNT; helper++) needs_helper[helper] |= unit->built.needs_helper[helper];
         job->is_quick &= unit->route != ROUTE_EXACT;
-        job->has_nvcc_object |= unit->route == ROUTE_EXACT && unit->source->is_cuda;
+        job->has_nvcc_object |= unit->built.is_nvccs;
     }
     for (int helper = 0; helper < HELPER_COUNT; helper++) {
         CacheEntry *entry = needs_helper[helper] ? build_helper(task, job->extension, helper) : NULL;
@@ -151,18 +180,22 @@ static void weaken_unique_symbols(Bytes library) {
     }
 }
 
-bool link_library(Task *task, const Extension *extension, Units units, Bytes *library) {
+bool link_library(Task *task, const Extension *extension, Units units, Product *product) {
+    Bytes *library = &product->payload;
     ImageTable table = build_image_table(task->arena, units.items, units.count, extension->is_portable);
     Link job = {.extension = extension, .room = table.room, .is_quick = !extension->is_standalone};
     EACH(flag, extension->ldflags) job.is_quick &= starts_with_any(*flag, "-l -L -Wl,-rpath -fopenmp -pthread -g");
-    if (!add_objects(task, units, &job)) return false;
+    CacheEntry *linked_device_code;
+    if (!add_objects(task, units, &job) || !link_device_code(task, extension, units, &linked_device_code)) return false;
+    if (linked_device_code) PUSH(task->arena, &job.objects, linked_device_code);
     KeyBuilder key;
-    key_start(&key, "link");
+    key_start(&key, "link " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, extension, &extension->compiler, extension->ldflags);
     key_add_flag_files(task, &key, extension->ldflags);
     key_add_strings(&key, torch_libraries(task->arena, extension));
     key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
     key_add(&key, job.room);
+    key_add(&key, extension->ldflags.count ? client_variable(task, "LIBRARY_PATH") : NULL);
     EACH(object, job.objects) {
         Bytes contents = {"", 0}; // a transient object's key doesn't vouch for it
         if (is_transient(*object) && !map_entry(task, *object, &contents)) return false;
@@ -173,6 +206,8 @@ bool link_library(Task *task, const Extension *extension, Units units, Bytes *li
         .key = key_finish(&key), .kind = "link", .name = extension->name, .make = make_library, .context = &job};
     const CacheEntry *entry = step_run(task, &step);
     if (!entry || !entry_payload(task, entry, library)) return false;
+    inherit_inputs(task->arena, product, json_object_get(entry->meta, "inputs"), (Strings){0});
+    product->is_transient |= is_transient(entry);
     weaken_unique_symbols(*library);
     return write_image_table(&table, *library) ||
            task_fail(task, KJIT_ERROR_COMPILE, "the linker left out the room for device code");

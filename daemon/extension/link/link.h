@@ -2,11 +2,9 @@
 
 #include "daemon/extension/routes/unit.h"
 
-typedef LIST(Unit) Units;
-
 // Links the units' objects, with room for their device code, and then writes that in. An edit of a kernel links
 // nothing.
-bool link_library(Task *task, const Extension *extension, Units units, Bytes *library);
+bool link_library(Task *task, const Extension *extension, Units units, Product *product);
 
 // An empty shared library, which stands in for PyTorch's while linking.
 CacheEntry *empty_library(Task *task, const Extension *extension);

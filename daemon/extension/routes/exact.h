@@ -10,3 +10,6 @@ bool exact_command(Task *task, const Extension *extension, const Source *source,
 void key_add_device_compiler(Task *task, const Extension *extension, KeyBuilder *key);
 
 CacheEntry *compile_exactly(Task *task, const Extension *extension, const Source *source);
+
+// Runs only the preprocessor. Fails with KJIT_ERROR_REQUEST where there is no such compiler.
+bool preprocess_exactly(Task *task, const Extension *extension, const Source *source);

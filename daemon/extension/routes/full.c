@@ -1,6 +1,8 @@
 #include "daemon/extension/routes/full.h"
 
+#include "daemon/extension/headers/header_use.h"
 #include "daemon/extension/routes/host_object.h"
+#include "daemon/extension/routes/mistakes.h"
 
 static bool starts_with_extension_header(const HeaderUse *use, Tokens tokens) {
     for (const Token *token = tokens.items; !use->reason.why && is_directive(token); token++)
@@ -18,17 +20,18 @@ static Tokens with_operator_blocks(Arena *arena, const HeaderUse *use, Tokens to
     Tokens out = {0};
     EACH(token, tokens) {
         PUSH(arena, &out, *token);
-        if (token == last)
-            PUSH(arena, &out, (Token){header, last->file, sizeof header - 1, last->line, 0, TOKEN_INCLUDE, 0});
+        if (token == last) PUSH(arena, &out, include_at(last, header));
     }
     return out;
 }
 
-Outcome compile_full(Task *task, Unit *unit, const HeaderUse *use) {
-    Tokens tokens = unit->halves.host.tokens;
-    HostSource source = {.tokens = with_operator_blocks(task->arena, use, tokens), .has_torch = use->includes.count};
-    Precompiled headers =
-        full_headers(task->arena, unit->extension, flags_of(unit->extension, unit->source), use->preamble);
-    if (starts_with_extension_header(use, tokens) && !unit->extension->is_standalone) source.precompiled = &headers;
-    return compile_host_object(task, unit, &source) ? BUILT : DECLINED;
+Verdict compile_full(Task *task, Unit *unit) {
+    const HostFlags *flags = flags_of(unit->extension, unit->source);
+    Tokens tokens = unit->host.tokens;
+    HeaderUse use;
+    if (!study_header_use(task, unit->extension, flags, tokens, &use)) return judge_header_failure(task, unit);
+    HostSource source = {.tokens = with_operator_blocks(task->arena, &use, tokens), .has_torch = use.includes.count};
+    Precompiled headers = full_headers(task->arena, unit->extension, flags, use.preamble);
+    if (starts_with_extension_header(&use, tokens) && !unit->extension->is_standalone) source.precompiled = &headers;
+    return compile_host_object(task, unit, &source) ? built() : judge_host_failure(task, unit);
 }

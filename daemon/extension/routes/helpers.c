@@ -35,5 +35,5 @@ CacheEntry *build_helper(Task *task, const Extension *extension, Helper helper) 
     key_start(&key, job.source);
     key_add_headers(&key, extension, &extension->compiler, dialect(task->arena, extension));
     Step step = {.key = key_finish(&key), .kind = "helper", .name = job.source, .make = compile, .context = &job};
-    return step_run(task, &step);
+    return run_lasting_step(task, &step);
 }

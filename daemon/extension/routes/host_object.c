@@ -1,5 +1,6 @@
 #include "daemon/extension/routes/host_object.h"
 
+#include "build_id.h"
 #include "cache/inputs.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
@@ -13,7 +14,7 @@ typedef struct {
 
 static const char *first_lines(Arena *arena, const Unit *unit, const HostSource *source) {
     Text text = text_new(arena);
-    const HostHalf *half = &unit->halves.host;
+    const HostHalf *half = &unit->host;
     if (source->excerpt) text_add(&text, "#include \"excerpt.h\"\n");
     if (!unit->source->is_cuda) return text.data;
     text_add(&text, "#include <kjit/host.h>\n");
@@ -25,7 +26,7 @@ static const char *first_lines(Arena *arena, const Unit *unit, const HostSource 
 // Of the macros that come before any include, those that configure headers also come before ours.
 static void print_source(Arena *arena, const Unit *unit, const HostSource *source, Printer *printer) {
     const Token *begin = source->tokens.items, *end = begin + source->tokens.count;
-    const HostHalf *half = &unit->halves.host;
+    const HostHalf *half = &unit->host;
     for (const Token *token = begin; token->kind == TOKEN_DEFINE; token++) {
         const char *name = defined_name(arena, token);
         bool counts = unit->source->is_cuda && is_configuration_macro(name);
@@ -43,17 +44,19 @@ static void print_source(Arena *arena, const Unit *unit, const HostSource *sourc
     }
 }
 
+bool write_excerpt(Task *task, const char *folder, const char *excerpt) {
+    return scratch_file(task, folder, "excerpt.h",
+                        string_bytes(arena_format(task->arena, "#pragma GCC system_header\n%s", excerpt)));
+}
+
 static bool compile(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const HostCompile *job = context;
     const Unit *unit = job->unit;
     const HostFlags *flags = flags_of(unit->extension, unit->source);
     const char *folder = scratch_folder(task), *path = scratch_file(task, folder, "host.cpp", text_bytes(&job->text));
-    const char *excerpt = job->source->excerpt;
-    if (!path ||
-        (excerpt && !scratch_file(task, folder, "excerpt.h",
-                                  string_bytes(arena_format(arena, "#pragma GCC system_header\n%s", excerpt)))))
-        return false;
+    bool is_large = unit->plan.headers == REAL_HEADERS && job->source->has_torch;
+    if (!path || (job->source->excerpt && !write_excerpt(task, folder, job->source->excerpt))) return false;
     const char *object = arena_format(arena, "%s/host.o", folder), *depfile = arena_format(arena, "%s/host.d", folder);
     Strings command = header_command(task, unit->extension, &flags->compiler, flags->others);
     strings_extend(arena, &command, flags->dialect);
@@ -62,14 +65,12 @@ static bool compile(Task *task, void *context, Product *product) {
     for (size_t i = unit->roots.count; !flags->debug && i--;)
         if (!strchr(unit->roots.items[i], '='))
             ADD(arena, &command, arena_format(arena, "-fmacro-prefix-map=%s/=", unit->roots.items[i]));
-    ADD(arena, &command, arena_format(arena, "-DKJIT_UNIT=\"%s\"", unit->id.hex), "-pipe", "-MD", "-MF", depfile, "-c",
-        path, "-o", object);
+    ADD(arena, &command, arena_format(arena, "-DKJIT_UNIT=\"%s\"", unit->built.id.hex), "-Wno-invalid-offsetof",
+        "-pipe", "-MD", "-MF", depfile, "-c", path, "-o", object);
     LoggedSource logged = logged_source(task, unit->extension, unit->source);
     CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
-    if (unit->route == ROUTE_FULL && job->source->has_torch)
-        send_progress(task, "compiling %s with all of PyTorch's headers", base_name(unit->source->path));
-    if (!make_output(task, &logged, command, unit->route == ROUTE_FULL ? LARGE_JOB_MEGABYTES : SMALL_JOB_MEGABYTES,
-                     object, product))
+    if (is_large) send_progress(task, "compiling %s with all of PyTorch's headers", base_name(unit->source->path));
+    if (!make_output(task, &logged, command, is_large ? LARGE_JOB_MEGABYTES : SMALL_JOB_MEGABYTES, object, product))
         return false;
     record_compiler_inputs(task, &run, product);
     if (flags->debug) product->is_transient |= !inputs_pin(product->inputs);
@@ -89,20 +90,21 @@ bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
     HostCompile job = {unit, source, printer.text};
 
     KeyBuilder key;
-    key_start(&key, "host object");
+    key_start(&key, "host object " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, unit->extension, &flags->compiler, flags->dialect);
     key_add_strings(&key, flags->others);
     key_add(&key, flags->debug ? printer.text.data : key_finish(&printer.shape).hex);
     key_add(&key, source->excerpt ? replace_all(arena, source->excerpt, unit->extension->torch.root, "") : NULL);
-    key_add(&key, ROUTE_NAMES[unit->route]);
+    key_add_number(&key, unit->plan.headers);
+    key_add(&key, source->precompiled ? source->precompiled->portable_text : NULL);
     key_add_number(&key, (long long)unit->namesakes);
-    unit->id = key_finish(&key);
-    Step step = {.key = unit->id,
+    unit->built.id = key_finish(&key);
+    Step step = {.key = unit->built.id,
                  .roots = arena_json(arena, strings_to_json(unit->roots)),
                  .kind = "object",
                  .name = base_name(unit->source->path),
                  .make = compile,
                  .context = &job};
-    unit->object = step_run(task, &step);
-    return unit->object;
+    unit->built.object = step_run(task, &step);
+    return unit->built.object;
 }

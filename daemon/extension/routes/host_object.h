@@ -11,5 +11,8 @@ typedef struct {
     bool has_torch;
 } HostSource;
 
-// Sets the unit's object and id.
+// Writes the excerpt into the folder, where the text finds it as "excerpt.h".
+bool write_excerpt(Task *task, const char *folder, const char *excerpt);
+
+// Sets the object and id of what the unit has built.
 bool compile_host_object(Task *task, Unit *unit, const HostSource *source);

@@ -1,7 +1,11 @@
+// A real compiler has rejected what a plan gave it. That differs from the source in known ways: the split leaves traps
+// and drops headers, the thin layer has fewer types, and an excerpt may only declare a class. An error that none of
+// those can explain is the user's. A wrong call here refuses good code or wastes time; it never builds another program.
 #include "daemon/extension/routes/mistakes.h"
 
+#include <ctype.h>
+
 #include "daemon/extension/headers/header_index.h"
-#include "daemon/extension/headers/installed_macros.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/split/gnu_grammar.h"
 #include "daemon/support/compiler_messages.h"
@@ -11,24 +15,44 @@ static const char NVCC_NAMES[] =
     "__ cuda atomic threadIdx blockIdx blockDim gridDim warpSize rsqrt rcbrt sinpi cospi sincospi erfinv "
     "erfcinv erfcx normcdf norm3d norm4d rnorm rhypot cyl_bessel umin umax llmin llmax ullmin ullmax tex surf wmma";
 
-static const char INSTALL_CCCL[] = "PyTorch's wheels leave CCCL out: pip install nvidia-cuda-cccl";
+// The first error of a run.
+typedef struct {
+    Task *task;
+    const Unit *unit;
+    const char *log, *message;
+    Diagnostic error;
+    bool is_users;   // it is placed, or leads back, to one of the user's lines
+    bool arose_here; // in that line itself or a macro that it calls, rather than in a template
+    Tokens line;     // as the compiler quotes it
+} Evidence;
 
-static const struct {
-    Sign sign;
-    const char *hint;
-} HINTS[] = {
-    {SAYS_OLD_DISPATCH, "this PyTorch's dispatch macros take x.scalar_type(), not x.type()"},
-    {SAYS_AT_CHECK, "PyTorch no longer has AT_CHECK; write TORCH_CHECK"},
-    {SAYS_THC_HEADER, "PyTorch no longer has THC/THC.h; include <ATen/cuda/CUDAContext.h>"},
-    {SAYS_THC_CHECK, "PyTorch no longer has THCudaCheck; write C10_CUDA_CHECK"},
-    {SAYS_THC_CEIL_DIV, "PyTorch no longer has THCCeilDiv; write at::ceil_div, from <ATen/ceil_div.h>"},
-    {SAYS_THC_STATE, "PyTorch no longer has THCState; its allocator and streams are in c10::cuda"},
-    {SAYS_NO_CCCL, INSTALL_CCCL},
-    {SAYS_NO_PYTHON_HEADER, "install Python's headers, such as the python3-dev package"},
-};
+Diagnostic first_error(Task *task, const Unit *unit) {
+    LoggedSource logged = logged_source(task, unit->extension, unit->source);
+    Diagnostics errors = parse_errors(task->arena, task->failure.log ? task->failure.log : "", &logged);
+    return errors.count ? errors.items[0] : (Diagnostic){.message = ""};
+}
 
-// The name that a message says is unknown, without its namespaces.
-static const char *unknown_name(Arena *arena, const char *message) {
+static Evidence gather(Task *task, const Unit *unit) {
+    Evidence e = {task, unit, task->failure.log ? task->failure.log : "", .error = first_error(task, unit)};
+    const char *file = e.error.file;
+    e.message = e.error.message;
+    e.is_users = file && (*file == '/' || unit->source->preamble) && *file != '<' &&
+                 !is_below_any(file, logged_source(task, unit->extension, unit->source).installed_dirs);
+    e.arose_here = e.is_users && (!e.error.is_elsewhere || compiler_says(e.log, SAYS_IN_MACRO));
+    e.line = tokenize(task->arena, string_bytes(e.error.quote.count ? e.error.quote.items[0] : ""), "");
+    return e;
+}
+
+static Verdict decline(const Evidence *e, Lack lack) {
+    const char *why = *e->message ? e->message : "a compiler failed";
+    return (Verdict){DECLINED,
+                     lack,
+                     {arena_format(e->task->arena, "%.200s", why), e->is_users ? e->error.file : e->unit->source->path,
+                      e->is_users ? e->error.line : 1},
+                     e->task->failure};
+}
+
+const char *unknown_name(Arena *arena, const char *message) {
     const char *member = strstr(message, "no member");
     const char *opening = strpbrk(member ? member : message, "'\""),
                *closing = opening ? strchr(opening + 1, *opening) : NULL;
@@ -38,17 +62,17 @@ static const char *unknown_name(Arena *arena, const char *message) {
 }
 
 static bool opens_torch_namespace(const Unit *unit) {
-    EACH(token, unit->halves.host.tokens) {
+    EACH(token, unit->host.tokens) {
         if (is(token, "namespace") && is_any(token + 1, "at c10 torch std py pybind11")) return true;
     }
     return false;
 }
 
-// With `is_bare`, only what a name with no qualifier could mean: many a misspelt variable is a word of some namespace.
-static bool is_in_real_headers(Task *task, const Unit *unit, const char *name, bool is_bare) {
+bool is_in_real_headers(Task *task, const Unit *unit, const char *name, bool is_bare) {
     HeaderIndex index;
-    Task quiet = {task->request, task->arena};
-    if (!load_index(&quiet, unit->extension, flags_of(unit->extension, unit->source), "", &index)) return true;
+    Task quiet = *task;
+    if (!load_index(&quiet, unit->extension, flags_of(unit->extension, unit->source), &COMMON_CORE, &index))
+        return true;
     Matches matches = index_find(&index, KEY_NAME, name, strlen(name));
     EACH(match, matches) {
         if (!is_bare || !index.strings[index.declarations[match->place].scope]) return true;
@@ -56,113 +80,134 @@ static bool is_in_real_headers(Task *task, const Unit *unit, const char *name, b
     return index_has(&index, KEY_NAMESPACE, name);
 }
 
-static bool is_known_elsewhere(Task *task, const Unit *unit, const Attempt *attempt, const Diagnostic *error) {
-    const char *message = error->message, *name = unknown_name(task->arena, message);
-    if (!*name || table_get(attempt->dropped_names, name)) return true;
-    if (compiler_says(message, SAYS_UNKNOWN_MEMBER) && !(attempt->is_device && strstr(message, "::"))) return false;
-    if (attempt->is_device && compiler_says(message, SAYS_UNKNOWN_IN_STD_CLASS)) return true; // one of our stand-ins
-    bool is_nvccs = attempt->is_device ? starts_with_any(name, "__builtin __nv cuda")
-                                       : unit->source->is_cuda && starts_with_any(name, NVCC_NAMES);
-    bool is_called = !error->quote.count || strstr(error->quote.items[0], arena_format(task->arena, "%s(", name));
-    bool is_bare = compiler_says(message, SAYS_UNKNOWN_BARE_NAME) && !is_called && !opens_torch_namespace(unit);
-    return is_nvccs || attempt->drops_headers || is_in_real_headers(task, unit, name, is_bare);
-}
-
-// A missing type or macro makes sound code look like bad syntax.
-static bool quote_is_innocent(Task *task, const Unit *unit, const Attempt *attempt, const Diagnostic *error) {
-    if (!unit->source->is_cuda) return true;
-    const char *line = error->quote.count ? error->quote.items[0] : "";
-    bool may_be_our_launch = strstr(line, "<<<") && !compiler_says(error->message, SAYS_MISSING_SEMICOLON) &&
-                             !compiler_says(error->message, SAYS_BAD_USE);
-    if (attempt->drops_headers || may_be_our_launch) return false;
-    Tokens tokens = tokenize(task->arena, string_bytes(line), "");
-    EACH(token, tokens) {
-        const char *name = token_string(task->arena, token);
-        bool is_torchs = one_of(name, "at c10 torch std") || starts_with_any(name, "C10_ AT_ CUDA_ TORCH_");
-        if (token->kind == TOKEN_LITERAL && token[1].kind == TOKEN_NAME && starts_with(token[1].text, "PRI"))
-            return false;
-        if (token->kind == TOKEN_NAME &&
-            ((attempt->is_device && is_torchs) || (has_name(attempt->dropped_names, token) && !is(token + 1, "("))))
-            return false;
+static bool names_any(const Evidence *e, const Table *names) {
+    EACH(token, e->line) {
+        if (token->kind == TOKEN_NAME && has_name(names, token) && !is(token + 1, "(")) return true;
     }
-    return true;
+    return false;
 }
 
-bool is_plain_mistake(Task *task, const Unit *unit, const Attempt *attempt) {
-    const char *log = task->failure.log ? task->failure.log : "";
-    if (compiler_says(log, SAYS_OLD_STANDARD)) return true;
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
-    Diagnostics errors = parse_errors(task->arena, log, &logged);
-    const Diagnostic *error = errors.items;
-    if (!errors.count || !error->file || compiler_says(error->message, SAYS_WARNING_AS_ERROR)) return false;
-    const char *message = error->message;
-    if (compiler_says(message, SAYS_OLD_DISPATCH)) return true;
-    if (*error->file != '/' && !unit->source->preamble) return false;
-    if (is_below_any(error->file, logged.installed_dirs) || one_of(error->file, "<kernels> <command-line>"))
+// Whether the error is about a name that real headers, which this run lacked, may declare.
+static bool lacks_real_name(const Evidence *e) {
+    const char *name = unknown_name(e->task->arena, e->message);
+    if (!compiler_says(e->message, SAYS_UNKNOWN_NAME)) return false;
+    if (!*name || !e->arose_here) return true;
+    if (compiler_says(e->message, SAYS_UNKNOWN_MEMBER) && !compiler_says(e->message, SAYS_UNKNOWN_IN_NAMESPACE))
         return false;
-    if (has_gnu_grammar_near(attempt->device_code, error->line)) return false;
-    const char *first = strstr(log, "error"), *start = first;
-    while (start && start > log && start[-1] != '\n') start--;
-    bool arose_here = start && starts_with(start, error->file);
-    if (!arose_here && !compiler_says(log, SAYS_IN_MACRO)) return false;
-    if (!attempt->is_device && compiler_says(message, SAYS_MISSING_FILE)) return arose_here;
-    if (compiler_says(message, SAYS_UNKNOWN_NAME))
-        return arose_here && !compiler_says(message, SAYS_KJIT_NAME) &&
-               !compiler_says(message, SAYS_UNKNOWN_IN_NAMESPACE) && !is_known_elsewhere(task, unit, attempt, error);
-    if (compiler_says(message, SAYS_BAD_SYNTAX) && !compiler_says(message, SAYS_BAD_USE))
-        return quote_is_innocent(task, unit, attempt, error);
-    return arose_here && compiler_says(message, SAYS_BAD_USE) && !compiler_says(message, SAYS_LIBRARY_TYPE) &&
-           !compiler_says(message, SAYS_KJIT_NAME) && quote_is_innocent(task, unit, attempt, error);
+    bool is_called = !e->line.count;
+    EACH(token, e->line) is_called |= is(token, name) && is(token + 1, "(");
+    bool is_bare = compiler_says(e->message, SAYS_UNKNOWN_BARE_NAME) && !is_called && !opens_torch_namespace(e->unit);
+    return is_in_real_headers(e->task, e->unit, name, is_bare);
 }
 
-static const char *first_message(Task *task, const Unit *unit) {
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
-    Diagnostics errors = parse_errors(task->arena, task->failure.log ? task->failure.log : "", &logged);
-    return errors.count ? errors.items->message : "";
-}
-
-bool real_headers_may_help(Task *task, const Unit *unit) {
-    const char *message = first_message(task, unit);
-    if (!compiler_says(message, SAYS_UNKNOWN_NAME) || compiler_says(message, SAYS_UNKNOWN_MEMBER) ||
-        compiler_says(message, SAYS_KJIT_NAME))
-        return true;
-    const char *name = unknown_name(task->arena, message);
-    return !table_get(&unit->halves.host.dropped_names, name) && is_in_real_headers(task, unit, name, false);
-}
-
-// The error comes from deep in PyTorch's headers, so it is shown at the user's include.
-static const char *blame_standard(Task *task, const Unit *unit) {
-    const char *log = task->failure.log;
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
-    const char *standard = flags_of(unit->extension, unit->source)->dialect.items[0];
-    EACH(token, unit->halves.host.tokens) {
-        if (token->kind != TOKEN_INCLUDE || !is_torch_header(task->arena, unit->extension, token->text)) continue;
-        fail_at(task, &logged, token->file, token->line, 1,
-                arena_format(task->arena, "<%s> does not compile with %s", token->text, standard));
-        break;
+static bool may_be_splits_fault(const Evidence *e) {
+    const HostHalf *half = &e->unit->host;
+    const char *name = unknown_name(e->task->arena, e->message);
+    if (compiler_says(e->message, SAYS_TRAP) || compiler_says(e->log, SAYS_NEEDS_KEYWORD)) return true;
+    if (!e->is_users) return !e->unit->has_torch || (e->error.file && equal(e->error.file, "<kernels>"));
+    EACH(token, e->line) {
+        if (has_name(&half->dropped_names, token) && is_any(token + 1, ":: <")) return true;
     }
-    task->failure.log = log;
-    return arena_format(task->arena, "PyTorch %s needs %s or later; take %s out of the flags",
-                        unit->extension->torch.version, unit->extension->torch.standard, standard);
+    if (compiler_says(e->message, SAYS_UNKNOWN_NAME) && !compiler_says(e->message, SAYS_UNKNOWN_MEMBER))
+        return half->drops_headers || table_get(&half->dropped_names, name) || starts_with_any(name, NVCC_NAMES);
+    if (names_any(e, &half->dropped_names) || compiler_says(e->message, SAYS_UNDEDUCED)) return true;
+    if (compiler_says(e->message, SAYS_BAD_SYNTAX) && !compiler_says(e->message, SAYS_BAD_USE)) {
+        bool has_launch = e->error.quote.count && strstr(e->error.quote.items[0], "<<<");
+        return half->drops_headers || (has_launch && !compiler_says(e->message, SAYS_MISSING_SEMICOLON));
+    }
+    return compiler_says(e->message, SAYS_CUDA_TYPE) ||
+           (compiler_says(e->message, SAYS_INCOMPLETE) && (half->drops_headers || half->dropped_names.count));
 }
 
-static const char *find_hint(Task *task, const Unit *unit) {
-    if (task->failure.log && compiler_says(task->failure.log, SAYS_OLD_STANDARD)) return blame_standard(task, unit);
-    const char *message = first_message(task, unit);
-    for (size_t i = 0; i < COUNT(HINTS); i++)
-        if (compiler_says(task->failure.log, HINTS[i].sign)) return HINTS[i].hint;
-    if (!compiler_says(message, SAYS_UNKNOWN_NAME)) return NULL;
-    const char *name = unknown_name(task->arena, message);
-    bool is_torchs = starts_with_any(name, "AT_ TORCH_ C10_ THC") || compiler_says(message, SAYS_TORCH_NAME);
-    if (!is_torchs) return NULL;
-    if (!compiler_says(message, SAYS_UNKNOWN_MEMBER) && is_in_real_headers(task, unit, name, false))
-        return arena_format(task->arena,
-                            "PyTorch declares %s, but in a namespace or header that this line doesn't reach", name);
-    return arena_format(task->arena, "PyTorch %s has no %s: it is misspelt, or belongs to another version",
-                        unit->extension->torch.version, name);
+static bool may_be_thin_layers_fault(const Evidence *e) {
+    EACH(token, e->line) {
+        if (is_any(token, "py pybind11") && !compiler_says(e->message, SAYS_UNKNOWN_BARE_NAME)) return true;
+    }
+    return compiler_says(e->message, SAYS_THIN_LAYER) || (!e->arose_here && compiler_says(e->log, SAYS_THIN_LAYER));
 }
 
-void add_hint(Task *task, const Unit *unit) {
-    const char *hint = task->failure.status == KJIT_ERROR_COMPILE ? find_hint(task, unit) : NULL;
-    if (hint) task->failure.message = arena_format(task->arena, "%s\nhint: %s", task->failure.message, hint);
+// Whatever the headers are, no compiler takes these.
+static bool is_beyond_doubt(const Evidence *e) {
+    if (compiler_says(e->log, SAYS_OLD_STANDARD) || (e->is_users && compiler_says(e->message, SAYS_OLD_DISPATCH)))
+        return true;
+    return e->arose_here && compiler_says(e->message, SAYS_MISSING_FILE);
+}
+
+Verdict judge_header_failure(Task *task, const Unit *unit) {
+    Evidence e = gather(task, unit);
+    return task->failure.status != KJIT_ERROR_COMPILE || is_beyond_doubt(&e) ? failed(task) : decline(&e, LACKS_ALL);
+}
+
+Verdict judge_host_failure(Task *task, const Unit *unit) {
+    if (task->failure.status != KJIT_ERROR_COMPILE) return failed(task);
+    Evidence e = gather(task, unit);
+    const Plan *plan = &unit->plan;
+    if (is_beyond_doubt(&e)) return failed(task);
+    if (compiler_says(e.message, SAYS_WARNING_AS_ERROR) || compiler_says(e.message, SAYS_BAD_MACRO_CALL) ||
+        !e.error.file)
+        return decline(&e, LACKS_ALL);
+    bool has_excerpt = unit->has_torch && plan->headers != REAL_HEADERS;
+    if (has_excerpt && plan->headers == THIN_BINDINGS && may_be_thin_layers_fault(&e))
+        return decline(&e, LACKS_REAL_BINDINGS);
+    bool is_split = unit->source->is_cuda && plan->is_split;
+    bool lacks_name = has_excerpt && lacks_real_name(&e);
+    if (is_split && may_be_splits_fault(&e)) return decline(&e, LACKS_NVCC);
+    if (!plan->is_split && compiler_says(e.message, SAYS_CALLS_HOST) && compiler_says(e.message, SAYS_TORCH_TYPE))
+        return decline(&e, LACKS_ALL);
+    if (!has_excerpt) return compiler_says(e.message, SAYS_KJIT_NAME) ? decline(&e, LACKS_ALL) : failed(task);
+    if (lacks_name) return decline(&e, LACKS_REAL_HEADERS);
+
+    // A class that is only declared converts from nothing, and has no operators. Is the error still there once every
+    // type that the compiler mentioned is defined?
+    bool may_lack_type = !e.arose_here || compiler_says(e.message, SAYS_INCOMPLETE) ||
+                         (compiler_says(e.log, SAYS_TORCH_TYPE) && !compiler_says(e.message, SAYS_UNKNOWN_NAME) &&
+                          !compiler_says(e.message, SAYS_BAD_SYNTAX));
+    if (may_lack_type && !plan->more_types.count && plan->is_split) return decline(&e, LACKS_TYPES);
+    return e.arose_here && !compiler_says(e.message, SAYS_INCOMPLETE) ? failed(task) : decline(&e, LACKS_REAL_HEADERS);
+}
+
+Tokens types_named_in(Arena *arena, const Unit *unit, const char *log) {
+    enum { MOST_LOG_BYTES = 32 << 10 };
+    Text text = text_new(arena);
+    text_add(&text, ";");
+    const char *end = log + strnlen(log, MOST_LOG_BYTES);
+    for (const char *at = log; at < end; at++) {
+        size_t length = strspn(at, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_:");
+        const char *name = arena_copy(arena, at, length), *last = strrchr(name, ':');
+        if (starts_with_any(name, "at:: c10:: torch::") && isupper((unsigned char)last[1]))
+            text_format(&text, "%s;", name);
+        at += length;
+    }
+    return tokenize(arena, text_bytes(&text), unit->source->path);
+}
+
+// NVRTC differs from nvcc in more ways than we know, so it is believed only about syntax and unknown names.
+static bool is_nvrtc_believed(const Evidence *e, const DeviceHalf *half) {
+    const char *name = unknown_name(e->task->arena, e->message);
+    if (!e->arose_here || has_gnu_grammar_near(half->half.parts, e->error.line) ||
+        compiler_says(e->message, SAYS_CUDA_TYPE))
+        return false;
+    EACH(token, e->line) {
+        if (is_any(token, "at c10 torch std") ||
+            (token->kind == TOKEN_NAME && starts_with_any(token->text, "C10_ AT_ CUDA_ TORCH_ PRI")))
+            return false;
+    }
+    if (compiler_says(e->message, SAYS_UNKNOWN_NAME)) return !starts_with_any(name, "__builtin __nv cuda");
+    return compiler_says(e->message, SAYS_BAD_SYNTAX) || compiler_says(e->message, SAYS_BAD_USE);
+}
+
+Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool drops_unknown_headers) {
+    if (task->failure.status != KJIT_ERROR_COMPILE) return failed(task);
+    Evidence e = gather(task, unit);
+    const Table *dropped = &half->half.dropped_names;
+    if (compiler_says(e.message, SAYS_TOO_LARGE_FOR_GPU)) return failed(task);
+    bool is_unknown = compiler_says(e.message, SAYS_UNKNOWN_NAME);
+    bool is_doubted = !e.arose_here || drops_unknown_headers || compiler_says(e.message, SAYS_TRAP) ||
+                      compiler_says(e.message, SAYS_INCOMPLETE) || compiler_says(e.message, SAYS_TORCH_TYPE) ||
+                      compiler_says(e.message, SAYS_UNDEDUCED) || names_any(&e, dropped) ||
+                      (is_unknown && (table_get(dropped, unknown_name(task->arena, e.message)) ||
+                                      compiler_says(e.message, SAYS_UNKNOWN_IN_NAMESPACE))) ||
+                      (unit->has_torch && lacks_real_name(&e));
+    if (!half->library.is_real && !is_nvrtc_believed(&e, half)) is_doubted = true;
+    return is_doubted ? decline(&e, LACKS_NVCC) : failed(task);
 }

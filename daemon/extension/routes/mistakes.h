@@ -1,21 +1,23 @@
-// Tells the user's own mistakes, which are reported at once, from what a fast route lacks.
+// Tells the user's own mistakes, which are reported at once, from what a fast plan lacks. Each function here judges the
+// failure that the task has just had.
 #pragma once
 
 #include "daemon/extension/routes/unit.h"
-#include "daemon/extension/split/parts.h"
+#include "daemon/extension/split/device_half.h"
+#include "daemon/toolchain/diagnostics.h"
 
-// What the compiler was given.
-typedef struct {
-    const Table *dropped_names;
-    bool drops_headers, is_device;
-    Parts device_code;
-} Attempt;
+Verdict judge_header_failure(Task *task, const Unit *unit); // in indexing PyTorch's headers
+Verdict judge_host_failure(Task *task, const Unit *unit);   // of host code, or of nvcc on a whole file
+Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool drops_unknown_headers);
 
-// Whether every route would fail as the task just did. When in doubt, no.
-bool is_plain_mistake(Task *task, const Unit *unit, const Attempt *attempt);
+// The names in a compiler's log that may be PyTorch's types. Never empty.
+Tokens types_named_in(Arena *arena, const Unit *unit, const char *log);
 
-// Whether `full` might compile the host code that `lean` just failed on.
-bool real_headers_may_help(Task *task, const Unit *unit);
+// Its message is "" when the log has none.
+Diagnostic first_error(Task *task, const Unit *unit);
 
-// Adds a line about a well-known cause to the task's failure, if it has one.
-void add_hint(Task *task, const Unit *unit);
+// The name that a message says is unknown, without its namespaces.
+const char *unknown_name(Arena *arena, const char *message);
+
+// With `is_bare`, only what a name with no qualifier could mean: many a misspelt variable is a word of some namespace.
+bool is_in_real_headers(Task *task, const Unit *unit, const char *name, bool is_bare);

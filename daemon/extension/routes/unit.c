@@ -1,158 +1,189 @@
+// The ladder. A source starts on the fastest plan, and each decline says what that plan lacked:
+//
+//                          split            nvcc has the whole file
+//     thin bindings        lean             lean
+//     real bindings        lean             lean
+//     real headers         full             exact
+//
+// Every step goes down or right, or gives the excerpt more types, which happens once. So the ladder ends.
 #include "daemon/extension/routes/unit.h"
 
-#include <stdlib.h>
+#include <assert.h>
 
+#include "build_id.h"
 #include "cache/inputs.h"
 #include "daemon/build/memo.h"
-#include "daemon/extension/routes/device_code.h"
+#include "daemon/extension/headers/installed_macros.h"
+#include "daemon/extension/routes/device/device_code.h"
 #include "daemon/extension/routes/exact.h"
 #include "daemon/extension/routes/full.h"
+#include "daemon/extension/routes/hints.h"
 #include "daemon/extension/routes/lean.h"
 #include "daemon/extension/routes/mistakes.h"
+#include "daemon/extension/routes/passes.h"
+#include "daemon/extension/routes/whole.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 
-static void add_object(Task *task, Unit *unit) {
-    inherit_inputs(task->arena, &unit->reading, json_object_get(unit->object->meta, "inputs"), unit->roots);
-    unit->reading.is_transient |= is_transient(unit->object);
-    text_add(&unit->log, get_string_or(unit->object->meta, "log", ""));
+static const Plan EXACT_PLAN = {REAL_HEADERS, false};
+
+static Route route_of(Plan plan) {
+    return plan.headers != REAL_HEADERS ? ROUTE_LEAN : plan.is_split ? ROUTE_FULL : ROUTE_EXACT;
 }
 
-static Reason first_error(Task *task, const Unit *unit) {
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
-    Diagnostics errors = parse_errors(task->arena, task->failure.log ? task->failure.log : "", &logged);
-    if (!errors.count)
-        return (Reason){arena_format(task->arena, "%.200s", task->failure.message), unit->source->path, 1};
-    bool has_place = errors.items->file && *errors.items->file != '<' && !starts_with(errors.items->file, "__nv");
-    return (Reason){arena_format(task->arena, "%.200s", errors.items->message),
-                    has_place ? errors.items->file : unit->source->path, has_place ? errors.items->line : 1};
+// An excerpt gains nothing for a file without PyTorch's headers, and only nvcc takes a whole .cu file.
+static Plan first_possible(const Unit *unit, Plan plan) {
+    const Extension *extension = unit->extension;
+    if (!plan.is_split && !(unit->source->is_cuda && unit->has_torch && extension->nvcc)) return EXACT_PLAN;
+    if (!extension->allows[ROUTE_LEAN]) plan.headers = REAL_HEADERS;
+    return route_of(plan) == ROUTE_FULL && !extension->allows[ROUTE_FULL] ? EXACT_PLAN : plan;
 }
 
-// Turns a decline that came from a compiler into a reason, or into a failure.
-static Outcome weigh_failure(Task *task, Unit *unit, Outcome outcome, const Attempt *attempt) {
-    if (outcome == BUILT || outcome == FAILED || !task->failure.status) return outcome;
-    if (task->failure.status != KJIT_ERROR_COMPILE || is_plain_mistake(task, unit, attempt)) return FAILED;
-    unit->reason = first_error(task, unit);
-    return outcome;
-}
-
-static Outcome try_fast_route(Task *task, Unit *unit) {
-    const HostHalf *host = &unit->halves.host;
-    Attempt attempt = {&host->dropped_names, host->drops_headers, false};
-    HeaderUse use;
-    task->failure = (Failure){0};
-    memset(unit->needs_helper, 0, sizeof unit->needs_helper);
-    if (!study_header_use(task, unit->extension, flags_of(unit->extension, unit->source), host->tokens, &use))
-        return weigh_failure(task, unit, DECLINED_TO_SPLIT, &attempt);
-    Outcome outcome = (unit->route == ROUTE_LEAN ? compile_lean : compile_full)(task, unit, &use);
-    if (outcome == DECLINED && task->failure.status && (unit->route == ROUTE_FULL || !use.includes.count)) {
-        // The compiler had the real headers, which for C++ is all that `exact` would give it.
-        if (!unit->source->is_cuda && !strstr(task->failure.message, "-Werror") &&
-            !strstr(task->failure.message, "kjit"))
-            return FAILED;
-        outcome = DECLINED_TO_SPLIT;
+static Plan next_plan(Task *task, const Unit *unit, const Verdict *verdict) {
+    Plan plan = unit->plan;
+    switch (verdict->lack) {
+    case LACKS_TYPES:
+        assert(!plan.more_types.count);
+        plan.more_types = types_named_in(task->arena, unit, verdict->failure.log);
+        break;
+    case LACKS_REAL_BINDINGS:
+        assert(plan.headers == THIN_BINDINGS);
+        plan = (Plan){REAL_BINDINGS, plan.is_split};
+        break;
+    case LACKS_REAL_HEADERS:
+        assert(plan.headers != REAL_HEADERS);
+        plan.headers = REAL_HEADERS;
+        break;
+    case LACKS_NVCC:
+        assert(plan.is_split);
+        plan = (Plan){plan.headers, false};
+        break;
+    case LACKS_ALL: return EXACT_PLAN;
     }
-    if (outcome == DECLINED && task->failure.status == KJIT_ERROR_COMPILE && unit->source->is_cuda &&
-        !real_headers_may_help(task, unit))
-        outcome = DECLINED_TO_SPLIT;
-    if (outcome != BUILT) return weigh_failure(task, unit, outcome, &attempt);
-    if (!unit->source->is_cuda) return BUILT;
-    DeviceHalf half = {0};
-    task->failure = (Failure){0};
-    outcome = compile_device_code(task, unit, &half);
-    return weigh_failure(task, unit, outcome,
-                         &(Attempt){&half.dropped_names, half.drops_unknown_headers, true, half.parts});
+    return first_possible(unit, plan);
 }
 
-// All that the fast routes' attempts depend on.
-static Key decline_key(Task *task, const Unit *unit) {
+static Verdict compile_host(Task *task, Unit *unit) {
+    return unit->plan.headers == REAL_HEADERS ? compile_full(task, unit) : compile_lean(task, unit);
+}
+
+static Verdict try_plan(Task *task, Unit *unit) {
+    unit->built = (Built){0};
+    task->failure = (Failure){0};
+    Verdict verdict = make_host_half(task, unit);
+    if (verdict.kind != BUILT) return verdict;
+    if (!unit->plan.is_split) return compile_whole(task, unit);
+    return unit->source->is_cuda ? compile_halves(task, unit, compile_host) : compile_host(task, unit);
+}
+
+// All that the fast plans' verdicts depend on.
+static Key key_of_attempts(Task *task, const Unit *unit) {
     const Extension *extension = unit->extension;
     const HostFlags *flags = flags_of(extension, unit->source);
     KeyBuilder key;
-    key_start(&key, "declined routes");
+    key_start(&key, "declined plans " KJIT_EXTENSION_RECIPE_ID KJIT_NVRTC_HEADERS_ID);
     key_add_headers(&key, extension, &flags->compiler, flags->dialect);
     key_add_strings(&key, unit->source->is_cuda ? extension->cuda_cflags : extension->cflags);
     key_add_strings(&key, extension->architectures.flags);
+    key_add_bytes(&key, extension->allows, sizeof extension->allows);
+    key_add_number(&key, extension->device_compiler);
+    key_add(&key, extension->nvcc);
     key_add(&key, unit->source->path);
     key_add(&key, unit->source->text.data);
     key_add(&key, inputs_key(unit->reading.inputs, &(Key){""}).hex);
     return key_finish(&key);
 }
 
-static Outcome try_fast_routes(Task *task, Unit *unit, Key *remembered) {
-    const Extension *extension = unit->extension;
-    unit->reason = (Reason){flags_of(extension, unit->source)->why_exact, unit->source->path, 1};
-    if (unit->reason.why) return DECLINED;
-    unit->reason = split_source(task, extension, unit->source, &unit->reading, &unit->halves);
-    if (unit->halves.is_mistake) {
-        LoggedSource logged = logged_source(task, extension, unit->source);
-        fail_at(task, &logged, unit->reason.file, unit->reason.line, 0, unit->reason.why);
-        return FAILED;
-    }
-    if (unit->reason.why) {
-        Reason reason = unit->reason;
-        Outcome outcome =
-            weigh_failure(task, unit, DECLINED, &(Attempt){&unit->halves.host.dropped_names, true, false});
-        unit->reason = reason;
-        return outcome;
-    }
-    Key key = decline_key(task, unit);
-    bool has_choice = extension->allows[ROUTE_LEAN] && extension->allows[ROUTE_EXACT];
-    const json_t *earlier = has_choice ? recall_memo(task, &key) : NULL;
-    if (earlier)
-        unit->reason =
-            (Reason){get_string(earlier, "why"), get_string(earlier, "file"), (uint32_t)get_integer(earlier, "line")};
-    if (has_choice) *remembered = key;
-    Outcome outcome = DECLINED;
-    for (unit->route = (Route)get_integer(earlier, "route"); unit->route < ROUTE_EXACT && outcome == DECLINED;
-         unit->route++) {
-        if (extension->allows[unit->route]) outcome = try_fast_route(task, unit);
-        if (outcome == BUILT) break;
-    }
-    return outcome;
+static void remember_plan(Task *task, const Unit *unit, const Key *key) {
+    const Reason *reason = &unit->reason;
+    remember_memo(task, key,
+                  json_pack("{s:i,s:b,s:o,s:o,s:i}", "headers", unit->plan.headers, "is_split", unit->plan.is_split,
+                            "why", json_lossy_string(reason->why, strlen(reason->why)), "file",
+                            json_lossy_string(reason->file, strlen(reason->file)), "line", reason->line),
+                  (Strings){0});
 }
 
-static bool fall_back(Task *task, Unit *unit) {
-    const Reason *reason = &unit->reason;
-    Failure fast_failure = task->failure;
-    Strings command;
-    if (unit->extension->allows[ROUTE_EXACT] && exact_command(task, unit->extension, unit->source, &command)) {
-        unit->route = ROUTE_EXACT;
-        unit->images.count = 0;
-        memset(unit->needs_helper, 0, sizeof unit->needs_helper);
-        return (unit->object = compile_exactly(task, unit->extension, unit->source));
+// Ends in a decline only when the plan has become `exact`. `key` is set if the plan that builds is worth remembering.
+static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
+    const Extension *extension = unit->extension;
+    unit->plan = EXACT_PLAN;
+    unit->reason = (Reason){flags_of(extension, unit->source)->why_exact, unit->source->path, 1};
+    if (unit->reason.why || (!extension->allows[ROUTE_LEAN] && !extension->allows[ROUTE_FULL]))
+        return declined(LACKS_ALL, unit->reason);
+    Verdict verdict = preprocess_unit(task, unit, NULL, &unit->host_pass);
+    unit->reason = verdict.reason;
+    if (verdict.kind != BUILT) return verdict;
+    EACH(token, unit->host_pass.tokens)
+        unit->has_torch |= token->kind == TOKEN_INCLUDE && is_torch_header(task->arena, extension, token->text);
+
+    *key = key_of_attempts(task, unit);
+    const json_t *earlier = recall_memo(task, key);
+    unit->plan = first_possible(
+        unit, earlier ? (Plan){(HeaderChoice)get_integer(earlier, "headers"), get_flag(earlier, "is_split")}
+                      : (Plan){THIN_BINDINGS, true});
+    unit->reason =
+        (Reason){get_string(earlier, "why"), get_string(earlier, "file"), (uint32_t)get_integer(earlier, "line")};
+    verdict = declined(LACKS_ALL, unit->reason);
+    while (route_of(unit->plan) != ROUTE_EXACT && (verdict = try_plan(task, unit)).kind == DECLINED) {
+        unit->reason = verdict.reason;
+        unit->last_failure = verdict.failure;
+        if (client_variable(task, "KJIT_LOG"))
+            send_progress(task, "stepping down at %s:%u: %s", verdict.reason.file, verdict.reason.line,
+                          verdict.reason.why);
+        unit->plan = next_plan(task, unit, &verdict);
     }
-    const char *dead_end = unit->extension->allows[ROUTE_EXACT] ? task->failure.message : "KJIT_ROUTE allows no other";
-    if (!reason->why) return false;
-    const char *what = fast_failure.log
-                           ? fast_failure.message
+    return verdict;
+}
+
+static Verdict build_exactly(Task *task, Unit *unit, const Verdict *decline) {
+    const Extension *extension = unit->extension;
+    const Source *source = unit->source;
+    Strings command;
+    if (extension->allows[ROUTE_EXACT] && exact_command(task, extension, source, &command)) {
+        unit->built = (Built){.object = compile_exactly(task, extension, source), .is_nvccs = source->is_cuda};
+        if (source->is_cuda) unit->built.device_compiler = extension->torch.rocm_home ? "hipcc" : "nvcc";
+        return unit->built.object ? built() : failed(task);
+    }
+    const Reason *reason = &decline->reason;
+    if (!reason->why) return failed(task);
+    const char *dead_end = extension->allows[ROUTE_EXACT] ? task->failure.message : "KJIT_ROUTE allows no other";
+    LoggedSource logged = logged_source(task, extension, source);
+    if (decline->failure.log)
+        task->failure = decline->failure;
+    else
+        fail_at(task, &logged, reason->file, reason->line, 0, reason->why);
+    const char *what = decline->failure.log
+                           ? decline->failure.message
                            : arena_format(task->arena, "%s:%u: %s", reason->file, reason->line, reason->why);
-    task_fail(task, KJIT_ERROR_COMPILE, "%s\nA slower route may take %s, but %s.", what, base_name(unit->source->path),
-              dead_end);
-    task->failure.log = fast_failure.log;
-    return false;
+    task->failure.message =
+        arena_format(task->arena, "%s\nA slower route may take %s, but %s.", what, base_name(source->path), dead_end);
+    return failed(task);
+}
+
+static Verdict refuse_if_strict(Task *task, const Unit *unit) {
+    const Reason *missing = &unit->built.missing_include;
+    if (!missing->why || !unit->extension->is_strict) return built();
+    LoggedSource logged = logged_source(task, unit->extension, unit->source);
+    fail_at(task, &logged, missing->file, missing->line, 0, missing->why);
+    return failed(task);
 }
 
 bool build_unit(Task *task, void *item) {
     Unit *unit = item;
-    const Extension *extension = unit->extension;
-    unit->log = text_new(task->arena);
-    unit->reading.inputs =
-        arena_json(task->arena, inputs_create(arena_json(task->arena, strings_to_json(unit->roots))));
+    Arena *arena = task->arena;
+    unit->reading.inputs = arena_json(arena, inputs_create(arena_json(arena, strings_to_json(unit->roots))));
     Key key = {""};
-    Outcome outcome =
-        extension->allows[ROUTE_LEAN] || extension->allows[ROUTE_FULL] ? try_fast_routes(task, unit, &key) : DECLINED;
-    if (outcome == FAILED || (outcome != BUILT && !fall_back(task, unit))) {
+    Verdict verdict = try_fast_plans(task, unit, &key);
+    if (verdict.kind == DECLINED) verdict = build_exactly(task, unit, &verdict);
+    if (verdict.kind == BUILT) verdict = refuse_if_strict(task, unit);
+    if (verdict.kind != BUILT) {
+        task->failure = verdict.failure;
         add_hint(task, unit);
         return false;
     }
-    add_object(task, unit);
-    if (unit->route != ROUTE_LEAN && *key.hex && unit->reason.why)
-        remember_memo(task, &key,
-                      json_pack("{s:i,s:o,s:o,s:i}", "route", unit->route, "why",
-                                json_lossy_string(unit->reason.why, strlen(unit->reason.why)), "file",
-                                json_lossy_string(unit->reason.file, strlen(unit->reason.file)), "line",
-                                unit->reason.line),
-                      (Strings){0});
+    unit->route = route_of(unit->plan);
+    inherit_inputs(arena, &unit->reading, json_object_get(unit->built.object->meta, "inputs"), unit->roots);
+    unit->reading.is_transient |= is_transient(unit->built.object);
+    if (*key.hex && unit->reason.why) remember_plan(task, unit, &key);
     return true;
 }

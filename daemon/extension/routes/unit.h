@@ -1,8 +1,9 @@
 // One source file of an extension, on its way to an object and its device code.
 #pragma once
 
-#include "daemon/extension/routes/halves.h"
-#include "daemon/extension/split/instances.h"
+#include "daemon/extension/routes/verdict.h"
+#include "daemon/extension/spec/extension.h"
+#include "daemon/extension/split/host_half.h"
 
 typedef enum { HELPER_MODULES, HELPER_OPERATORS, HELPER_VARIABLES, HELPER_COUNT } Helper;
 
@@ -12,26 +13,51 @@ typedef struct {
     Strings host_names, device_names;
 } Image;
 
+// A source as one pass of a compiler sees it.
+typedef struct {
+    Tokens tokens;
+    Installed *installed;
+} Pass;
+
+// A rung of the ladder. Headers and splitting are chosen separately; with neither shortcut it is `exact`.
+typedef enum { THIN_BINDINGS, REAL_BINDINGS, REAL_HEADERS } HeaderChoice;
+typedef struct {
+    HeaderChoice headers; // the first two are over an excerpt
+    bool is_split;        // else nvcc has the whole of a .cu file
+    Tokens more_types;    // that the excerpt must define
+} Plan;
+
+// What an attempt that ended in BUILT has made.
+typedef struct {
+    Key id;
+    CacheEntry *object;
+    bool needs_helper[HELPER_COUNT];
+    bool has_stubs, is_nvccs;
+    LIST(Image) images;
+    const char *device_compiler; // "nvrtc", "nvcc" or "hipcc"; NULL if there is no device code
+    const char *device_log;
+    Reason missing_include; // the source names something that only kjit's headers give it
+} Built;
+
 typedef struct {
     const Extension *extension;
     const Source *source;
     Strings roots;
-    size_t namesakes; // earlier sources with the same file name
-    Product reading;  // only its inputs and transience
-    Halves halves;
+    size_t namesakes;         // earlier sources with the same file name
+    Strings shared_templates; // see HostOptions
+    Product reading;          // only its inputs and transience
+    Pass host_pass;
+    bool has_torch;
+    HostHalf host;        // of a C++ source, or one that is not split, all its tokens
+    size_t excerpt_bytes; // of the latest attempt
+    Failure last_failure; // likewise
 
+    Plan plan;
     Route route;
-    Reason reason; // why it took no faster route
-    Key id;
-    CacheEntry *object;
-    bool needs_helper[HELPER_COUNT];
-    LIST(Image) images;
-    Text log;
+    Reason reason; // why it took no faster plan
+    Built built;
 } Unit;
+typedef LIST(Unit) Units;
 
-// Builds by the first route that can take it.
+// Builds by the first plan that can take it.
 bool build_unit(Task *task, void *unit);
-
-// How an attempt ended. A fast route's compile error is a decline, with the task's failure still set, unless it is
-// certain that PyTorch's build would fail too.
-typedef enum { BUILT, DECLINED, DECLINED_TO_SPLIT, FAILED } Outcome;

@@ -17,6 +17,9 @@ bool make_output(Task *task, const LoggedSource *source, Strings arguments, int 
 void pass_on_transience(Product *product);
 static inline bool is_transient(const CacheEntry *entry) { return get_flag(entry->meta, "transient"); }
 
+// As step_run, for what later builds need too: a client that gives up does not throw the work away.
+CacheEntry *run_lasting_step(Task *task, Step *step);
+
 bool map_entry(Task *task, const CacheEntry *entry, Bytes *out);
 
 // Adds the files that flags name and no depfile lists: @FILE, objects, and the libraries in the user's -L folders.

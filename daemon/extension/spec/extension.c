@@ -1,11 +1,13 @@
 #include "daemon/extension/spec/extension.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "cache/inputs.h"
 #include "daemon/build/source.h"
 #include "daemon/extension/spec/architectures.h"
 #include "daemon/extension/spec/host_flags.h"
+#include "daemon/extension/spec/installed_dirs.h"
 
 enum { MAX_SOURCES = 2000, MAX_NAME_BYTES = 200 };
 
@@ -48,12 +50,31 @@ static bool read_sources(Task *task, Extension *extension) {
     return true;
 }
 
+// It becomes part of PyInit_NAME, so the compiler's complaint would be about a line that doesn't show it.
+static bool check_module_name(Task *task, const Extension *extension) {
+    const char *at = extension->name;
+    while (isalnum((unsigned char)*at) || *at == '_' || *at == '$' || (*at & 0x80)) at++;
+    EACH(source, extension->sources) {
+        if (*at && strstr(source->text.data, "PYBIND11_MODULE(TORCH_EXTENSION_NAME"))
+            return task_fail(
+                task, KJIT_ERROR_COMPILE,
+                "a module's name must be an identifier, and \"%s\" has a '%c': use letters, digits and underscores",
+                extension->name, *at);
+    }
+    return true;
+}
+
 static bool read_routes(Task *task, Extension *extension) {
     const char *only = client_variable(task, "KJIT_ROUTE");
     if (only && !one_of(only, "lean full exact"))
         return task_fail(task, KJIT_ERROR_REQUEST, "KJIT_ROUTE must be lean, full or exact, not \"%.60s\"", only);
     for (int route = 0; route < ROUTE_COUNT; route++)
         extension->allows[route] = !only || equal(only, ROUTE_NAMES[route]);
+    const char *forced = client_variable(task, "KJIT_DEVICE_COMPILER"), *strict = client_variable(task, "KJIT_STRICT");
+    if (forced && !one_of(forced, "nvrtc nvcc"))
+        return task_fail(task, KJIT_ERROR_REQUEST, "KJIT_DEVICE_COMPILER must be nvrtc or nvcc, not \"%.60s\"", forced);
+    if (forced) extension->device_compiler = equal(forced, "nvcc") ? DEVICE_NVCC : DEVICE_NVRTC;
+    extension->is_strict = strict && !equal(strict, "0");
     return true;
 }
 
@@ -74,10 +95,15 @@ static bool find_gpu_tools(Task *task, Extension *extension) {
     if (extension->with_cuda && !extension->torch.has_cuda && !extension->torch.rocm_home)
         return task_fail(task, KJIT_ERROR_COMPILE, "PyTorch %s is built without CUDA, which this extension needs",
                          extension->torch.version);
-    if (extension->torch.has_cuda && !find_cuda_toolkit(task, &extension->toolkit))
+    if (extension->torch.has_cuda &&
+        !find_cuda_toolkit_for_torch(task, extension->torch.cuda_major, &extension->toolkit)) {
         extension->toolkit = (CudaToolkit){0};
+        extension->why_no_toolkit = task->failure.message;
+    }
+    const char *home = find_cuda_home(task, &extension->torch);
+    find_installed_dirs(task, extension, home);
     if (!extension->with_cuda) return true;
-    extension->cuda_home = find_cuda_home(task, &extension->torch);
+    extension->cuda_home = home;
     const char *fatbinary =
         arena_format(task->arena, "%s/bin/fatbinary", extension->cuda_home ? extension->cuda_home : "");
     if (extension->cuda_home && is_file(fatbinary)) extension->fatbinary = fatbinary;
@@ -90,13 +116,16 @@ bool read_extension(Task *task, Extension *extension) {
     const json_t *header = task->request->frame.header;
     *extension = (Extension){.output = get_string(header, "output"),
                              .gpus = strings_from_json(task->arena, json_object_get(header, "gpus")),
+                             .warms_full = get_flag(header, "full"),
                              .is_standalone = get_flag(header, "standalone"),
                              .is_portable = get_flag(header, "portable"),
                              .limits_python_api = get_flag(header, "limited_api")};
     return read_name(task, extension) && read_routes(task, extension) && read_torch(task, &extension->torch) &&
-           read_sources(task, extension) && read_list(task, header, "cflags", &extension->cflags) &&
+           read_sources(task, extension) && check_module_name(task, extension) &&
+           read_list(task, header, "cflags", &extension->cflags) &&
            read_list(task, header, "cuda_cflags", &extension->cuda_cflags) &&
            read_list(task, header, "ldflags", &extension->ldflags) &&
+           read_list(task, header, "cuda_dlink_flags", &extension->dlink_flags) &&
            read_list(task, header, "include_dirs", &extension->include_dirs) &&
            find_host_compiler(task, (Strings){0}, &extension->compiler) && find_gpu_tools(task, extension) &&
            adopt_loader_settings(task, extension) && sort_flags(task, extension);
@@ -106,6 +135,7 @@ Strings source_roots(Arena *arena, const Extension *extension, const Source *sou
     Strings roots = {0};
     ADD(arena, &roots, folder_of(arena, source->path));
     strings_extend(arena, &roots, flags_of(extension, source)->include_dirs);
+    strings_extend(arena, &roots, flags_of(extension, source)->late_dirs);
     return roots;
 }
 

@@ -5,18 +5,20 @@
 #include "daemon/build/step.h"
 #include "daemon/toolchain/cuda_toolkit.h"
 #include "daemon/toolchain/host_compiler.h"
+#include "daemon/toolchain/nvcc.h"
 #include "daemon/toolchain/nvcc_flags.h"
 #include "daemon/toolchain/torch_install.h"
-
-// Raise this when the same sources and headers start to give another library.
-enum { EXTENSION_RECIPE = 2 };
 
 typedef enum { ROUTE_LEAN, ROUTE_FULL, ROUTE_EXACT, ROUTE_COUNT } Route;
 extern const char *const ROUTE_NAMES[ROUTE_COUNT];
 
+// What compiles a device half. With DEVICE_EITHER, kjit chooses for each file.
+typedef enum { DEVICE_EITHER, DEVICE_NVRTC, DEVICE_NVCC } DeviceCompiler;
+
 typedef struct {
     const char *target;
     bool wants_cubin, wants_ptx;
+    Strings macros; // that nvcc defines in its pass for this target; see study_nvcc
 } Architecture;
 
 typedef struct {
@@ -28,9 +30,11 @@ typedef struct {
 // The flags of one kind of source, sorted for the fast routes.
 typedef struct {
     HostCompiler compiler;
-    Strings macros, include_dirs; // the user's folders only
-    Strings dialect;              // those that change what headers mean: -std, -f, -m
-    Strings others;               // -O, -g and -W
+    Strings macros;
+    Strings include_dirs; // the user's, from -I and CPATH, which are searched before PyTorch's
+    Strings late_dirs;    // from -isystem and CPLUS_INCLUDE_PATH, which are searched after them
+    Strings dialect;      // those that change what headers mean: -std, -f, -m
+    Strings others;       // -O, -g and -W
     bool optimised, debug;
     const char *why_exact; // why only `exact` can take them, or NULL
 } HostFlags;
@@ -47,20 +51,30 @@ typedef struct {
     const char *output; // the library's path, or NULL for one in the build folder
     Strings gpus;       // the targets of the client's GPUs, where it knows them
     LIST(Source) sources;
-    Strings cflags, cuda_cflags, ldflags, include_dirs; // as given
+    Strings cflags, cuda_cflags, ldflags, dlink_flags, include_dirs; // as given
     bool with_cuda, is_standalone;
     bool is_portable; // it must run on other machines
     bool limits_python_api;
     bool allows[ROUTE_COUNT];
+    bool warms_full; // the "warm" operation precompiles for that route too
+    bool is_strict;  // KJIT_STRICT
+    DeviceCompiler device_compiler;
 
     Torch torch;
     HostCompiler compiler;
     HostFlags cpp_flags, cu_flags;
     NvccFlags nvcc_flags;
     Architectures architectures;
-    CudaToolkit toolkit;   // its identity is NULL when there is none
-    const char *cuda_home; // or NULL
-    const char *fatbinary; // the toolkit's program, or NULL
+    CudaToolkit toolkit; // its identity is NULL when there is none
+    const char *why_no_toolkit;
+    const char *cuda_home;     // or NULL
+    const char *fatbinary;     // the toolkit's program, or NULL
+    Strings cuda_include_dirs; // for host code on the fast routes; nvcc's own come first
+    Key installed_identity;    // of PyTorch, Python and CUDA
+
+    // Set by study_nvcc:
+    const char *nvcc;       // NULL unless it can compile a device half
+    NvccPasses nvcc_passes; // without nvcc, as one of NVRTC's release would have them
 } Extension;
 
 bool read_extension(Task *task, Extension *extension);

@@ -4,7 +4,6 @@
 
 #include "build_id.h"
 #include "daemon/extension/spec/installed_dirs.h"
-#include "daemon/syntax/names.h"
 #include "daemon/toolchain/diagnostics.h"
 
 // They start like dialect flags, but read or write files, or take away what stubs and the thin layer need.
@@ -22,7 +21,7 @@ Strings loader_macros(Arena *arena, const Extension *extension) {
 }
 
 // Returns how many flags it took.
-static size_t sort_flag(Task *task, const char *flag, const char *next, HostFlags *out) {
+static size_t sort_flag(Task *task, const char *flag, const char *next, HostFlags *out, const char **level) {
     Arena *arena = task->arena;
     size_t name = starts_with(flag, "-isystem") ? strlen("-isystem") : 2;
     if (flag[0] == '-' && flag[1] && (name > 2 || strchr("DUI", flag[1])) && (flag[name] || next)) {
@@ -30,7 +29,7 @@ static size_t sort_flag(Task *task, const char *flag, const char *next, HostFlag
         if (strchr("DU", flag[1]))
             ADD(arena, &out->macros, arena_format(arena, "%.2s%s", flag, value));
         else
-            ADD(arena, &out->include_dirs, client_path(task, value));
+            ADD(arena, name > 2 ? &out->late_dirs : &out->include_dirs, client_path(task, value));
         return flag[name] ? 1 : 2;
     }
     bool is_understood =
@@ -41,7 +40,7 @@ static size_t sort_flag(Task *task, const char *flag, const char *next, HostFlag
         out->dialect.items[0] = flag;
     } else if (starts_with(flag, "-O")) {
         out->optimised = !equal(flag, "-O0");
-        ADD(arena, one_of(flag, "-Os -Oz -Ofast") ? &out->dialect : &out->others, flag);
+        *level = flag;
     } else if (starts_with(flag, "-g")) {
         out->debug = !equal(flag, "-g0");
         ADD(arena, &out->others, flag);
@@ -59,19 +58,26 @@ static const char *real_path(Arena *arena, const char *path) {
     return real ? real : path;
 }
 
-// Users pass on PyTorch's and CUDA's include folders, which must not be taken for their own.
-static Strings without_installed(Task *task, const Extension *extension, Strings folders) {
+// Users pass on PyTorch's and CUDA's include folders, which must not be taken for their own. A folder that is
+// named by -isystem too is searched only there.
+static Strings without_installed(Task *task, const Extension *extension, Strings folders, Strings late_dirs) {
     Strings installed = system_include_dirs(task, extension, false), users = {0};
     strings_extend(task->arena, &installed, system_include_dirs(task, extension, true));
+    strings_extend(task->arena, &installed, late_dirs);
     EACH(folder, installed) *folder = real_path(task->arena, *folder);
     strings_extend(task->arena, &installed, extension->compiler.installed_dirs);
     EACH(folder, folders) {
         const char *real = real_path(task->arena, *folder);
-        if (!strings_contain(installed, real) && !path_below(real, installed.items[0]) &&
+        if (!strings_contain(installed, real) && !path_below(real, real_path(task->arena, extension->torch.root)) &&
             !strings_contain(users, *folder))
             ADD(task->arena, &users, *folder);
     }
     return users;
+}
+
+static void add_variable_dirs(Task *task, const char *variable, Strings *folders) {
+    Strings given = strings_split(task->arena, client_variable(task, variable), ':');
+    EACH(folder, given) ADD(task->arena, folders, client_path(task, *folder));
 }
 
 static bool sort_host_flags(Task *task, const Extension *extension, Strings given, HostFlags *out) {
@@ -79,19 +85,52 @@ static bool sort_host_flags(Task *task, const Extension *extension, Strings give
     *out = (HostFlags){.macros = loader_macros(arena, extension)};
     ADD(arena, &out->dialect, extension->torch.standard);
     strings_extend(arena, &out->include_dirs, extension->include_dirs);
-    for (size_t i = 0; i < given.count;) i += sort_flag(task, given.items[i], given.items[i + 1], out);
-    strings_extend(arena, &out->include_dirs, environment_include_dirs(task));
-    out->include_dirs = without_installed(task, extension, out->include_dirs);
+    const char *level = NULL; // only the last -O counts
+    for (size_t i = 0; i < given.count;) i += sort_flag(task, given.items[i], given.items[i + 1], out, &level);
+    if (level) ADD(arena, one_of(level, "-Os -Oz -Ofast") ? &out->dialect : &out->others, level);
+    add_variable_dirs(task, "CPATH", &out->include_dirs);
+    add_variable_dirs(task, "CPLUS_INCLUDE_PATH", &out->late_dirs);
+    out->late_dirs = without_installed(task, extension, out->late_dirs, (Strings){0});
+    out->include_dirs = without_installed(task, extension, out->include_dirs, out->late_dirs);
     if (extension->torch.rocm_home) out->why_exact = "this PyTorch is built for ROCm";
-    return find_host_compiler(task, given, &out->compiler);
+    if (!find_host_compiler(task, given, &out->compiler)) return false;
+    if (out->compiler.added_flag)
+        out->why_exact =
+            arena_format(arena, "CXX adds %s, which comes before all other flags", out->compiler.added_flag);
+    return true;
+}
+
+// nvcc's host compiler is CC or gcc, whatever CXX is. Where they are one compiler, they share precompiled headers.
+static bool adopt_nvccs_host_compiler(Task *task, const Extension *extension, Strings given, HostFlags *out) {
+    const char *named = client_variable(task, "CC") ? client_variable(task, "CC") : "gcc";
+    HostCompiler nvccs;
+    Task quiet = *task;
+    if (!extension->fatbinary || !find_named_compiler(&quiet, named, given, &nvccs)) return !is_cancelled(task);
+    if (!equal(nvccs.proper, out->compiler.proper)) out->compiler = nvccs;
+    if (nvccs.added_flag)
+        out->why_exact = arena_format(task->arena, "CC adds %s, which comes before all other flags", nvccs.added_flag);
+    return true;
+}
+
+// Conda's activation of nvcc sets a variable to "-ccbin=$CXX". No flags at all pass too.
+static bool only_names_cxx(Task *task, const char *flags) {
+    Strings words = strings_split(task->arena, flags, ' ');
+    const char *cxx = client_variable(task, "CXX");
+    EACH(word, words) {
+        if (!cxx || !equal(*word, arena_format(task->arena, "-ccbin=%s", cxx))) return false;
+    }
+    return true;
 }
 
 static const char *why_nvcc_is_needed(Task *task, const Extension *extension) {
     static const char *const variables[] = {"PYTORCH_NVCC", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"};
     for (size_t i = 0; i < COUNT(variables); i++)
-        if (client_variable(task, variables[i])) return arena_format(task->arena, "%s is set", variables[i]);
-    if (!extension->toolkit.identity) return "NVRTC was not found";
+        if (!only_names_cxx(task, client_variable(task, variables[i])))
+            return arena_format(task->arena, "%s is set", variables[i]);
+    if (!extension->toolkit.identity)
+        return extension->why_no_toolkit ? extension->why_no_toolkit : "there is no NVRTC";
     const char *unknown = extension->nvcc_flags.preincludes.count ? "-include" : extension->nvcc_flags.unknown;
+    if (!unknown) unknown = extension->nvcc_flags.unclear;
     if (unknown) return arena_format(task->arena, "the flag %s needs nvcc", unknown);
     return extension->architectures.why_exact;
 }
@@ -107,10 +146,13 @@ bool sort_flags(Task *task, Extension *extension) {
     *nvcc = parse_nvcc_flags(task, given);
     if (!nvcc->standard) nvcc->standard = extension->torch.standard + strlen("-std=");
     ADD(arena, &host, arena_format(arena, "-std=%s", nvcc->standard));
-    strings_extend(arena, &host, nvcc->macros);
-    EACH(folder, nvcc->include_dirs) ADD(arena, &host, "-I", *folder);
     strings_extend(arena, &host, nvcc->host);
-    if (!sort_host_flags(task, extension, host, &extension->cu_flags)) return false;
+    ADD(arena, &host, nvcc->level);
+    strings_extend(arena, &host, nvcc->search);
+    strings_extend(arena, &host, nvcc->macros);
+    if (!sort_host_flags(task, extension, host, &extension->cu_flags) ||
+        !adopt_nvccs_host_compiler(task, extension, host, &extension->cu_flags))
+        return false;
     if (!extension->cu_flags.why_exact) extension->cu_flags.why_exact = why_nvcc_is_needed(task, extension);
     return true;
 }
@@ -127,10 +169,8 @@ Strings header_command(Task *task, const Extension *extension, const HostCompile
 }
 
 void key_add_headers(KeyBuilder *key, const Extension *extension, const HostCompiler *compiler, Strings dialect) {
-    key_add_number(key, EXTENSION_RECIPE);
     key_add(key, KJIT_EXTENSION_HEADERS_ID);
-    key_add(key, extension->torch.identity);
-    key_add(key, extension->toolkit.identity);
+    key_add(key, extension->installed_identity.hex);
     key_add(key, compiler->identity);
     key_add_strings(key, (Strings){compiler->command.items + 1, compiler->command.count - 1, 0});
     key_add_strings(key, dialect);

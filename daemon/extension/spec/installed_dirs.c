@@ -1,5 +1,29 @@
 #include "daemon/extension/spec/installed_dirs.h"
 
+#include <stdlib.h>
+
+#include "daemon/build/memo.h"
+
+void find_installed_dirs(Task *task, Extension *extension, const char *cuda_home) {
+    static const char *const variables[] = {"CUDA_INC_PATH", "CUDNN_HOME", "CUDNN_PATH"};
+    Arena *arena = task->arena;
+    const char *own =
+        cuda_home ? arena_own(arena, free, realpath(arena_format(arena, "%s/include", cuda_home), NULL)) : NULL;
+    Strings *folders = &extension->cuda_include_dirs, others = {0};
+    EACH(folder, extension->toolkit.include_dirs) {
+        bool is_own = own && (equal(*folder, own) || equal(*folder, arena_format(arena, "%s/cccl", own)));
+        ADD(arena, is_own ? folders : &others, *folder);
+    }
+    KeyBuilder key;
+    key_start(&key, "installed headers");
+    if (folders->count) key_add_fingerprint(&key, arena_format(arena, "%s/cuda_runtime_api.h", own));
+    strings_extend(arena, folders, others);
+    key_add(&key, extension->torch.identity);
+    key_add(&key, extension->toolkit.identity);
+    for (size_t i = 0; i < COUNT(variables); i++) key_add(&key, client_variable(task, variables[i]));
+    extension->installed_identity = key_finish(&key);
+}
+
 static void add_gpu_include_dirs(Task *task, const Extension *extension, bool exact, Strings *folders) {
     Arena *arena = task->arena;
     if (extension->torch.rocm_home) {
@@ -7,10 +31,11 @@ static void add_gpu_include_dirs(Task *task, const Extension *extension, bool ex
             arena_format(arena, "%s/include", extension->torch.rocm_home));
         return;
     }
-    if (exact && extension->cuda_home && is_folder(extension->cuda_home)) {
+    if (exact && extension->cuda_home &&
+        is_file(arena_format(arena, "%s/include/cuda_runtime_api.h", extension->cuda_home))) {
         ADD(arena, folders, arena_format(arena, "%s/include", extension->cuda_home));
     } else if (extension->toolkit.identity) {
-        strings_extend(arena, folders, extension->toolkit.include_dirs);
+        strings_extend(arena, folders, extension->cuda_include_dirs);
         ADD(arena, folders, own_headers(task, "extension/fallback"));
     }
     const char *more = client_variable(task, "CUDA_INC_PATH"), *cudnn = client_variable(task, "CUDNN_HOME");

@@ -1,6 +1,11 @@
+// The rules of the host half; parts.h says why they are safe. Host code is all kept, and so are types, unless they are
+// made of a library that only nvcc can read. A device function is a signature at most, which nvcc makes of it too.
 #include "daemon/extension/split/host_half.h"
 
+#include <assert.h>
+
 #include "daemon/extension/split/launches.h"
+#include "daemon/extension/split/layouts.h"
 #include "daemon/syntax/kernel_address.h"
 
 static const char DEVICE_NAMESPACES[] = "cooperative_groups nvcuda wmma cub thrust";
@@ -12,72 +17,105 @@ static const char TORCH_HOST_HEADERS[] = "ATen/cuda/ApplyGridUtils.cuh ATen/cuda
 static const char DEVICE_ATTRIBUTES[] = "__launch_bounds__ __maxnreg__ __cluster_dims__ __block_size__ "
                                         "C10_LAUNCH_BOUNDS_1 C10_LAUNCH_BOUNDS_2";
 
+static const char NEVER_RUNS[] = "{ __builtin_trap(); }";
+static const char NEVER_CALLED[] = "__attribute__((error(\"kjit left this function out of the host half\")));";
+
 typedef struct {
-    Copier copier;
+    Half half; // first, so that its pointer leads here
+    Reason reason;
+} Judging;
+
+typedef struct {
+    Copier copier; // likewise
+    const HostOptions *options;
     HostHalf *half;
-    Table device_words; // namespaces and types that only device code can use
+    Table private_templates;
     Reason reason;
 } Splitter;
 
-static void object(Splitter *splitter, const Token *at, const char *why) {
-    if (at && !splitter->reason.why) splitter->reason = (Reason){why, at->file, at->line};
+static void decline(Reason *reason, const Token *at, const char *why) {
+    if (at && !reason->why) *reason = because_of(at, why);
 }
 
-static void judge_function(Splitter *splitter, Part *part, const Item *owner) {
+static bool is_device_namespace(const Half *half, const Token *name) {
+    return is_any(name, DEVICE_NAMESPACES) && is_any(name + 1, ":: ;");
+}
+
+static bool deduces_result(const Item *function) {
+    const Token *closing = closing_bracket(function->parameters),
+                *end = function->body ? function->body : function->end;
+    return find_word(function->specifiers, function->name, "auto") && find_token(closing, end, "->") == end;
+}
+
+static void judge_device_function(Part *part) {
     const Item *item = part->item;
-    bool is_special = is_special_function(item, owner);
+    // struct Sum { __device__ Sum() {} };   The host's copy of a device variable runs it.
+    if (has_empty_body(item) && is_structor(item, part->owner) && is(item->parameters + 1, ")")) return;
+
+    // __device__ float relu(float x) {...}   Traits and the initialisers of device variables may name it.
+    part->form = FORM_SIGNATURE;
+    bool needs_body = item->body && !is(item->body, ":") && !deduces_result(item);
+    part->new_body = needs_body ? NEVER_RUNS : ";";
+    if (part->owner) return;
+    if (is_defined_out_of_scope(item) && (!needs_body || (item->marks & MARK_OPERATOR) || is_structor(item, NULL)))
+        part->need = NEED_NEVER; // its class declares it
+    else
+        part->need = item->marks & MARK_OPERATOR ? NEED_IF_KNOWN : NEED_IF_NAMED;
+}
+
+static void judge_function(Judging *judging, Part *part) {
+    const Item *item = part->item;
+    bool is_local = part->owner || (item->marks & (MARK_STATIC | MARK_INLINE | MARK_CONSTEXPR | MARK_TEMPLATE));
     if (item->marks & MARK_GLOBAL) {
-        if (item->body) part->new_body = "";
-        if (item->body && owner) object(splitter, item->name, "a kernel is defined in a class");
+        // __global__ void k(float *x) {...}
+        if (item->body) part->form = FORM_STUB;
+        if (item->body && part->owner) decline(&judging->reason, item->name, "a kernel is defined in a class");
     } else if (!(item->marks & MARK_DEVICE)) {
-        if (item->body)
-            object(splitter, find_word(item->body, item->end, "__device__"),
-                   "a __device__ lambda in host code needs nvcc");
-    } else if (item->marks & MARK_HOST) {
-        bool is_local = owner || (item->marks & (MARK_STATIC | MARK_INLINE | MARK_CONSTEXPR | MARK_TEMPLATE));
-        if (is_local && !is_special) part->need = NEED_IF_NAMED;
-    } else if (item->marks & MARK_CONSTEXPR) {
-        part->need = is_special ? NEED_ALWAYS : NEED_IF_NAMED;
-    } else {
-        bool has_initializers = item->body && is(item->body, ":");
-        part->need = (item->marks & MARK_OPERATOR) || (has_initializers && !owner) ? NEED_NEVER
-                     : is_special && owner                                         ? NEED_ALWAYS
-                                                                                   : NEED_IF_NAMED;
-        if (item->body) part->new_body = has_initializers ? ";" : "{ __builtin_trap(); }";
+        // void run() { k<<<1, 1>>>([] __device__ () {...}); }
+        const Token *mark = item->body ? find_word(item->body, item->end, "__device__") : NULL;
+        decline(&judging->reason, mark, "a __device__ lambda in host code needs nvcc");
+    } else if (!(item->marks & (MARK_HOST | MARK_CONSTEXPR))) {
+        judge_device_function(part);
+    } else if (is_local && !is_special_function(item, part->owner) && !is_defined_out_of_scope(item)) {
+        // inline __host__ __device__ int ceil_div(int a, int b) {...}   Unless host code names it, only a library
+        // could.
+        part->form = FORM_SIGNATURE;
+        part->new_body = NEVER_CALLED;
+        part->is_whole_if_named = true;
     }
 }
 
-static bool mentions_device_word(const Splitter *splitter, const Item *item) {
-    for (const Token *token = item->begin; token < item->end; token++)
-        if (token->kind == TOKEN_NAME && (is_any(token, DEVICE_NAMESPACES) || has_name(&splitter->device_words, token)))
-            return true;
-    return false;
-}
-
-static void judge(void *context, Part *part, const Item *owner) {
-    Splitter *splitter = context;
+static void judge(Half *half, Part *part) {
+    Judging *judging = (Judging *)half;
     const Item *item = part->item;
-    if (item->marks & MARK_MANAGED) object(splitter, item->begin, "a __managed__ variable needs nvcc");
+    if (item->marks & MARK_MANAGED) decline(&judging->reason, item->begin, "a __managed__ variable needs nvcc");
     if (item->kind == ITEM_FUNCTION) {
-        judge_function(splitter, part, owner);
+        judge_function(judging, part);
     } else if (item->marks & MARK_SHARED) {
-        part->need = NEED_NEVER;
+        // extern __shared__ float tile[];
+        part->need = NEED_IF_NAMED;
+        part->form = FORM_TRAP;
     } else if (is_using_directive(item)) {
-        if (mentions_device_word(splitter, item)) part->need = NEED_NEVER;
-    } else if ((item->marks & (MARK_ALIAS | MARK_CLASS)) && mentions_device_word(splitter, item)) {
+        // using namespace cooperative_groups;
+        if (mentions_foreign(half, item->begin, item->end)) part->need = NEED_NEVER;
+    } else if (is_device_variable(item)) {
+        // __constant__ float weights[9];
         part->need = NEED_IF_NAMED;
-        TokenRefs names = declared_names(splitter->copier.arena, item);
-        if (!owner)
-            EACH(name, names) add_names(splitter->copier.arena, &splitter->device_words, *name, *name + 1);
-    } else if (is_device_variable(item) || (!owner && item->name && find_word(item->begin, item->end, "__device__"))) {
-        part->need = NEED_IF_NAMED;
+    } else if (is(item->specifiers, "static_assert")) {
+        // static_assert(sizeof(Reduce::TempStorage) < 4096);   The device half has it.
+        if (mentions_foreign(half, item->begin, item->end)) part->need = NEED_NEVER;
+    } else if (item->marks & (MARK_ALIAS | MARK_CLASS | MARK_CONSTEXPR)) {
+        // using Reduce = cub::BlockReduce<float, 128>;
+        if (trap_if_foreign(half, part) || part->owner) return;
+
+        // struct Relu { __device__ float operator()(float x) const {...} };   A library finds a specialisation unnamed.
+        bool is_class_alone = item->name && is(item->end - 2, "}") && !(item->marks & MARK_SPECIALIZATION);
+        if (is_class_alone && find_word(item->begin, item->end, "__device__")) part->need = NEED_IF_NAMED;
     }
 }
 
 static void include_instead(Splitter *splitter, const Token *include, const char *header) {
-    Token copy = *include;
-    copy.text = header;
-    copy.length = (uint32_t)strlen(header);
+    Token copy = include_at(include, header);
     copy_as_is(&splitter->copier, &copy, &copy + 1);
 }
 
@@ -118,11 +156,50 @@ static void copy_run(Copier *copier, const Token *begin, const Token *end) {
     if (begin < end) copy_with_launches(copier, begin, end);
 }
 
+static bool is_template_kernel(const Item *item) {
+    return is_kernel(item) && (item->marks & MARK_TEMPLATE) && !(item->marks & MARK_FRIEND);
+}
+
+static void list_templates(Splitter *splitter, Items items) {
+    Arena *arena = splitter->copier.arena;
+    HostHalf *half = splitter->half;
+    Table defined = {0};
+    EACH(item, items) {
+        const char *name = is_template_kernel(item) && item->body ? qualified_name(arena, item, item->name) : NULL;
+        if (!name || table_get(&defined, name)) continue;
+        table_add(arena, &defined, name);
+        ADD(arena, &half->defined_templates, name);
+        if (splitter->options->has_private_stubs && !strings_contain(splitter->options->shared_templates, name))
+            table_add(arena, &splitter->private_templates, name);
+    }
+    EACH(item, items) {
+        const char *name = is_template_kernel(item) ? qualified_name(arena, item, item->name) : NULL;
+        if (name && !table_get(&defined, name)) ADD(arena, &half->borrowed_templates, name);
+    }
+}
+
+// template <class T> __global__ void apply(T *x)   Another file may have another kernel of that name.
+// Returns the token to go on from.
+static const Token *make_private(Splitter *splitter, const Item *kernel) {
+    Copier *copier = &splitter->copier;
+    if (!is_template_kernel(kernel) || (kernel->marks & (MARK_STATIC | MARK_EXTERN)) ||
+        is_defined_out_of_scope(kernel) ||
+        !table_get(&splitter->private_templates, qualified_name(copier->arena, kernel, kernel->name)))
+        return kernel->begin;
+    const Token *mark = find_word(kernel->specifiers, kernel->name, "__global__");
+    assert(mark);
+    copy_run(copier, kernel->begin, mark);
+    insert_code(copier, mark, "static");
+    return mark;
+}
+
+// __global__ void k(float *x, int) {...}   becomes
+// void k(float *x, int kjit_unnamed_1) { ::kjit::launch<PLACE, &k>(x, kjit_unnamed_1); }
 static void copy_stub(Splitter *splitter, const Item *kernel) {
     Copier *copier = &splitter->copier;
     Parameters parameters = parameters_in(copier->arena, kernel->parameters);
     Strings arguments = {0};
-    const Token *at = kernel->begin;
+    const Token *at = make_private(splitter, kernel);
     EACH(parameter, parameters) {
         const char *name = parameter->name
                                ? token_string(copier->arena, parameter->name)
@@ -138,7 +215,7 @@ static void copy_stub(Splitter *splitter, const Item *kernel) {
                 arena_format(copier->arena, "{ ::kjit::launch<%zu, %s>(%s); }", splitter->half->kernels.count,
                              kernel_address(copier->arena, kernel), strings_join(copier->arena, arguments, ", ")));
     leave_gap(copier, kernel->body, kernel->end);
-    ADD(copier->arena, &splitter->half->kernels, token_string(copier->arena, kernel->name));
+    PUSH(copier->arena, &splitter->half->kernels, kernel);
 }
 
 // The host's copy stands for the variable in the runtime's calls. Like nvcc's, it is private to its file.
@@ -146,7 +223,7 @@ static void copy_variable(Splitter *splitter, const Part *part) {
     Copier *copier = &splitter->copier;
     const Item *item = part->item;
     if (item->marks & (MARK_EXTERN | MARK_TEMPLATE | MARK_SPECIALIZATION))
-        object(splitter, item->begin, "host code names an extern or template device variable");
+        decline(&splitter->reason, item->begin, "host code names an extern or template device variable");
     if (!(item->marks & MARK_STATIC)) insert_code(copier, item->begin, "static");
     copy_usually(copier, part);
     TokenRefs names = declared_names(copier->arena, item);
@@ -164,22 +241,40 @@ static void copy_variable(Splitter *splitter, const Part *part) {
 }
 
 static bool copy_part(Copier *copier, const Part *part) {
-    bool is_stub = is_kernel(part->item) && part->item->body;
-    if (is_stub) copy_stub((Splitter *)copier, part->item);
-    if (is_device_variable(part->item)) copy_variable((Splitter *)copier, part);
-    return is_stub || is_device_variable(part->item);
+    Splitter *splitter = (Splitter *)copier;
+    const Item *item = part->item;
+    if (part->form == FORM_STUB)
+        copy_stub(splitter, item);
+    else if (is_kernel(item))
+        copy_run(copier, make_private(splitter, item), item->end);
+    else if (is_device_variable(item))
+        copy_variable(splitter, part);
+    return is_kernel(item) || is_device_variable(item);
+}
+
+static void add_layouts(Copier *copier) {
+    LayoutFacts facts = list_layouts(copier->half);
+    if (!facts.count) return;
+    Text code = text_new(copier->arena);
+    text_add(&code,
+             "[[gnu::used, gnu::section(\"" LAYOUTS_SECTION "\")]] static const unsigned long kjit_layouts[] = {");
+    EACH(fact, facts) text_format(&code, "%lluUL, %s, ", (unsigned long long)fact->id, fact->expression);
+    text_add(&code, "};");
+    insert_code(copier, &(Token){.file = "<kernels>", .line = 1}, code.data);
 }
 
 // What nvcc alone has on the host, where the rest of the code would compile to something else or fail slowly.
 static void check_host_code(Splitter *splitter, Tokens tokens) {
     EACH(token, tokens) {
-        if (token->kind != TOKEN_NAME) continue;
+        if (token->kind != TOKEN_NAME || !token[1].kind) continue;
         const char *name = token_string(splitter->copier.arena, token);
         if (one_of(name, "thrust cub") && is(token + 1, "::"))
-            object(splitter, token, arena_format(splitter->copier.arena, "host code uses %s, which needs nvcc", name));
+            decline(&splitter->reason, token,
+                    arena_format(splitter->copier.arena, "host code uses %s, which needs nvcc", name));
         if (starts_with(name, "cudaGraph") && strstr(name, "Symbol"))
-            object(splitter, token, arena_format(splitter->copier.arena, "%s needs nvcc", name));
-        splitter->half->needs_stubs |= equal(name, "__cudaPushCallConfiguration") || equal(name, "kjit");
+            decline(&splitter->reason, token, arena_format(splitter->copier.arena, "%s needs nvcc", name));
+        splitter->half->needs_stubs |=
+            equal(name, "__cudaPushCallConfiguration") || (equal(name, "kjit") && is_any(token + 2, "launch enrol"));
     }
 }
 
@@ -196,15 +291,18 @@ static void add_breakpoint_anchors(Copier *copier) {
     }
 }
 
-Reason split_host_half(Arena *arena, Items items, bool is_debugged, HostHalf *out) {
-    *out = (HostHalf){0};
-    Splitter splitter = {{arena, {.items = NEW(arena, Token)}, {0}, copy_run, copy_part}, out};
-    Parts parts = judge_items(arena, items, judge, &splitter);
-    keep_reachable(arena, parts, &out->names);
-    add_dropped_names(arena, parts, &out->dropped_names);
-    copy_parts(&splitter.copier, parts);
-    if (is_debugged) add_breakpoint_anchors(&splitter.copier);
+Reason split_host_half(Arena *arena, Items items, const HostOptions *options, HostHalf *out) {
+    Judging judging = {{arena, judge, is_device_namespace}};
+    sort_out(&judging.half, items);
+    *out = (HostHalf){.names = judging.half.names, .dropped_names = judging.half.dropped_names};
+    if (judging.reason.why) return judging.reason;
+
+    Splitter splitter = {{arena, &judging.half, copy_run, copy_part, {.items = NEW(arena, Token)}}, options, out};
+    list_templates(&splitter, items);
+    copy_parts(&splitter.copier, judging.half.parts);
+    if (options->is_debugged) add_breakpoint_anchors(&splitter.copier);
+    if (out->kernels.count) add_layouts(&splitter.copier);
     out->tokens = splitter.copier.out;
     check_host_code(&splitter, out->tokens);
-    return splitter.reason;
+    return splitter.reason.why ? splitter.reason : check_traits(&splitter.copier);
 }

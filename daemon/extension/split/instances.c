@@ -19,9 +19,11 @@ static const char *without_function_types(Arena *arena, const char *text) {
                         without_function_types(arena, end));
 }
 
+static bool names_local_type(const char *text) { return strchr(text, '{') || strstr(text, ")::"); }
+
 static int compare(const void *left, const void *right) {
     const Instance *a = left, *b = right;
-    return a->place != b->place ? (a->place > b->place) - (a->place < b->place) : strcmp(a->expression, b->expression);
+    return a->place != b->place ? (a->place > b->place) - (a->place < b->place) : strcmp(a->address, b->address);
 }
 
 const char *read_instances(Arena *arena, Bytes object, Instances *out) {
@@ -37,12 +39,11 @@ const char *read_instances(Arena *arena, Bytes object, Instances *out) {
         if (arguments.count != 4) return "a kernel's name can't be read back from its symbol";
         const char *kernel = without_function_types(arena, arguments.items[3]);
         const char *signature = without_function_types(arena, arguments.items[2]);
-        const char *expression = arena_format(arena, "static_cast<%s>(%s)", signature, kernel);
-        if (strchr(expression, '{') || strstr(expression, ")::"))
+        if (names_local_type(kernel) || names_local_type(signature))
             return arena_format(arena, "%.100s has a local or unnamed type among its arguments", kernel + 1);
         PUSH(arena, out,
-             (Instance){name + strlen(TYPE_NAME), strtoul(arguments.items[0], NULL, 10), signature, arguments.items[1],
-                        expression});
+             (Instance){name + strlen(TYPE_NAME), strtoul(arguments.items[0], NULL, 10), signature,
+                        strtoull(arguments.items[1], NULL, 10), kernel});
     }
     if (out->count) qsort(out->items, out->count, sizeof(Instance), compare);
     return NULL;

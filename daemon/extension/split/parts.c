@@ -1,115 +1,199 @@
 #include "daemon/extension/split/parts.h"
 
-static Parts judge_scope(Arena *arena, Items items, const Item *owner, Judge *judge, void *context) {
-    Parts parts = {0};
-    EACH(item, items) {
-        Part part = {
-            .item = item, .need = NEED_ALWAYS, .members = judge_scope(arena, item->members, item, judge, context)};
-        if (item->kind == ITEM_FUNCTION || item->kind == ITEM_OTHER) judge(context, &part, owner);
-        PUSH(arena, &parts, part);
-    }
-    return parts;
+#include <assert.h>
+
+bool is_structor(const Item *function, const Item *owner) {
+    const Token *name = function->name;
+    if (owner && owner->name && same_text(owner->name, name)) return true;
+    if (name > function->begin && is(name - 1, "~")) return true;
+    if (!is_defined_out_of_scope(function)) return false;
+    const Token *opening = is(name - 2, ">") ? opening_bracket(name - 2, function->begin + 1) : name - 1;
+    return opening && same_text(opening - 1, name);
 }
 
-Parts judge_items(Arena *arena, Items items, Judge *judge, void *context) {
-    return judge_scope(arena, items, NULL, judge, context);
+bool is_special_function(const Item *function, const Item *owner) {
+    return is_structor(function, owner) || (function->marks & MARK_OPERATOR) ||
+           is_any(function->name, "begin end get swap") ||
+           find_word(function->begin, function->body ? function->body : function->end, "virtual override final");
 }
 
-static bool is_named(Arena *arena, const Item *item, const Table *names) {
-    TokenRefs declared = declared_names(arena, item);
-    EACH(name, declared) {
-        if (has_name(names, *name)) return true;
+bool is_defined_out_of_scope(const Item *item) {
+    if (!item->name) return false;
+    const Token *name = item->name - (item->name > item->begin && is(item->name - 1, "~"));
+    return name - item->begin >= 2 && is(name - 1, "::");
+}
+
+bool is_data_member(const Part *part) {
+    const Item *item = part->item;
+    bool is_type_alone = (item->marks & (MARK_CLASS | MARK_ENUM)) && (item->name || (item->marks & MARK_ENUM)) &&
+                         (is(item->end - 2, "}") || item->end - 2 == item->name);
+    return part->owner && item->kind == ITEM_OTHER && !is_type_alone && !is(item->specifiers, "static_assert") &&
+           !(item->marks & (MARK_ALIAS | MARK_STATIC | MARK_FRIEND | MARK_TEMPLATE));
+}
+
+bool has_empty_body(const Item *function) { return function->body && function->end == function->body + 2; }
+
+bool mentions_foreign(const Half *half, const Token *begin, const Token *end) {
+    for (const Token *token = begin; token < end; token++) {
+        if (token->kind != TOKEN_NAME || (token > begin && is_any(token - 1, ". ->"))) continue;
+        if (half->starts_foreign(half, token) || has_name(&half->foreign_types, token)) return true;
     }
     return false;
 }
 
-// Declarations mostly name earlier ones, so going backwards settles in few passes.
-static bool keep_more(Arena *arena, Parts parts, Table *names) {
-    bool grew = false;
-    for (size_t i = parts.count; i--;) {
-        Part *part = &parts.items[i];
-        const Item *item = part->item;
-        if (!part->is_kept &&
-            (part->need == NEED_ALWAYS || (part->need == NEED_IF_NAMED && is_named(arena, item, names)))) {
-            part->is_kept = grew = true;
-            const Token *at = item->begin;
-            EACH(member, item->members) {
-                add_names(arena, names, at, member->begin);
-                at = member->end;
-            }
-            add_names(arena, names, at, part->new_body ? item->body : item->end);
-        }
-        if (part->is_kept) grew |= keep_more(arena, part->members, names);
-    }
-    return grew;
-}
-
-void keep_reachable(Arena *arena, Parts parts, Table *names) {
-    enum { MAX_PASSES = 100 }; // what is left out after that fails to compile
-    for (int pass = 0; pass < MAX_PASSES && keep_more(arena, parts, names); pass++) continue;
-}
-
-void add_dropped_names(Arena *arena, Parts parts, Table *names) {
-    EACH(part, parts) {
-        add_dropped_names(arena, part->members, names);
-        TokenRefs declared = part->is_kept ? (TokenRefs){0} : declared_names(arena, part->item);
-        EACH(name, declared) add_names(arena, names, *name, *name + 1);
-    }
-}
-
-void copy_as_is(Copier *copier, const Token *begin, const Token *end) {
-    for (const Token *token = begin; token < end; token++) PUSH(copier->arena, &copier->out, *token);
-}
-
-void leave_gap(Copier *copier, const Token *begin, const Token *end) {
-    for (const Token *token = begin; token < end; token++) {
-        if (token->kind == TOKEN_DEFINE) copy_as_is(copier, token, token + 1);
-        if (!is_directive(token) && (token == begin || token->line != token[-1].line))
-            PUSH(copier->arena, &copier->left_out, *token);
-    }
-    if (begin < end && begin->file == end[-1].file && end[-1].line > begin->line)
-        PUSH(copier->arena, &copier->out,
-             (Token){"", begin->file, end[-1].line - begin->line, begin->line, 0, TOKEN_GAP, 0});
-}
-
-void insert_code(Copier *copier, const Token *place, const char *code) {
-    Tokens tokens = tokenize(copier->arena, string_bytes(code), place->file);
-    EACH(token, tokens) {
-        token->line = place->line;
-        token->column = 0;
-        if (token->flags & STARTS_LINE) token->flags = AFTER_SPACE;
-        PUSH(copier->arena, &copier->out, *token);
-    }
-}
-
-void copy_usually(Copier *copier, const Part *part) {
+// A class is foreign by what its objects are made of. Its other members can be trapped one by one.
+static bool is_made_of_foreign(const Half *half, const Part *part) {
     const Item *item = part->item;
-    const Token *at = item->begin;
-    if (part->members.count) {
-        copier->copy_run(copier, at, part->members.items->item->begin);
-        copy_parts(copier, part->members);
-        at = part->members.items[part->members.count - 1].item->end;
+    if (!item->members.count) return mentions_foreign(half, item->begin, item->end);
+    EACH(member, part->members) {
+        if (is_data_member(member) && is_made_of_foreign(half, member)) return true;
     }
-    copier->copy_run(copier, at, part->new_body ? item->body : item->end);
-    if (!part->new_body) return;
-    insert_code(copier, item->body, part->new_body);
-    leave_gap(copier, item->body, item->end);
+    return mentions_foreign(half, item->begin, item->members.items->begin);
 }
 
-void copy_parts(Copier *copier, Parts parts) {
+bool trap_if_foreign(Half *half, Part *part) {
+    const Item *item = part->item;
+    if (is_data_member(part) || !is_made_of_foreign(half, part)) return false;
+    bool is_class =
+        (item->marks & MARK_CLASS) && !(item->marks & (MARK_ALIAS | MARK_ENUM)) && item->name && is(item->end - 2, "}");
+    part->form = is_class ? FORM_INCOMPLETE : FORM_TRAP;
+    part->need = is_defined_out_of_scope(item) || (item->marks & MARK_FRIEND) ? NEED_NEVER : NEED_IF_NAMED;
+    if (item->marks & MARK_SPECIALIZATION) {
+        // template <> struct Traits<torch::Tensor> {...};
+        // No code of this half can name those arguments. Were it only its members, the primary must not step in.
+        const Token *arguments = is_class && is(item->name + 1, "<") ? closing_angle(item->name + 1) : NULL;
+        if (mentions_foreign(half, item->begin, arguments ? arguments : find_token(item->specifiers, item->end, "= {")))
+            part->need = NEED_NEVER;
+        return true;
+    }
+    TokenRefs names = !part->owner && (item->marks & (MARK_CLASS | MARK_ALIAS | MARK_CONSTEXPR))
+                          ? declared_names(half->arena, item)
+                          : (TokenRefs){0};
+    EACH(name, names) add_names(half->arena, &half->foreign_types, *name, *name + 1);
+    return true;
+}
+
+static void note_declared(Half *half, const Item *item) {
+    bool is_class = (item->marks & MARK_CLASS) && !(item->marks & MARK_ENUM);
+    if (item->kind != ITEM_OTHER ||
+        !(is_class || (item->marks & (MARK_ALIAS | MARK_ENUM | MARK_CONST | MARK_CONSTEXPR))))
+        return;
+    TokenRefs names = declared_names(half->arena, item);
+    EACH(name, names) add_names(half->arena, is_class ? &half->classes : &half->light_names, *name, *name + 1);
+}
+
+static Parts judge_scope(Half *half, Items items, const Item *owner) {
+    Parts parts = {0};
+    EACH(item, items) {
+        if (!owner) note_declared(half, item);
+        Part part = {
+            .item = item, .owner = owner, .need = NEED_ALWAYS, .members = judge_scope(half, item->members, item)};
+        if (item->kind == ITEM_FUNCTION || item->kind == ITEM_OTHER) half->judge(half, &part);
+        assert(part.form != FORM_SIGNATURE || part.new_body);
+        PUSH(half->arena, &parts, part);
+    }
+    return parts;
+}
+
+// Parts wait under the names that they declare, and are woken when kept code first has one. So each token is read once.
+typedef LIST(Part *) PartRefs;
+typedef struct {
+    Half *half;
+    Table waiting; // of PartRefs
+    PartRefs woken, awaiting_classes;
+} Walk;
+
+static void use_name(Walk *walk, const Token *name) {
+    Half *half = walk->half;
+    if (name->kind != TOKEN_NAME || has_name(&half->names, name)) return;
+    add_names(half->arena, &half->names, name, name + 1);
+    const PartRefs *waiting = table_find(&walk->waiting, name->text, name->length);
+    if (waiting)
+        EACH(part, *waiting) PUSH(half->arena, &walk->woken, *part);
+}
+
+static void use_names(Walk *walk, const Token *begin, const Token *end) {
+    for (const Token *token = begin; token < end; token++) use_name(walk, token);
+}
+
+static void wait_for_names(Walk *walk, Part *part) {
+    Arena *arena = walk->half->arena;
+    TokenRefs declared = declared_names(arena, part->item);
+    EACH(name, declared) {
+        if (has_name(&walk->half->names, *name)) PUSH(arena, &walk->woken, part);
+        PartRefs *waiting = table_find(&walk->waiting, (*name)->text, (*name)->length);
+        if (!waiting) table_put(arena, &walk->waiting, (*name)->text, (*name)->length, waiting = NEW(arena, PartRefs));
+        PUSH(arena, waiting, part);
+    }
+}
+
+static void offer(Walk *walk, Parts parts);
+
+static void keep(Walk *walk, Part *part) {
+    const Item *item = part->item;
+    const Token *at = item->begin, *head_end = item->body ? item->body : item->end;
+    part->is_kept = true;
+    if (part->form == FORM_WHOLE) {
+        EACH(member, item->members) {
+            use_names(walk, at, member->begin);
+            at = member->end;
+        }
+        use_names(walk, at, item->end);
+        offer(walk, part->members);
+    } else if (is_kernel(item)) {
+        use_names(walk, at, head_end);
+    } else if (part->form == FORM_INCOMPLETE) {
+        use_names(walk, at, item->members.count ? item->members.items->begin : item->end);
+    } else if (part->form == FORM_SIGNATURE) {
+        // A class that only signatures name has no object in this half, so Opaque will do for it.
+        for (; at < head_end; at++)
+            if (has_name(&walk->half->light_names, at) || (at < item->name && is_defined_out_of_scope(item)))
+                use_name(walk, at);
+    }
+}
+
+static void offer(Walk *walk, Parts parts) {
     EACH(part, parts) {
-        if (!part->is_kept)
-            leave_gap(copier, part->item->begin, part->item->end);
-        else if (!copier->copy_part(copier, part))
-            copy_usually(copier, part);
+        if (part->need == NEED_ALWAYS) keep(walk, part);
+        if (part->need == NEED_IF_KNOWN) PUSH(walk->half->arena, &walk->awaiting_classes, part);
+        if (part->need == NEED_IF_NAMED || (part->need != NEED_NEVER && part->is_whole_if_named))
+            wait_for_names(walk, part);
     }
 }
 
-bool is_special_function(const Item *function, const Item *owner) {
-    const Token *name = function->name;
-    bool is_structor = (owner && owner->name && same_text(owner->name, name)) ||
-                       (name > function->begin && is(name - 1, "~")) ||
-                       (name - function->begin >= 2 && is(name - 1, "::") && same_text(name - 2, name));
-    return is_structor || (function->marks & MARK_OPERATOR) || is_any(name, "begin end get swap") ||
-           find_word(function->begin, function->body ? function->body : function->end, "virtual override final");
+static void keep_woken(Walk *walk) {
+    while (walk->woken.count) {
+        Part *part = walk->woken.items[--walk->woken.count];
+        bool grows = part->is_whole_if_named && part->form != FORM_WHOLE;
+        if (grows) part->form = FORM_WHOLE;
+        if (grows || !part->is_kept) keep(walk, part);
+    }
+}
+
+static bool has_its_classes(const Half *half, const Item *item) {
+    for (const Token *token = item->begin; token < item->end; token++)
+        if (has_name(&half->classes, token) && !has_name(&half->names, token)) return false;
+    return true;
+}
+
+static void add_dropped_names(Half *half, Parts parts) {
+    EACH(part, parts) {
+        add_dropped_names(half, part->members);
+        bool is_present = part->is_kept && (part->form == FORM_WHOLE || part->form == FORM_STUB);
+        TokenRefs declared = is_present ? (TokenRefs){0} : declared_names(half->arena, part->item);
+        EACH(name, declared) add_names(half->arena, &half->dropped_names, *name, *name + 1);
+    }
+}
+
+void sort_out(Half *half, Items items) {
+    half->parts = judge_scope(half, items, NULL);
+    Walk walk = {half};
+    offer(&walk, half->parts);
+    keep_woken(&walk);
+    for (size_t i = 0; i < walk.awaiting_classes.count; i++) {
+        Part *part = walk.awaiting_classes.items[i];
+        if (!part->is_kept && has_its_classes(half, part->item)) keep(&walk, part);
+        keep_woken(&walk);
+    }
+    add_dropped_names(half, half->parts);
 }

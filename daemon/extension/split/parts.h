@@ -1,49 +1,70 @@
-// Decides which declarations of a source one half keeps, and copies their tokens.
+// Decides which declarations of a source one half keeps, and in what form.
+//
+// A half gives each declaration a need and a form, and keep_reachable then follows names from what is always needed.
+// The result means what the whole source means, or fails to compile, because:
+//   1. If kept code has a name, every declaration of that name is kept in some form. So lookup finds what it would
+//      have found: never another overload, an outer name or a primary template.
+//   2. What can be used without being named (an operator, a constructor, a virtual function, a specialisation) is kept
+//      whenever its class is.
+//   3. A kept class keeps every base, data member and special function, so its layout and traits are unchanged.
+//   4. A form other than FORM_WHOLE is a trap: code that really uses the declaration does not compile or link.
 #pragma once
 
 #include "daemon/syntax/names.h"
 #include "daemon/syntax/outline.h"
 
-typedef enum { NEED_NEVER, NEED_IF_NAMED, NEED_ALWAYS } Need;
+typedef enum {
+    NEED_NEVER,
+    NEED_IF_NAMED,
+    NEED_IF_KNOWN, // once the half has every class that it names
+    NEED_ALWAYS,
+} Need;
+
+typedef enum {
+    FORM_WHOLE,
+    FORM_STUB,       // a kernel's signature, with a body that launches it
+    FORM_SIGNATURE,  // a function without its body; a type that this half lacks becomes kjit::Opaque
+    FORM_INCOMPLETE, // a class without its definition
+    FORM_TRAP,       // any other name, declared as something that no code can use
+} Form;
 
 typedef struct Part Part;
 typedef LIST(Part) Parts;
 
 struct Part {
-    const Item *item;
+    const Item *item, *owner; // the latter is the class that it is a member of, or NULL
     Need need;
-    const char *new_body; // replaces a function's body, if not NULL
+    Form form;
+    bool is_whole_if_named;
+    const char *new_body; // of FORM_SIGNATURE
     bool is_kept;
     Parts members;
 };
 
-// Sets a part's need and new body. The owner is the class that it is a member of, or NULL.
-typedef void Judge(void *context, Part *part, const Item *owner);
-Parts judge_items(Arena *arena, Items items, Judge *judge, void *context);
-
-// Keeps what is always needed and what kept code names. `names` starts with any others, and ends with all that are
-// used.
-void keep_reachable(Arena *arena, Parts parts, Table *names);
-
-// Adds the names of what was not kept.
-void add_dropped_names(Arena *arena, Parts parts, Table *names);
-
-typedef struct Copier {
+// What one half knows while it is sorted out.
+typedef struct Half {
     Arena *arena;
-    Tokens out, left_out; // the latter has one token of each line of a gap
-    void (*copy_run)(struct Copier *self, const Token *begin, const Token *end); // of tokens that are kept
-    bool (*copy_part)(struct Copier *self, const Part *part); // returns false to have it copied in the usual way
-} Copier;
+    void (*judge)(struct Half *self, Part *part);                       // sets its need and form
+    bool (*starts_foreign)(const struct Half *self, const Token *name); // a library's name that this half can't have
+    Table names;                                                        // that kept code uses
+    Table foreign_types; // the source's own, which are made of such names
+    Table classes,
+        light_names;     // all that the source declares: its classes, and its aliases, enumerations and constants
+    Table dropped_names; // of what is absent, or not whole
+    Parts parts;
+} Half;
 
-void copy_parts(Copier *copier, Parts parts);
-void copy_usually(Copier *copier, const Part *part);
-void copy_as_is(Copier *copier, const Token *begin, const Token *end);
+// `half->names` may start with names that are needed for other reasons.
+void sort_out(Half *half, Items items);
 
-// Leaves tokens out, apart from the macro definitions among them.
-void leave_gap(Copier *copier, const Token *begin, const Token *end);
+bool mentions_foreign(const Half *half, const Token *begin, const Token *end);
 
-// Adds code of our own on this token's line.
-void insert_code(Copier *copier, const Token *place, const char *code);
+// Gives a type, alias or variable a trap's form if it is made of foreign names. Returns whether it did.
+bool trap_if_foreign(Half *half, Part *part);
 
 // Such a function can be called without being named.
 bool is_special_function(const Item *function, const Item *owner);
+bool is_structor(const Item *function, const Item *owner);
+bool is_defined_out_of_scope(const Item *item); // as "int Counter::next() {...}" is
+bool is_data_member(const Part *part);
+bool has_empty_body(const Item *function);

@@ -10,8 +10,12 @@
 
 #include <assert.h>
 #include <new>
+#include <stddef.h>
 #include <stdio.h>
 #include <utility>
+
+#include <kjit/layout.h>
+#include <kjit/traps.h>
 
 namespace cooperative_groups {}
 namespace cub {}

@@ -12,14 +12,8 @@ template <class Input, class Output> Output copy(Input first, Input last, Output
 // NVRTC is neither of the compilers that PyTorch's headers know.
 #define C10_DEFINE_DEPRECATED_USING(name, type) using name = type;
 
-#include <c10/macros/Macros.h>
+#include <kjit/torch_namespaces.h>
 
 // NVRTC refuses host functions. These are templates' members, which nothing instantiates.
 #undef C10_HOST
 #define C10_HOST
-
-namespace at::cuda::detail {}
-namespace at::native {}
-namespace torch {
-using namespace at;
-}

@@ -1,20 +1,12 @@
-#include "daemon/extension/routes/fatbin.h"
+#include "daemon/extension/routes/device/fatbin.h"
 
+#include "daemon/extension/routes/device/run.h"
 #include "daemon/extension/spec/commands.h"
 
 typedef struct {
     const Extension *extension;
     CacheEntry *const *entries;
 } Packing;
-
-static bool read_result(Task *task, const CacheEntry *entry, Bytes *cubin, Bytes *ptx) {
-    if (!map_entry(task, entry, cubin)) return false;
-    ptx->size = (size_t)get_integer(entry->meta, "ptx_bytes");
-    cubin->size -= ptx->size;
-    ptx->data = cubin->data + cubin->size;
-    ptx->size = strnlen(ptx->data, ptx->size);
-    return true;
-}
 
 static bool add_member(Task *task, const char *folder, const char *kind, const char *target, Bytes code,
                        Strings *command) {
@@ -35,7 +27,7 @@ static bool make_fatbin(Task *task, void *context, Product *product) {
     CacheEntry *const *entry = job->entries;
     EACH(architecture, job->extension->architectures.list) {
         Bytes cubin, ptx;
-        if (!read_result(task, *entry++, &cubin, &ptx) ||
+        if (!read_run_result(task, *entry++, &cubin, &ptx) ||
             (architecture->wants_cubin && !add_member(task, folder, "elf", architecture->target, cubin, &command)) ||
             (architecture->wants_ptx && !add_member(task, folder, "ptx", architecture->target, ptx, &command)))
             return false;
@@ -48,7 +40,7 @@ bool pack_image(Task *task, const Extension *extension, CacheEntry *const *entri
     const Architecture *first = extension->architectures.list.items;
     size_t count = extension->architectures.list.count;
     Bytes ptx;
-    if (count == 1 && !first->wants_ptx && !extension->is_portable) return read_result(task, *entries, out, &ptx);
+    if (count == 1 && !first->wants_ptx && !extension->is_portable) return read_run_result(task, *entries, out, &ptx);
     KeyBuilder key;
     key_start(&key, "fatbin");
     for (size_t i = 0; i < count; i++) {

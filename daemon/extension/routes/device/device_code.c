@@ -1,0 +1,343 @@
+// The stubs in the host object name the kernel instances that are needed. Where the text already shows them, the
+// device half is compiled meanwhile, and kept if the object agrees.
+//
+// NVRTC has the half where it is known to make what nvcc makes, and nvcc has it otherwise, or once NVRTC has failed.
+// Each run reports its layouts as the names of kjit::fact instances, which must equal the host compiler's.
+#include "daemon/extension/routes/device/device_code.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "daemon/extension/headers/installed_macros.h"
+#include "daemon/extension/routes/device/fatbin.h"
+#include "daemon/extension/routes/device/shards.h"
+#include "daemon/extension/routes/mistakes.h"
+#include "daemon/extension/routes/passes.h"
+#include "daemon/extension/spec/commands.h"
+#include "daemon/extension/split/guess.h"
+#include "daemon/extension/split/nvrtc_limits.h"
+#include "daemon/kernel/cuda/nvrtc.h"
+#include "daemon/support/compiler_messages.h"
+#include "util/elf.h"
+
+// These leave device code alone. nvcc heeds others of its host compiler's, such as -funsigned-char.
+static const char HOST_ONLY_FLAGS[] =
+    "-std= -m -O -pthread -fopenmp -fno-strict-aliasing -funroll -fno-omit -fstack-prot -fno-plt -ftree";
+
+typedef struct {
+    Task *task;
+    const Architecture *architecture;
+    Pass pass;
+    Items items;
+    DeviceHalf half; // all of it, in no shard
+} Target;
+
+// The device half's compilation for every target.
+typedef struct {
+    Unit *unit;
+    Instances instances;
+    bool uses_nvcc;
+    LIST(Target) targets;
+    Shards shards;
+    LIST(Run) runs;                // each target's shards, in turn
+    LIST(LayoutFacts) run_layouts; // of each run; their expressions follow those of its instances and variables
+    Verdict verdict;
+} DeviceBuild;
+
+static bool has_stand_in(void *target, const char *header) {
+    Task *task = ((Target *)target)->task;
+    return is_file(absolute_path(task->arena, own_headers(task, "nvrtc"), header));
+}
+
+static bool is_reached(void *target, const char *header) {
+    return includes_reach(((Target *)target)->pass.installed, header);
+}
+
+static Verdict read_targets(Task *task, DeviceBuild *build) {
+    build->targets.count = 0;
+    EACH(architecture, build->unit->extension->architectures.list) {
+        Target target = {task, architecture};
+        Verdict verdict = preprocess_unit(task, build->unit, architecture, &target.pass);
+        if (verdict.kind != BUILT) return verdict;
+        Reason reason = outline(task->arena, target.pass.tokens, &target.items);
+        if (reason.why) return declined(LACKS_NVCC, reason);
+        PUSH(task->arena, &build->targets, target);
+    }
+    return built();
+}
+
+// A guessed instance has no signature, and no other kernel of its name.
+static const char *expression_for(Arena *arena, const Instance *instance) {
+    return instance->signature ? arena_format(arena, "static_cast<%s>(%s)", instance->signature, instance->address)
+                               : instance->address;
+}
+
+static Reason split_for(Arena *arena, const DeviceBuild *build, Target *target, Instances share, Text wanted,
+                        DeviceHalf *half) {
+    EACH(instance, share) text_format(&wanted, " %s", expression_for(arena, instance));
+    half->library = (DeviceLibrary){build->uses_nvcc, has_stand_in, is_reached, target};
+    return split_device_half(arena, target->items, tokenize(arena, text_bytes(&wanted), build->unit->source->path),
+                             half);
+}
+
+static Reason split_targets(Arena *arena, DeviceBuild *build) {
+    const HostHalf *host = &build->unit->host;
+    EACH(target, build->targets) {
+        target->half = (DeviceHalf){0};
+        Reason reason = split_for(arena, build, target, build->instances, text_new(arena), &target->half);
+        if (!reason.why && !build->uses_nvcc) reason = why_nvrtc_cannot(&target->half);
+        if (reason.why) return reason;
+        bool agrees = target->half.kernels.count == host->kernels.count;
+        for (size_t i = 0; agrees && i < host->kernels.count; i++)
+            agrees = same_text(target->half.kernels.items[i]->name, host->kernels.items[i]->name);
+        if (!agrees) return (Reason){"host and device see different kernels", build->unit->source->path, 1};
+    }
+    return (Reason){0};
+}
+
+static bool may_use_nvcc(const Extension *extension) {
+    return extension->nvcc && extension->device_compiler != DEVICE_NVRTC;
+}
+
+static bool is_nvcc_better(const DeviceBuild *build) {
+    const Extension *extension = build->unit->extension;
+    const CudaToolkit *nvrtc = &extension->toolkit;
+    if (extension->is_strict || extension->nvcc_flags.beyond_nvrtc || extension->nvcc_passes.minor != nvrtc->minor)
+        return true;
+    EACH(flag, extension->cu_flags.dialect) {
+        if (!starts_with_any(*flag, HOST_ONLY_FLAGS)) return true;
+    }
+    EACH(target, build->targets) {
+        if (why_nvcc_is_better(&target->half, nvrtc->major * 100 + nvrtc->minor >= 1305).why) return true;
+        if (print_device_half(&target->half).drops_unknown_headers) return true;
+    }
+    return false;
+}
+
+// What no launched kernel reaches must still be checked, so the first shard has it.
+static Text unreached_names(Arena *arena, const DeviceBuild *build, Target *target, bool *left_out) {
+    const DeviceHalf *whole = &target->half;
+    bool *is_unlaunched = NEW_ARRAY(arena, bool, whole->kernels.count + 1);
+    memset(is_unlaunched, true, whole->kernels.count);
+    EACH(instance, build->instances) is_unlaunched[instance->place] = false;
+    for (size_t place = 0; place < whole->kernels.count; place++) left_out[place] &= !is_unlaunched[place];
+    DeviceHalf launched = {.left_out = is_unlaunched};
+    split_for(arena, build, target, build->instances, text_new(arena), &launched);
+    Text names = text_new(arena);
+    EACH(part, launched.half.parts) {
+        if (part->is_whole_if_named && part->form != FORM_WHOLE && !(part->item->marks & MARK_HOST))
+            text_format(&names, " %s", token_string(arena, part->item->name));
+    }
+    return names;
+}
+
+static Reason add_run(Arena *arena, DeviceBuild *build, Target *target, const Instances *share) {
+    const DeviceHalf *half = &target->half;
+    DeviceHalf shard = {0};
+    if (build->shards.count > 1) {
+        bool *left_out = NEW_ARRAY(arena, bool, half->kernels.count + 1);
+        memset(left_out, true, half->kernels.count);
+        EACH(instance, *share) left_out[instance->place] = false;
+        Text wanted = share == build->shards.items ? unreached_names(arena, build, target, left_out) : text_new(arena);
+        shard.left_out = left_out;
+        split_for(arena, build, target, *share, wanted, &shard);
+        half = &shard;
+    }
+    Run run = {build->unit, target->architecture->target, build->uses_nvcc, print_device_half(half)};
+    EACH(instance, *share) ADD(arena, &run.expressions, expression_for(arena, instance));
+    EACH(variable, build->unit->host.variables) ADD(arena, &run.expressions, arena_format(arena, "&::%s", *variable));
+
+    // NVRTC's expressions are not preprocessed, so the numbers are worked out in the text.
+    LayoutFacts layouts = list_layouts(&half->half);
+    Strings numbers = {0};
+    EACH(instance, *share)
+        ADD(arena, &numbers,
+            arena_format(arena, "::kjit::LayoutOf<decltype(%s)>::value", expression_for(arena, instance)));
+    EACH(fact, layouts) ADD(arena, &numbers, fact->expression);
+    text_add(&run.source.text, "\n#line 1 \"<kernels>\"\n");
+    EACH(number, numbers) {
+        text_format(&run.source.text, "constexpr unsigned long kjit_number_%td = %s;\n", number - numbers.items,
+                    *number);
+        ADD(arena, &run.expressions, arena_format(arena, "&::kjit::fact<kjit_number_%td>", number - numbers.items));
+    }
+    for (const TableSlot *slot = half->half.names.slots;
+         slot && slot < half->half.names.slots + half->half.names.capacity; slot++)
+        run.uses_runtime |= slot->key && is_runtime_name(slot->key, slot->length);
+    PUSH(arena, &build->runs, run);
+    PUSH(arena, &build->run_layouts, layouts);
+    return run.source.reason;
+}
+
+static Verdict run_shards(Task *task, DeviceBuild *build) {
+    build->runs.count = build->run_layouts.count = 0;
+    EACH(target, build->targets) {
+        EACH(share, build->shards) {
+            Reason reason = add_run(task->arena, build, target, share);
+            if (reason.why) return declined(LACKS_NVCC, reason);
+        }
+    }
+    if (in_parallel_until_failure(task, perform_run, build->runs.items, build->runs.count, sizeof(Run))) return built();
+    return judge_device_failure(task, build->unit, &build->targets.items->half,
+                                build->runs.items->source.drops_unknown_headers);
+}
+
+static Verdict compile_split(Task *task, DeviceBuild *build) {
+    const DeviceHalf *half = &build->targets.items->half;
+    bool has_code = false;
+    EACH(target, build->targets) has_code |= target->half.has_code;
+    build->runs.count = build->shards.count = 0;
+    if (!has_code) return built();
+    build->shards = deal_instances(task, build->unit, half, build->instances);
+    Verdict verdict = run_shards(task, build);
+    bool must_be_one = verdict.kind == DECLINED && compiler_says(verdict.failure.log, SAYS_TRAP);
+    for (size_t i = 0; verdict.kind == BUILT && i < build->runs.count; i += build->shards.count)
+        must_be_one |= shards_share_something(task, half, build->runs.items + i, build->shards.count);
+    if (!must_be_one || build->shards.count == 1) return verdict;
+    build->shards = (Shards){0};
+    PUSH(task->arena, &build->shards, build->instances);
+    return run_shards(task, build);
+}
+
+static Verdict compile_device_half(Task *task, DeviceBuild *build) {
+    const Extension *extension = build->unit->extension;
+    Verdict verdict = read_targets(task, build);
+    if (verdict.kind != BUILT) return verdict;
+    assert(build->targets.count);
+    build->uses_nvcc |= extension->device_compiler == DEVICE_NVCC;
+    if (build->uses_nvcc && !extension->nvcc)
+        return declined(LACKS_ALL, (Reason){"KJIT_DEVICE_COMPILER asks for nvcc", build->unit->source->path, 1});
+    if (!build->uses_nvcc) {
+        Reason reason = split_targets(task->arena, build);
+        if (!may_use_nvcc(extension)) return reason.why ? declined(LACKS_NVCC, reason) : compile_split(task, build);
+        if (!reason.why && !is_nvcc_better(build)) {
+            verdict = compile_split(task, build);
+            if (verdict.kind == BUILT || verdict.kind == SYSTEM_FAILURE) return verdict;
+        }
+        build->uses_nvcc = true;
+    }
+    Reason reason = split_targets(task->arena, build);
+    return reason.why ? declined(LACKS_NVCC, reason) : compile_split(task, build);
+}
+
+// _ZN4kjit4factILm1234EE...
+static uint64_t number_in(const char *symbol) {
+    const char *start = symbol ? strstr(symbol, "4factILm") : NULL;
+    return start ? strtoull(start + strlen("4factILm"), NULL, 10) : 0;
+}
+
+static Reason compare_layouts(Arena *arena, const DeviceBuild *build, Bytes hosts) {
+    Table host_values = {0};
+    for (size_t at = 0; at + 2 * sizeof(uint64_t) <= hosts.size; at += 2 * sizeof(uint64_t))
+        table_put(arena, &host_values, hosts.data + at, sizeof(uint64_t), hosts.data + at + sizeof(uint64_t));
+    const Instance *instance = NULL;
+    for (size_t i = 0; i < build->runs.count; i++) {
+        const json_t *lowered = json_object_get(build->runs.items[i].entry->meta, "lowered");
+        size_t count = build->shards.items[i % build->shards.count].count,
+               next = count + build->unit->host.variables.count;
+        if (i % build->shards.count == 0) instance = build->instances.items;
+        for (; count; count--, instance++) {
+            if (number_in(string_at(lowered, next++)) != instance->layout)
+                return because_of(build->unit->host.kernels.items[instance->place]->name,
+                                  "the halves lay out a kernel's parameters differently");
+        }
+        EACH(fact, build->run_layouts.items[i]) {
+            uint64_t own = number_in(string_at(lowered, next++));
+            const void *other = table_find(&host_values, (const char *)&fact->id, sizeof fact->id);
+            if (other && memcmp(other, &own, sizeof own) != 0)
+                return because_of(fact->name, arena_format(arena, "the halves lay out %s differently",
+                                                           token_string(arena, fact->name)));
+        }
+    }
+    return (Reason){0};
+}
+
+static Verdict add_images(Task *task, const DeviceBuild *build) {
+    Arena *arena = task->arena;
+    Unit *unit = build->unit;
+    const Instance *instance = build->instances.items;
+    Text log = text_new(arena);
+    for (size_t shard = 0; shard < build->shards.count; shard++) {
+        Image image = {0};
+        for (size_t i = 0; i < build->shards.items[shard].count; i++)
+            ADD(arena, &image.host_names, instance++->type_name);
+        strings_extend(arena, &image.host_names, unit->host.variables);
+        CacheEntry **entries = NEW_ARRAY(arena, CacheEntry *, build->targets.count);
+        for (size_t target = 0; target < build->targets.count; target++) {
+            CacheEntry *entry = entries[target] = build->runs.items[target * build->shards.count + shard].entry;
+            inherit_inputs(arena, &unit->reading, json_object_get(entry->meta, "inputs"), (Strings){0});
+            unit->reading.is_transient |= is_transient(entry);
+            Strings names = strings_from_json(arena, json_object_get(entry->meta, "lowered"));
+            if (!target) image.device_names = names;
+            for (size_t i = 0; i < image.host_names.count; i++)
+                if (!equal(names.items[i], image.device_names.items[i]))
+                    return declined(LACKS_NVCC, (Reason){"its kernels' symbols differ between architectures",
+                                                         unit->source->path, 1});
+        }
+        text_add(&log, get_string_or(entries[0]->meta, "log", ""));
+        if (!image.host_names.count) continue;
+        if (!pack_image(task, unit->extension, entries, &image.code)) return judge_header_failure(task, unit);
+        PUSH(arena, &unit->built.images, image);
+    }
+    unit->built.device_log = log.data;
+    if (build->runs.count) unit->built.device_compiler = build->uses_nvcc ? "nvcc" : "nvrtc";
+    return built();
+}
+
+typedef struct {
+    Unit *unit;
+    Verdict (*compile_host)(Task *, Unit *);
+    Verdict host_verdict;
+    DeviceBuild device;
+} Halves;
+
+typedef struct {
+    Halves *halves;
+    bool is_host;
+} Side;
+
+// A failure of the host half ends the other's run; the other's must wait for the host's verdict.
+static bool compile_side(Task *task, void *item) {
+    const Side *side = item;
+    Halves *halves = side->halves;
+    if (side->is_host) return (halves->host_verdict = halves->compile_host(task, halves->unit)).kind == BUILT;
+    halves->device.verdict = compile_device_half(task, &halves->device);
+    return true;
+}
+
+// An error in the lines that name the instances may come of the guess.
+static bool is_guess_usable(Task *task, DeviceBuild *build, Instances *real) {
+    const Verdict *verdict = &build->verdict;
+    bool blames_source = verdict->kind == MISTAKE ||
+                         (verdict->kind == DECLINED && !compiler_says(verdict->failure.log, SAYS_IN_ADDED_LINES));
+    return (verdict->kind == BUILT || blames_source) && match_guess(task->arena, build->instances, real);
+}
+
+Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, Unit *)) {
+    Arena *arena = task->arena;
+    Halves halves = {unit, compile_host, .device = {unit, .verdict = {SYSTEM_FAILURE}}};
+    DeviceBuild *build = &halves.device;
+    Side sides[] = {{&halves, true}, {&halves, false}};
+    bool has_guess = guess_instances(arena, &unit->host, &build->instances);
+    in_parallel_until_failure(task, compile_side, sides, has_guess ? 2 : 1, sizeof(Side));
+    if (halves.host_verdict.kind != BUILT) return halves.host_verdict;
+
+    Bytes object;
+    ElfFile elf;
+    Instances real;
+    if (!map_entry(task, unit->built.object, &object)) return failed(task);
+    const char *unreadable = read_instances(arena, object, &real);
+    if (unreadable || !elf_open(&elf, object.data, object.size))
+        return declined(LACKS_NVCC, (Reason){unreadable, unit->source->path, 1});
+    bool is_done = has_guess && is_guess_usable(task, build, &real);
+    build->instances = real;
+    Verdict verdict = is_done ? build->verdict : compile_device_half(task, build);
+    Bytes layouts = elf_section_named(&elf, LAYOUTS_SECTION);
+    Reason reason = verdict.kind == BUILT ? compare_layouts(arena, build, layouts) : (Reason){0};
+    if (reason.why && !build->uses_nvcc && may_use_nvcc(unit->extension)) {
+        build->uses_nvcc = true;
+        verdict = compile_device_half(task, build);
+        reason = verdict.kind == BUILT ? compare_layouts(arena, build, layouts) : (Reason){0};
+    }
+    unit->built.has_stubs = unit->host.needs_stubs;
+    return reason.why ? declined(LACKS_NVCC, reason) : verdict.kind == BUILT ? add_images(task, build) : verdict;
+}

@@ -1,0 +1,80 @@
+#include "daemon/extension/routes/device/run.h"
+
+#include "build_id.h"
+#include "cache/inputs.h"
+#include "daemon/extension/routes/exact.h"
+#include "daemon/extension/spec/commands.h"
+#include "daemon/extension/spec/host_flags.h"
+#include "daemon/kernel/cuda/attributes.h"
+#include "daemon/kernel/cuda/nvrtc.h"
+#include "daemon/kernel/cuda/resources.h"
+
+bool read_run_result(Task *task, const CacheEntry *entry, Bytes *cubin, Bytes *ptx) {
+    if (!map_entry(task, entry, cubin)) return false;
+    ptx->size = (size_t)get_integer(entry->meta, "ptx_bytes");
+    cubin->size -= ptx->size;
+    ptx->data = cubin->data + cubin->size;
+    ptx->size = strnlen(ptx->data, ptx->size);
+    return true;
+}
+
+bool make_with_nvrtc(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
+    const Run *run = context;
+    const Extension *extension = run->unit->extension;
+    const Source *source = run->unit->source;
+    NvccFlags flags = extension->nvcc_flags;
+    flags.macros = flags.include_dirs = (Strings){0};
+    ADD(arena, &flags.include_dirs, own_headers(task, "extension/subsets"), own_headers(task, "extension/device"),
+        own_headers(task, "extension"), extension->torch.include_dir);
+    NvrtcJob job = {.toolkit = &extension->toolkit,
+                    .name = flags.debug || flags.line_info ? source->path : base_name(source->path),
+                    .folder = "/",
+                    .target = run->target,
+                    .text = text_bytes(&run->source.text),
+                    .flags = &flags,
+                    .expressions = run->expressions,
+                    .headers = run->source.headers,
+                    .uses_runtime = run->uses_runtime};
+    Reason ignored = plan_respelling(arena, run->source.tokens, starts_with(flags.standard, "c++2"), &job.respelling);
+    LoggedSource logged = logged_source(task, extension, source);
+    if (ignored.why) return fail_at(task, &logged, ignored.file, ignored.line, 0, ignored.why);
+    NvrtcResult result;
+    task->request->compiles++;
+    Product reading = {.inputs =
+                           arena_json(arena, inputs_create(NULL))}; // all are installed, and count through the key
+    if (!run_nvrtc(task, &job, &reading, &result)) return false;
+    if (!result.succeeded) return fail_with_log(task, result.log, &logged);
+    json_object_set_new(product->meta, "log", json_string(without_ptxas_report(arena, result.log)));
+    json_object_set_new(product->meta, "lowered", strings_to_json(result.lowered));
+    json_object_set_new(product->meta, "ptx_bytes", json_integer((json_int_t)result.ptx.size));
+    json_object_set_new(product->meta, "flags", strings_to_json(flags.device));
+    product->payload = (Bytes){result.cubin.data, result.cubin.size + result.ptx.size};
+    product->source = job.text;
+    return true;
+}
+
+bool perform_run(Task *task, void *item) {
+    Run *run = item;
+    const Extension *extension = run->unit->extension;
+    const NvccFlags *flags = &extension->nvcc_flags;
+    KeyBuilder key;
+    key_start(&key, "device half " KJIT_EXTENSION_RECIPE_ID KJIT_NVRTC_HEADERS_ID);
+    key_add_headers(&key, extension, &extension->cu_flags.compiler, extension->cu_flags.dialect);
+    key_add_number(&key, run->uses_nvcc ? 1 + extension->cu_flags.optimised : 0);
+    if (run->uses_nvcc) key_add_device_compiler(task, extension, &key);
+    key_add_strings(&key, run->uses_nvcc ? flags->for_nvcc : flags->device);
+    key_add(&key, run->target);
+    key_add_strings(&key, run->expressions);
+    key_add(&key, run->source.command_line);
+    key_add(&key, flags->debug || flags->line_info ? run->source.text.data : run->source.shape.hex);
+    key_add_strings(&key, run->source.headers);
+    Step step = {.key = key_finish(&key),
+                 .kind = "kernels",
+                 .name = base_name(run->unit->source->path),
+                 .target = run->target,
+                 .make = run->uses_nvcc ? make_with_nvcc : make_with_nvrtc,
+                 .context = run};
+    run->entry = step_run(task, &step);
+    return run->entry;
+}

@@ -1,0 +1,25 @@
+// One run of a device compiler: a shard of a file's kernels, for one target.
+#pragma once
+
+#include "daemon/extension/routes/unit.h"
+#include "daemon/extension/split/device_half.h"
+
+// Its entry's payload is the cubin, then "ptx_bytes" of PTX. Its "lowered" has each expression's mangled name.
+typedef struct {
+    const Unit *unit;
+    const char *target;
+    bool uses_nvcc;
+    DeviceSource source;
+    Strings expressions; // each the address of a kernel, a variable or a kjit::fact
+    bool uses_runtime;
+    CacheEntry *entry;
+} Run;
+
+// Sets the entry. It has the form that in_parallel takes.
+bool perform_run(Task *task, void *run);
+
+bool read_run_result(Task *task, const CacheEntry *entry, Bytes *cubin, Bytes *ptx);
+
+// These make the entry.
+bool make_with_nvrtc(Task *task, void *run, Product *product);
+bool make_with_nvcc(Task *task, void *run, Product *product);

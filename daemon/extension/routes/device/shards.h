@@ -1,0 +1,13 @@
+// Shares a file's kernel instances out among modules, which compile side by side and are cached one by one.
+#pragma once
+
+#include "daemon/extension/routes/device/run.h"
+#include "daemon/extension/split/instances.h"
+
+typedef LIST(Instances) Shards;
+
+// There is always one.
+Shards deal_instances(Task *task, const Unit *unit, const DeviceHalf *half, Instances instances);
+
+// Whether what one target's runs made has something that must be one thing for all of the file's kernels.
+bool shards_share_something(Task *task, const DeviceHalf *half, const Run *runs, size_t count);

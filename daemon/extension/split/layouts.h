@@ -1,0 +1,14 @@
+// Numbers that both compilers work out for each type that the halves share, to show that they lay it out alike.
+#pragma once
+
+#include "daemon/extension/split/parts.h"
+
+typedef struct {
+    const Token *name;
+    uint64_t id;            // the same in both halves
+    const char *expression; // a constant one, valid at the end of the half (kjit/layout.h)
+} LayoutFact;
+typedef LIST(LayoutFact) LayoutFacts;
+
+// For each class and enumeration outside a template or function, and each device variable, that the half has whole.
+LayoutFacts list_layouts(const Half *half);
