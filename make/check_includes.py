@@ -25,6 +25,7 @@ LAYERS = [
     "daemon/extension/routes",
     "daemon/extension/link",
     "daemon/extension",
+    "daemon/extension/check",
     "daemon/runner daemon/doctor",
     "daemon/server",
     "daemon",

@@ -10,3 +10,6 @@ bool warm_extensions(Task *task, Frame *reply);
 
 // Gives the commands that PyTorch would run, for editors.
 bool list_extension_commands(Task *task, Frame *reply);
+
+// Builds each source by the fast routes and as PyTorch would, and says where the results differ.
+bool check_extension(Task *task, Frame *reply);

@@ -45,6 +45,7 @@ static const struct {
 } OPERATIONS[] = {
     {"compile", compile_kernels},
     {"load", load_extension, THEN_NOTHING},
+    {"check", check_extension, THEN_NOTHING},
     {"warm", warm_extensions, THEN_NOTHING},
     {"commands", list_extension_commands, THEN_NOTHING},
     {"disassemble", disassemble_kernel},
