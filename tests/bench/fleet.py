@@ -2,7 +2,9 @@
 
 import itertools
 import multiprocessing
+import operator
 import os
+import random
 import socket
 import statistics
 import sys
@@ -15,7 +17,7 @@ import torch  # noqa: F401 - a fresh host's load doesn't include importing it
 
 from candidates import candidate
 from kjit.cpp_extension import build_inline, load_inline
-from report import duration, empty_caches, medians, row, start_table, timed
+from report import duration, empty_caches, row, start_table, timed
 from stores import HOST, SERVERS, NotInstalled, free_ports
 from support import HAS_GPU, ROOT
 
@@ -60,7 +62,7 @@ def time_kernel(wire, variables):
 def fresh_host(kind, fleet, builder):
     number = next(numbers)
     with_variables(builder.variables, time_extension, build_inline, number)
-    builder.settle()
+    builder.report("cache", "push")
     times, compiles = [], 0
     for _ in range(7):
         host = fleet.reader(**DEFAULTS)
@@ -68,21 +70,25 @@ def fresh_host(kind, fleet, builder):
         times.append(with_variables(variables, time_extension, load_inline, number))
         compiles += host.report("cache", "stats")["compiles"]
         host.run("daemon", "stop")
-    sizes = ", ".join(f"{end} {len(fleet.store.get(fleet.store.only(end)))} B" for end in (".blob", ".list", ".lease"))
+    largest = max(len(fleet.store.get(name)) for name in fleet.store.names())
     seconds = statistics.median(times)
     found = f"{duration(seconds)}, {compiles} compiles"
-    row(f"{kind}: a fresh host loads an extension", found, sizes, "0.3 s, none", seconds < 0.3 and not compiles)
+    met = seconds < 0.3 and not compiles
+    row(f"{kind}: a fresh host loads an extension", found, f"{largest // 1000} KB", "0.3 s, none", met)
 
 
 def misses(what, builder, time_one, rounds):
-    def contender(variables):
-        return lambda: [time_one({**builder.variables, **variables}), builder.settle()][0]
-
+    """Each round's times are compared with each other, as a compile's own time drifts by more than a store adds."""
     roles = {"none": {"KJIT_REMOTE": ""}, "reader": {"KJIT_REMOTE_SIGNING_KEY": ""}, "writer": {}}
-    times = medians({role: contender(variables) for role, variables in roles.items()}, rounds)
-    added = {role: times[role] / times["none"] - 1 for role in ("reader", "writer")}
+    times, shuffler = {role: [] for role in roles}, random.Random(0)
+    for _ in range(rounds):
+        for role in shuffler.sample(list(roles), len(roles)):
+            times[role].append(time_one({**builder.variables, **roles[role]}))
+            builder.settle()
+    usual = times.pop("none")
+    added = {role: statistics.median(map(operator.truediv, found, usual)) - 1 for role, found in times.items()}
     found = ", ".join(f"{role} {share:+.1%}" for role, share in added.items())
-    row(what, found, f"no store {duration(times['none'])}", "5%", max(added.values()) <= 0.05)
+    row(what, found, f"no store {duration(statistics.median(usual))}", "5%", max(added.values()) <= 0.05)
 
 
 def dead_store(what, fleet, port):
@@ -118,7 +124,7 @@ def measure(kind, fleet):
     with connect(builder) as wire:
         misses(f"{kind}: a miss, on a tiny kernel", builder, lambda variables: time_kernel(wire, variables), 100)
     what = f"{kind}: a miss, on an extension"
-    misses(what, builder, lambda variables: with_variables(variables, time_extension, build_inline, next(numbers)), 9)
+    misses(what, builder, lambda variables: with_variables(variables, time_extension, build_inline, next(numbers)), 11)
     dead_store(f"{kind}: a closed port", fleet, *free_ports(1))
     with socket.create_server((HOST, 0)) as silent:
         dead_store(f"{kind}: a silent port", fleet, silent.getsockname()[1])

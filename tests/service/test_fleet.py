@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 import os
+import random
 import signal
 import socket
 import stat
@@ -10,7 +11,7 @@ import psutil
 import pytest
 
 from fleet_support import fleet, on, servers  # noqa: F401
-from service_support import blobs, refusal, run, script, wait_until, write
+from service_support import blobs, has_ended, refusal, run, script, wait_until, write
 from stores import HOST, free_ports
 
 
@@ -39,6 +40,18 @@ def test_an_entry_must_fit_this_host_s_headers(fleet):
     assert "only for other headers" in reader.why()
     assert reader.settle().counts() == {"hits": 2, "misses": 1}
     assert reader.build(1, target="sm_80").outcome == (1, "miss")
+
+
+@on()
+def test_an_entry_of_megabytes_is_uploaded_as_the_daemon_stops(fleet):
+    noise = "// " + random.Random(1).randbytes(2 << 20).hex()
+    writer = fleet.writer()
+    writer.build(1, noise)
+    daemon = writer.report("daemon", "status")["pid"]
+    writer.report("daemon", "stop")
+    wait_until(lambda: has_ended(daemon))
+    assert len(fleet.store.get(fleet.store.only(".blob"))) > 2 << 20
+    assert fleet.reader().build(1, noise).outcome == (1, "hit")
 
 
 @on("redis")
