@@ -247,9 +247,25 @@ kjit_status refuse_count(const kjit_kernel *kernel, size_t count) {
                 kernel->parameter_count == 1 ? "" : "s", count);
 }
 
+// The commonest argument, which passes every check of check_array as it is.
+static bool is_exact_array(const kjit_module *module, const kjit_parameter *parameter, const kjit_arg *arg,
+                           int device) {
+    const kjit_array *array = &arg->as.array;
+    return arg->kind == KJIT_ARG_ARRAY && parameter->kind == KJIT_PARAMETER_POINTER && !module->runner &&
+           array->dtype == parameter->dtype && array->memory == module->api->memory && !array->has_gaps &&
+           !array->read_only && !((uintptr_t)array->data & (parameter->element_alignment - 1)) &&
+           (unsigned)array->device < MAX_DEVICES && (device < 0 || device == array->device);
+}
+
 kjit_status pack_arguments(const kjit_kernel *kernel, const kjit_arg *args, size_t count, char *packed, int *device) {
     if (count != kernel->parameter_count) return refuse_count(kernel, count);
-    for (size_t i = 0; i < count; i++)
-        TRY(pack_value(&(Slot){kernel, &kernel->parameters[i], device}, &args[i], packed + kernel->offsets[i]));
+    for (size_t i = 0; i < count; i++) {
+        if (is_exact_array(kernel->module, &kernel->parameters[i], &args[i], *device)) {
+            memcpy(packed + kernel->offsets[i], (const void *)&args[i].as.array.data, sizeof(void *));
+            *device = args[i].as.array.device;
+        } else {
+            TRY(pack_value(&(Slot){kernel, &kernel->parameters[i], device}, &args[i], packed + kernel->offsets[i]));
+        }
+    }
     return KJIT_OK;
 }

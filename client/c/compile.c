@@ -122,7 +122,7 @@ typedef struct {
     uint64_t checksum; // of all that follows it: drivers trust a binary's own offsets
     uint64_t json_size, text_size;
 } SavedModule;
-static const char MAGIC[8] = "kjitmod1";
+static const char MAGIC[8] = "kjit m1";
 
 static uint64_t checksum_of(const char *saved, size_t size) {
     return XXH3_64bits(saved + offsetof(SavedModule, json_size), size - offsetof(SavedModule, json_size));

@@ -123,7 +123,7 @@ static kjit_status instantiate(kjit_module *module, const json_t *description, c
     for (size_t i = 0; i < json_array_size(uses); i++)
         if (!get_flag(json_array_get(uses, i), "constant"))
             return fail(KJIT_ERROR_NOT_FOUND,
-                        "%s can't be compiled on first use, as it would get its own copy of the variable %s: name it "
+                        "%s can't be compiled on first use, as it would get its own copy of the state in %s: name it "
                         "in `kernels`",
                         name, get_string_or(json_array_get(uses, i), "name", ""));
     kjit_module *instance;

@@ -49,14 +49,28 @@ static bool is_mutable_variable(const Item *item) {
     return is_pointer || !(item->marks & MARK_CONST) || (item->marks & MARK_CONSTANT);
 }
 
+static bool has_static_variable(const Item *function) {
+    for (const Token *at = function->body; at && at < function->end; at++) {
+        if (!is(at, "static")) continue;
+        bool is_exempt = is_any(at - 1, "const constexpr __shared__");
+        for (; at < function->end && !is_any(at, "= ; ("); at++) is_exempt |= is_any(at, "const constexpr __shared__");
+        if (!is_exempt && !is(at, "(")) return true;
+    }
+    return false;
+}
+
+static bool has_state(const Item *item) {
+    return is_mutable_variable(item) || (item->kind == ITEM_FUNCTION && !is_kernel(item) && has_static_variable(item));
+}
+
 // An instance that is compiled later has its own copy of every variable, so the client must know which it may use.
-// Any name that the kernel has, or any code outside kernels, counts.
+// Any name that the kernel has, or any code outside kernels, counts. A function with a static variable is one too.
 static json_t *variables_used(Arena *arena, const Item *kernel, Items outline, const Table *outside_kernels) {
     Table inside = {0};
     add_names(arena, kernel, (TokenRefs){0}, &inside);
     json_t *used = json_array();
     EACH(item, outline) {
-        TokenRefs names = is_mutable_variable(item) ? declared_names(arena, item) : (TokenRefs){0};
+        TokenRefs names = has_state(item) ? declared_names(arena, item) : (TokenRefs){0};
         EACH(each, names) {
             const Token *name = *each;
             if (table_find(&inside, name->text, name->length) || table_find(outside_kernels, name->text, name->length))
@@ -87,12 +101,11 @@ static bool is_kernel_template(const Item *item) {
 json_t *describe_templates(Arena *arena, Items outline) {
     json_t *templates = json_array();
     bool has_templates = false, has_variables = false;
-    EACH(item, outline) has_templates |= is_kernel_template(item), has_variables |= is_mutable_variable(item);
+    EACH(item, outline) has_templates |= is_kernel_template(item), has_variables |= has_state(item);
     Table outside_kernels = {0};
     EACH(item, outline) {
         if (has_templates && has_variables && (!is_kernel(item) || (item->marks & MARK_SPECIALIZATION)))
-            add_names(arena, item, is_device_variable(item) ? declared_names(arena, item) : (TokenRefs){0},
-                      &outside_kernels);
+            add_names(arena, item, has_state(item) ? declared_names(arena, item) : (TokenRefs){0}, &outside_kernels);
     }
     EACH(item, outline) {
         if (!is_kernel_template(item)) continue;

@@ -56,8 +56,8 @@ def torch():
 
 @pytest.mark.parametrize("flags", [[], ["-G"]])
 def test_a_kernel_that_syncs_its_grid_is_known(flags):
-    module = kjit.compile(GROUPS, target="sm_90", flags=flags)
-    assert [name for name in module.kernels if module[name].cooperative] == ["reverse"]
+    module = kjit.compile(GROUPS + "__global__ void sync() { cg::this_grid().sync(); }", target="sm_90", flags=flags)
+    assert [name for name in module.kernels if module[name].cooperative] == ["reverse", "sync"]
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,11 @@ def test_a_kernel_that_syncs_its_grid_is_known(flags):
 def test_a_bad_cluster_is_refused(target, grid, cluster, message):
     with pytest.raises(kjit.LaunchError, match=message):
         kjit.compile("__global__ void k() {}", target=target).k(grid=grid, block=1, cluster=cluster, stream=0)
+
+
+@pytest.mark.parametrize("include", ["", "#include <cuda_device_runtime_api.h>\n"])
+def test_the_calls_of_a_dependent_launch_need_no_include(include):
+    assert "griddepcontrol.wait" in kjit.compile(include + CHAIN, target="sm_90").second.ptx
 
 
 def test_cpu_runs_launches_in_order_and_as_many_blocks_as_it_has_cores():

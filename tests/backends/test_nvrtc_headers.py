@@ -7,7 +7,7 @@ import pytest
 
 import kjit
 from support import ROOT
-from toolchains import PACKAGES, needs_cccl, tool
+from toolchains import CUDA_INCLUDES, PACKAGES, needs_cccl, tool
 
 STAND_INS = ROOT / "kernels/include/nvrtc"
 CUB = """#include <cub/block/block_reduce.cuh>
@@ -269,3 +269,21 @@ def test_thrust_and_libcudacxx_run():
     }"""
     kjit.compile(source).k[2, 32](x)
     assert x[0].item() == 2 + 64 * 3
+
+
+def test_cutes_spelling_of_cccls_path_keeps_int64_a_long():
+    if not any((folder / "cccl").is_dir() for folder in CUDA_INCLUDES):
+        pytest.skip("CCCL's headers for CUDA 13 are not installed")
+    source = "#include <cccl/cuda/std/cstdint>\n__global__ void k(cuda::std::int64_t n) {}"
+    assert kjit.compile(source, target="sm_90").k.signature == "k(long n)"
+
+
+def test_a_gpu_that_nvrtc_does_not_know_gets_the_newest_code_that_runs_on_it(capsys):
+    source = "__global__ void k() {}"
+    with pytest.raises(kjit.CompileError, match="can't build for sm_999; it knows") as refusal:
+        kjit.compile(source, target="sm_999")
+    unknown = [name for name in ("sm_100", "sm_103", "sm_120", "sm_121") if name not in str(refusal.value)]
+    if not unknown:
+        pytest.skip("this NVRTC knows every GPU that kjit does")
+    assert kjit.compile(source, target=unknown[0]).kernels == ["k"]
+    assert f"is older than {unknown[0]}" in capsys.readouterr().err

@@ -32,3 +32,10 @@ def test_the_python_example(target):
 
 def test_the_c_example(target, tmp_path):
     assert run_c_example(BUILD, tmp_path / "example", target).startswith("1000 of 1000 sums are right")
+
+
+def test_templates_structs_and_saved_modules_from_c(target, tmp_path):
+    library = BUILD / "lib"
+    linking = [f"-L{library}", f"-Wl,-rpath,{library}", "-lkjit"]
+    output_of("cc", f"-I{ROOT}", ROOT / "tests/client/launch_features.c", "-o", tmp_path / "program", *linking)
+    assert output_of(tmp_path / "program", target) == "6.5 double*\n"

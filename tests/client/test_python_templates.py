@@ -21,6 +21,8 @@ template <int N, typename T> __global__ void fill(T *__restrict__ out) { *out = 
 template <class T> __global__ void size_of(int *out, T) { *out = sizeof(T) + (T(0.5) > 0 ? 100 : 0); }
 namespace inner { template <class T> __global__ void add_bias(T *x) { *x += bias[1]; } }
 template <class T> __global__ void counted(T *x) { *x = calls++; }
+__device__ int ticket() { static int next; return next++; }
+template <class T> __global__ void queue(T *x) { *x = ticket(); }
 __global__ void plain(int *x) { *x = 7 + calls; }
 """
 
@@ -75,7 +77,8 @@ def test_a_runner_deduces_too(target):
         (lambda m, x: m.fill[1, 1](x), TypeError, r"argument 1 \(N\) can't be deduced .*fill<\.\.\.>"),
         (lambda m, x: m.add_bias[1, 1](None), TypeError, "can't deduce T from argument 1"),
         (lambda m, x: m.scale[1, 1](x), TypeError, "takes 3 arguments, not 1"),
-        (lambda m, x: m.counted[1, 1](x), kjit.Error, "own copy of the variable calls: name it in `kernels`"),
+        (lambda m, x: m.counted[1, 1](x), kjit.Error, "own copy of the state in calls: name it in `kernels`"),
+        (lambda m, x: m.queue[1, 1](x), kjit.Error, "own copy of the state in ticket"),
         (lambda m, x: m["scale<nothing>"], kjit.CompileError, "nothing"),
         (lambda m, x: m["scale<float>; int x<1>"], kjit.CompileError, "not the name of a kernel"),
         (lambda m, x: m.scale.ptx, kjit.Error, "is a template"),

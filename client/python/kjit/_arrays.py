@@ -150,6 +150,13 @@ def adapter_for(array: object) -> Adapter:
     return _describe_any, None, None, True
 
 
+def dispatch_keys(tensor: Any) -> tuple[int, int, int]:
+    """The address of a tensor's C++ object, its keys, and the one of those that means negation."""
+    inner = sys.modules["torch"]._C
+    negative = inner.DispatchKeySet(inner.DispatchKey.Negative)
+    return tensor._cdata, inner._dispatch_keys(tensor).raw_repr(), negative.raw_repr()
+
+
 def refuse_symbolic(value: Any) -> None:
     if type(value).__name__ in ("SymInt", "SymFloat", "SymBool"):
         raise Traced

@@ -89,8 +89,8 @@ static bool read_array(Holdings *holdings, PyObject *value, const kjit_parameter
                        ArrayView *view) {
     bool opened = array_open(value, view);
     hold(holdings, view, parameter);
-    *arg = view->is_address ? (kjit_arg){KJIT_ARG_ADDRESS, {.address = view->array.data}}
-                            : (kjit_arg){KJIT_ARG_ARRAY, {.array = view->array}};
+    arg->kind = view->is_address ? KJIT_ARG_ADDRESS : KJIT_ARG_ARRAY;
+    arg->as.array = view->array; // an address lies where the data pointer does
     return opened;
 }
 

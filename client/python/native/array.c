@@ -12,6 +12,25 @@ static const DLPackExchangeAPI *exchange_of(PyObject *type) {
     return api && api->dltensor_from_py_object_no_sync ? api : NULL;
 }
 
+// Asking a tensor whether it is negated costs more than all else that a launch does with it. The answer is a bit among
+// its dispatch keys. PyTorch tells the keys of this one tensor and the address of its C++ object, so finding those two
+// values in memory shows where every tensor has them. Where they are not found, each tensor is asked.
+static void find_negation(PyObject *tensor, ArrayKind *kind) {
+    enum { OBJECT_WORDS = 4, IMPLEMENTATION_WORDS = 24 };
+    PyObject *facts = call_helper("dispatch_keys", tensor);
+    unsigned long long address, keys, mask;
+    bool told = facts && PyArg_ParseTuple(facts, "KKK", &address, &keys, &mask);
+    Py_XDECREF(facts);
+    PyErr_Clear();
+    const uint64_t *const *words = (const uint64_t *const *)tensor;
+    size_t pointer = 0, word = 0;
+    while (told && pointer < OBJECT_WORDS && (uintptr_t)words[pointer] != address) pointer++;
+    if (!told || pointer == OBJECT_WORDS) return;
+    while (word < IMPLEMENTATION_WORDS && words[pointer][word] != keys) word++;
+    if (word == IMPLEMENTATION_WORDS) return;
+    kind->negation.pointer = pointer, kind->negation.word = word, kind->negation.mask = mask;
+}
+
 // JAX's arrays have a buffer slot that fails on a GPU.
 static PyObject *learn_kind(PyObject *object, PyObject *type) {
     PyObject *adapter = call_helper("adapter_for", object), *record = NULL;
@@ -19,6 +38,7 @@ static PyObject *learn_kind(PyObject *object, PyObject *type) {
     int is_real;
     if (adapter &&
         PyArg_ParseTuple(adapter, "OOOp", &kind.describe, &kind.current_stream, &kind.is_negated, &is_real)) {
+        if (kind.is_negated != Py_None) find_negation(object, &kind);
         kind.is_strided = kind.describe == Py_None;
         kind.exchange = is_real ? exchange_of(type) : NULL;
         kind.has_buffer = PyObject_CheckBuffer(object) && !PyObject_HasAttrString(type, "__cuda_array_interface__");
@@ -82,11 +102,12 @@ static bool read_device(int32_t type, int device, ArrayView *view) {
 
 static bool read_tensor(const DLTensor *tensor, ArrayView *view) {
     int64_t elements = 1;
+    bool has_gaps = false;
     for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
-        view->array.has_gaps |= tensor->strides && tensor->shape[axis] != 1 && tensor->strides[axis] != elements;
+        has_gaps |= tensor->strides && tensor->shape[axis] != 1 && tensor->strides[axis] != elements;
         elements *= tensor->shape[axis];
     }
-    if (!elements) view->array.has_gaps = false;
+    if (elements && has_gaps) view->array.has_gaps = true;
     if (elements && !tensor->data) return refuse("it has no memory of its own");
     DLDataType dtype = tensor->dtype;
     view->array.data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
@@ -162,6 +183,8 @@ static bool open_strided(PyObject *marker, ArrayView *view) {
 
 static bool check_sign(const ArrayKind *kind, PyObject *object) {
     if (kind->is_negated == Py_None) return true;
+    const uint64_t *const *words = (const uint64_t *const *)object;
+    if (kind->negation.mask && !(words[kind->negation.pointer][kind->negation.word] & kind->negation.mask)) return true;
     PyObject *answer = PyObject_CallFunctionObjArgs(kind->is_negated, object, NULL);
     Py_XDECREF(answer);
     return answer == Py_False || (answer && refuse("its negation is pending; call resolve_neg()"));

@@ -10,28 +10,33 @@ typedef struct {
     PyObject *type;
     const DLPackExchangeAPI *exchange;
     bool has_buffer;
-    bool is_strided;          // a kjit.strided, which holds the array
-    PyObject *is_negated;     // array -> whether its sign is still to be turned; or None
+    bool is_strided;      // a kjit.strided, which holds the array
+    PyObject *is_negated; // array -> whether its sign is still to be turned; or None
+    struct {
+        size_t pointer, word; // places among the words of the object, and of what it points to there
+        uint64_t mask;        // 0 where the place is not known
+    } negation;
     PyObject *describe;       // array -> a DLPack capsule, or kjit._arrays.Description
     PyObject *current_stream; // device -> its framework's stream; None if the framework doesn't say
 } ArrayKind;
 
 typedef struct ArrayView {
     kjit_array array;
-    size_t bytes;
+    const ArrayKind *kind;
+    bool names_stream; // as __cuda_array_interface__ does
+    bool is_address;   // a ctypes pointer, whose value is in array.data
+    void *stream;      // that it names
+    PyObject *keeper;  // holds the memory
+
+    // Opening clears only what is above, which is few enough bytes to be quick.
+    Py_buffer buffer;
+    int32_t device_type; // DLPack's
     int rank;
     const int64_t *shape, *strides; // the latter may be NULL, for a contiguous array
     int64_t stride_unit;            // in bytes
-    size_t element_bytes;
+    size_t bytes, element_bytes;
     struct ArrayView *next; // among a launch's
     const char *name;       // of its parameter
-    const ArrayKind *kind;
-    int32_t device_type; // DLPack's
-    bool names_stream;   // as __cuda_array_interface__ does
-    void *stream;        // that it names
-    bool is_address;     // a ctypes pointer, whose value is in array.data
-    PyObject *keeper;    // holds the memory
-    Py_buffer buffer;
 } ArrayView;
 
 // Valid for good. NULL with an exception.

@@ -31,7 +31,9 @@ static bool read_size(const KernelObject *self, const char *what, PyObject *valu
         PyErr_Format(PyExc_TypeError, "%s: %s takes integers, not %R", name, what, value);
         return false;
     }
-    Py_ssize_t size = PyNumber_AsSsize_t(value, NULL);
+    int overflow = 0;
+    Py_ssize_t size =
+        PyLong_CheckExact(value) ? PyLong_AsLongAndOverflow(value, &overflow) : PyNumber_AsSsize_t(value, NULL);
     *out = (uint32_t)size;
     if (size >= 0 && size <= UINT32_MAX) return true;
     if (!PyErr_Occurred()) PyErr_Format(exception_for(KJIT_ERROR_LAUNCH), "%s: %s can't be %S", name, what, value);

@@ -124,19 +124,17 @@ static bool shows_before_preprocessing(Arena *arena, const ClassBody *body, Stri
     return false;
 }
 
-static Reason reason_at(const Token *token, const char *why) { return (Reason){why, token->file, token->line}; }
-
 static Reason check_attribute(Arena *arena, const Token *start, bool is_cpp20, Respelling *out) {
     bool is_list = starts_list(start), is_respelled = is_list && is_respelled_list(start);
     out->is_needed |= is_respelled;
     for (const Token *at = start, *end = closing_bracket(is_list ? start : start + 1); at < end; at++) {
         if (is_list && !is_cpp20 && is(at, "no_unique_address"))
-            return reason_at(at, "NVRTC obeys [[no_unique_address]] only with -std=c++20: add that flag");
+            return because_of(at, "NVRTC obeys [[no_unique_address]] only with -std=c++20: add that flag");
         if (is_any(at, UNKNOWN_TO_NVRTC))
-            return reason_at(at, arena_format(arena, "NVRTC passes over the attribute %s, which changes this type",
-                                              token_string(arena, at)));
+            return because_of(at, arena_format(arena, "NVRTC passes over the attribute %s, which changes this type",
+                                               token_string(arena, at)));
         if (is_list && !is_respelled && is_any(at, RESPELLED))
-            return reason_at(at, "NVRTC passes over this attribute as it is spelled: write __attribute__((...))");
+            return because_of(at, "NVRTC passes over this attribute as it is spelled: write __attribute__((...))");
     }
     return (Reason){0};
 }
@@ -156,8 +154,9 @@ Reason plan_respelling(Arena *arena, Tokens tokens, bool is_cpp20, Respelling *o
     ClassBodies bodies = class_bodies(arena, tokens.items, tokens.items + tokens.count);
     EACH(body, bodies) {
         if (is_any(body->closing + 1, KEYWORDS) && !shows_before_preprocessing(arena, body, out->macros))
-            return reason_at(body->closing, "NVRTC passes over an attribute after a type's closing brace, and macros "
-                                            "keep kjit from moving this one: put it right after struct, union or enum");
+            return because_of(body->closing,
+                              "NVRTC passes over an attribute after a type's closing brace, and macros "
+                              "keep kjit from moving this one: put it right after struct, union or enum");
     }
     return (Reason){0};
 }

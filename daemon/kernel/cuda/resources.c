@@ -83,7 +83,8 @@ static Table ptx_bodies(Arena *arena, const char *ptx) {
             body = text_new(arena);
         } else if (name) {
             text_format(&body, "%s\n", *line);
-            if (**line == '}') table_put(arena, &bodies, name, symbol_length(name), body.data);
+            if (**line == '}')
+                table_put(arena, &bodies, name, symbol_length(name), arena_copy(arena, body.data, body.size));
         }
     }
     return bodies;

@@ -33,4 +33,14 @@ using ::size_t;
 typedef decltype(nullptr) nullptr_t;
 } // namespace std
 
+// Templates, so that the runtime header's own are preferred where a source includes it.
+#if __CUDA_ARCH__ >= 900
+template <class = void> __device__ void cudaGridDependencySynchronize() {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+template <class = void> __device__ void cudaTriggerProgrammaticLaunchCompletion() {
+    asm volatile("griddepcontrol.launch_dependents;");
+}
+#endif
+
 #include <kjit/probes.h>
