@@ -104,19 +104,13 @@ def throughput():
     sizes = ", ".join(f"{size:.0f}" for size in resident)
     row("the daemon after each 100", f"{sizes} MB", "", "flat", resident[-1] <= 1.1 * resident[0] + 5)
     ours = 60 * len(batch) / seconds
-    if "pytorch" not in PARTS:
-        return row("300 candidates, a third wrong", f"{ours:.0f} a minute", "", "40x", None)
-    with pool() as workers:
+    row("300 candidates, a third wrong", f"{ours:.0f} a minute", "", "", None)
+    if "pytorch" in PARTS:
         sample = mixed(max(CORES, 3))
-        theirs = 60 * len(sample) / timed(evaluate, workers, THEIRS, sample)
-    figure = f"{ours:.0f} a minute ({ours / theirs:.0f}x)"
-    row(
-        "300 candidates, a third wrong",
-        figure,
-        f"{theirs:.1f} a minute, over {len(sample)}",
-        "40x",
-        ours >= 40 * theirs,
-    )
+        with pool() as workers:
+            theirs = 60 * len(sample) / timed(evaluate, workers, THEIRS, sample)
+        beside = f"{theirs:.1f} a minute, over {len(sample)}"
+        row("that, to PyTorch's throughput", f"{ours / theirs:.0f}x", beside, "40x", ours >= 40 * theirs)
 
 
 def main():
