@@ -55,6 +55,7 @@ def test_records_made_without_pytorch_load_in_another_process(tmp_path):
         ("main.cpp", "lean"),
         ("cuda.cu", "lean"),
     ]
+    assert [file.device_compiler for file in first.files] == ["", "nvrtc"]
     assert first.seconds > 0 and len({first, second}) == 2
 
 
@@ -111,3 +112,21 @@ def test_max_jobs_bounds_its_own_build_and_no_other(tmp_path, monkeypatch):
         finally:
             other.kill()
     wait_for_jobs(0)
+
+
+def test_an_error_s_diagnostics_survive_pickling():
+    with pytest.raises(kjit.CompileError) as caught:
+        build_inline(unique("wrong"), "", "__global__ void k(int *x) {\n    *x = typo;\n}")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.diagnostics, error.log, str(error)) == (caught.value.diagnostics, caught.value.log, str(caught.value))
+    (found,) = error.diagnostics
+    assert (os.path.basename(found.file), found.line, found.severity) == ("cuda.cu", 2, "error")
+    assert "typo" in found.message and "lock" not in str(error)
+
+
+def test_a_kernel_s_error_has_diagnostics_too():
+    with pytest.raises(kjit.CompileError) as caught:
+        kjit.compile("\n__global__ void k(int *x) { *x = typo; }", target="sm_90", name="k.cu")
+    assert [(found.file, found.line, "typo" in found.message) for found in caught.value.diagnostics] == [
+        ("k.cu", 2, True)
+    ]
