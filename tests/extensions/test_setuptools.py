@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
-from extension_support import write
+from extension_support import needs_nvcc, write
 
 REPORTS_FLAGS = """
     extern "C" int flags() {
@@ -107,3 +108,29 @@ loader._write_ninja_file = lambda **plan: original(**{**plan, "cflags": [*plan["
 def test_a_package_that_alters_the_loader_is_left_to_it(tmp_path):
     assert set_up(tmp_path, OWN_NINJA_FILE + PLAIN) == "None"
     assert flags_of(tmp_path, "a") % 1000 == 3 + 48
+
+
+DEVICE_LINKED = """
+from kjit.cpp_extension import CUDAExtension
+flags = {"nvcc": ["-rdc=true"], "nvcc_dlink": ["-dlink"]}  # dlink=True adds -dlto, which needs all of a toolkit
+Command, extensions = BuildExtension, [CUDAExtension("a", ["k.cu", "f.cu"], extra_compile_args=flags)]
+"""
+CALLS_ACROSS_FILES = {
+    "f.cu": "__device__ int twice(int x) { return 2 * x; }",
+    "k.cu": """
+        __device__ int twice(int x);
+        __global__ void k(int *x) { *x = twice(*x); }
+        extern "C" void launch(int *x) { k<<<1, 1>>>(x); }
+    """,
+}
+
+
+@needs_nvcc
+def test_device_code_is_linked_across_files(tmp_path, target):
+    write(tmp_path, CALLS_ACROSS_FILES)
+    assert set_up(tmp_path, DEVICE_LINKED, TORCH_CUDA_ARCH_LIST="9.0") == "a"
+    library = ctypes.CDLL(next(tmp_path.glob("a.*so")), mode=os.RTLD_NOW)  # unlinked, it lacks a symbol
+    if target == "cuda":
+        x = torch.tensor([21], dtype=torch.int32, device="cuda")
+        library.launch(ctypes.c_void_p(x.data_ptr()))
+        assert x.item() == 42

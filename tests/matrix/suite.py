@@ -195,3 +195,16 @@ def test_setup_py(checkup):
     subprocess.run([sys.executable, "setup.py", "build_ext", "--inplace"], cwd="cases", check=True)
     subprocess.run([sys.executable, "-c", f"import torch, {name}"], cwd="cases", check=True)
     assert ctypes.CDLL(str(next(Path("cases").resolve().glob("plain.*.so")))).seven() == 7
+
+
+def test_setup_py_links_device_code(tmp_path, monkeypatch):
+    if not Path(sys.prefix, "bin/nvcc").exists():
+        pytest.skip("dlink=True asks for link-time optimisation, which takes a whole toolkit")
+    monkeypatch.delenv("KJIT_ROUTE")
+    (tmp_path / "f.cu").write_text("__device__ int one() { return 1; }")
+    (tmp_path / "k.cu").write_text("__device__ int one();\n__global__ void k(int *x) { *x = one(); }")
+    extension = 'CUDAExtension("linked", ["k.cu", "f.cu"], dlink=True, extra_compile_args={"nvcc": ["-rdc=true"]})'
+    (tmp_path / "plain.cpp").write_text("")
+    (tmp_path / "setup.py").write_text(SETUP.format(extension=extension).replace('"lean"', '"exact"'))
+    subprocess.run([sys.executable, "setup.py", "build_ext", "--inplace"], cwd=tmp_path, check=True)
+    assert ctypes.CDLL(str(next(tmp_path.glob("linked.*.so"))), mode=os.RTLD_NOW)

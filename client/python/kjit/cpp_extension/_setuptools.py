@@ -24,12 +24,8 @@ _COMPILERS_STEPS = ("compile", "_compile", "spawn", "link", "link_shared_object"
 
 def _suits_kjit(extension: Extension) -> bool:
     """kjit links all that it builds to PyTorch, which a plain Extension must not need."""
-    arguments: Any = extension.extra_compile_args
-    return (
-        "torch" in extension.libraries
-        and not (isinstance(arguments, dict) and "nvcc_dlink" in arguments)
-        and all(os.fspath(source).endswith((".cu", ".cpp", ".cc", ".cxx")) for source in extension.sources)
-    )
+    suffixes = (".cu", ".cpp", ".cc", ".cxx")
+    return "torch" in extension.libraries and all(os.fspath(source).endswith(suffixes) for source in extension.sources)
 
 
 def _loader_is_altered() -> bool:
@@ -145,6 +141,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
             "sources": [{"path": os.path.abspath(source)} for source in ext.sources],
             "cflags": [*self._compile_flags(), *common, *arguments.get("cxx", ())],
             "cuda_cflags": [*common, *arguments.get("nvcc", ())],
+            "cuda_dlink_flags": [*arguments.get("nvcc_dlink", ())],
             "ldflags": self._link_flags(ext),
             "include_dirs": [os.path.abspath(path) for path in include_dirs if os.path.isdir(path)],
             "with_cuda": "cudart" in ext.libraries or None,
