@@ -191,7 +191,10 @@ static Step plan(Task *task, const Extension *extension) {
         key_add_strings(&key, extension->torch.device_flags);
         key_add_strings(&key, extension->architectures.flags);
         key_add_number(&key, extension->fatbinary != NULL);
-        EACH(architecture, extension->architectures.list) key_add(&key, target = architecture->target);
+        EACH(architecture, extension->architectures.list) {
+            key_add(&key, target = architecture->target);
+            key_add_number(&key, 2 * architecture->wants_cubin + architecture->wants_ptx);
+        }
     }
     return (Step){key_finish(&key),
                   arena_json(arena, strings_to_json(roots)),

@@ -34,6 +34,7 @@ Macro *parse_macro(Preprocessor *pp, const Token *begin, const Token *end) {
         if (begin == end || !is(begin++, ")")) refuse(pp, "a macro's parameters are malformed");
     }
     for (; begin < end; begin++) PUSH(pp->arena, &macro->body, *begin);
+    if (macro->body.count) macro->body.items->flags &= ~(AFTER_SPACE | SPACED_IN_SOURCE);
     if (macro->body.count && (is(macro->body.items, "##") || is(&macro->body.items[macro->body.count - 1], "##")))
         refuse(pp, "a macro starts or ends with ##");
     return macro;
@@ -70,7 +71,7 @@ static Token made_token(const Token *place, TokenKind kind, const char *text) {
                    .line = place->line,
                    .column = place->column,
                    .kind = kind,
-                   .flags = place->flags & AFTER_SPACE};
+                   .flags = place->flags & (AFTER_SPACE | SPACED_IN_SOURCE)};
 }
 
 Tokens read_parenthesized(Preprocessor *pp) {
@@ -186,6 +187,13 @@ static void append_operand(Substitution *s, Tokens operand, uint8_t space, bool 
     s->left_is_empty = !operand.count && (!is_pasted || s->left_is_empty);
 }
 
+// A space that an empty operand left before it stays.
+static void drop_comma(Substitution *s) {
+    Token *comma = &s->out.items[--s->out.count];
+    if (!(comma->flags & SPACED_IN_SOURCE)) s->carried_space |= comma->flags & AFTER_SPACE;
+    *comma = (Token){0};
+}
+
 // Returns the token after the operand that starts at `at`.
 static const Token *substitute_operand(Substitution *s, const Token *at) {
     const Macro *macro = s->macro;
@@ -200,6 +208,7 @@ static const Token *substitute_operand(Substitution *s, const Token *at) {
         const Argument *quoted = argument_named(macro, s->arguments, at + 1);
         if (!quoted) refuse(s->pp, "# is not followed by a macro's parameter");
         single = stringify(s->pp, &single, quoted->raw);
+        single.flags &= ~SPACED_IN_SOURCE;
         append_operand(s, (Tokens){&single, 1, 0}, space, is_pasted);
         return at + 2;
     }
@@ -209,14 +218,18 @@ static const Token *substitute_operand(Substitution *s, const Token *at) {
         append_operand(s, (Tokens){&single, 1, 0}, space, is_pasted);
     } else if (is_rest && is_pasted && at - macro->body.items >= 2 && is(at - 2, ",")) {
         // #define LOG(format, ...) printf(format, ##__VA_ARGS__)
-        if (argument->is_omitted && s->out.count) s->out.items[--s->out.count] = (Token){0};
-        append_operand(s, argument->raw, argument->raw.count ? argument->raw.items->flags & AFTER_SPACE : 0, false);
+        if (argument->is_omitted && s->out.count) drop_comma(s);
+        bool is_spaced = argument->raw.count && (argument->raw.items->flags & SPACED_IN_SOURCE);
+        append_operand(s, argument->raw, is_spaced ? AFTER_SPACE : 0, false);
     } else if (is_pasted || is(at + 1, "##")) {
         // #define JOIN(a, b) a##b
         append_operand(s, argument->raw, space, is_pasted);
     } else {
         // #define TWICE(x) (x + x)
-        append_operand(s, expanded_argument(s->pp, argument), space, false);
+        Tokens expanded = expanded_argument(s->pp, argument);
+        if (expanded.count) space |= expanded.items->flags & AFTER_SPACE;
+        append_operand(s, expanded, space, false);
+        s->carried_space |= expanded.items[expanded.count].flags;
     }
     return at + 1;
 }
@@ -224,7 +237,7 @@ static const Token *substitute_operand(Substitution *s, const Token *at) {
 static Tokens substitute(Preprocessor *pp, const Macro *macro, const Token *call, Arguments arguments) {
     Substitution s = {pp, macro, call, arguments, {.items = NEW(pp->arena, Token)}};
     for (const Token *at = macro->body.items; at && at->kind;) at = is(at, "##") ? at + 1 : substitute_operand(&s, at);
-    if (s.out.count) s.out.items->flags &= ~AFTER_SPACE;
+    s.out.items[s.out.count].flags = s.carried_space; // for the token after the call
     return s.out;
 }
 
@@ -278,8 +291,11 @@ Tokens expand_alone(Preprocessor *pp, Tokens tokens) {
     if (!tokens.count) return result;
     if (++pp->nesting > MAX_NESTING) refuse(pp, "macros are nested more than %d deep", MAX_NESTING);
     EACH(token, tokens) PUSH(pp->arena, &input, *token);
+    input.items->flags &= ~AFTER_SPACE;
     PUSH(pp->arena, &pp->contexts, (Context){.kind = CONTEXT_BARRIER, .next = input.items});
-    for (Token token; (token = read_expanded(pp)).kind;) PUSH(pp->arena, &result, token);
+    Token token;
+    while ((token = read_expanded(pp)).kind) PUSH(pp->arena, &result, token);
+    result.items[result.count].flags = token.flags & AFTER_SPACE; // of a macro at the end that gave nothing
     assert(pp->contexts.items[pp->contexts.count - 1].kind == CONTEXT_BARRIER);
     pp->contexts.count--;
     pp->nesting--;

@@ -226,12 +226,13 @@ static void obey_directive(Preprocessor *pp) {
 const Token *peek_token(Preprocessor *pp) {
     while (top(pp)->kind == CONTEXT_MACRO && !top(pp)->next->kind) {
         if (top(pp)->macro) top(pp)->macro->disabled = false;
+        pp->pending_space |= top(pp)->next->flags & AFTER_SPACE;
         pp->contexts.count--;
     }
     return top(pp)->next;
 }
 
-Token read_token(Preprocessor *pp) {
+static Token read_next(Preprocessor *pp) {
     for (;;) {
         count_steps(pp, 1);
         const Token *token = peek_token(pp);
@@ -248,6 +249,13 @@ Token read_token(Preprocessor *pp) {
             pp->contexts.count--;
         }
     }
+}
+
+Token read_token(Preprocessor *pp) {
+    Token token = read_next(pp);
+    token.flags |= pp->pending_space;
+    pp->pending_space = 0;
+    return token;
 }
 
 static void run(Preprocessor *pp, Bytes text, const char *name, bool keeps_directives) {

@@ -39,8 +39,9 @@ typedef struct {
     LIST(Context) contexts;
     LIST(Condition) conditions;
     Table macros, included_once, files;
-    Tokens as_written; // the latest run of such tokens in the output
-    Token place;       // the latest token read from a file
+    Tokens as_written;     // the latest run of such tokens in the output
+    Token place;           // the latest token read from a file
+    uint8_t pending_space; // left by the end of an expansion, for the next token
     size_t steps;
     int nesting, collecting_arguments;
     bool in_condition, keeps_directives, is_foreseeing;

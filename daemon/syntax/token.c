@@ -113,7 +113,7 @@ Token lexer_next(Lexer *lexer) {
                    lexer->line,
                    column < 1000 ? (uint16_t)column : 0,
                    TOKEN_LITERAL,
-                   (uint8_t)((space ? AFTER_SPACE : 0) | (lexer->on_new_line ? STARTS_LINE : 0))};
+                   (uint8_t)((space ? AFTER_SPACE | SPACED_IN_SOURCE : 0) | (lexer->on_new_line ? STARTS_LINE : 0))};
     if (isdigit((unsigned char)*at) || (*at == '.' && isdigit((unsigned char)at[1]))) {
         token.kind = TOKEN_NUMBER;
         end = end_of_number(at);

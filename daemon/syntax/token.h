@@ -22,10 +22,11 @@ typedef enum {
 typedef enum {
     AFTER_SPACE = 1,
     STARTS_LINE = 2,
-    NEVER_EXPANDS = 4, // it was met inside its own macro's expansion
-    RESCANNED = 8,     // a full preprocessor would have expanded it, were it an installed header's macro
-    UNPRINTED = 16,    // shows what the real compiler will expand the tokens before it to
-    AS_WRITTEN = 32,   // an argument of an installed macro, which the real compiler will expand
+    NEVER_EXPANDS = 4,     // it was met inside its own macro's expansion
+    RESCANNED = 8,         // a full preprocessor would have expanded it, were it an installed header's macro
+    UNPRINTED = 16,        // shows what the real compiler will expand the tokens before it to
+    AS_WRITTEN = 32,       // an argument of an installed macro, which the real compiler will expand
+    SPACED_IN_SOURCE = 64, // AFTER_SPACE as it was before any expansion, which GCC goes back to after ", ##"
 } TokenFlag;
 
 typedef struct {

@@ -119,6 +119,8 @@ Diagnostics parse_errors(Arena *arena, const char *log, const LoggedSource *sour
         error.message = error_text(&places[i]);
         error.is_elsewhere = anchor != i;
         if (*places[anchor].message) error.quote = compilers_quote(arena, lines, anchor);
+        if (error.quote.count && strstr(error.quote.items[0], "<<<")) // its columns are those of the rewritten launch
+            error = (Diagnostic){error.file, error.message, error.line, .is_elsewhere = error.is_elsewhere};
         if (!error.quote.count && errors.count < 4 * (size_t)SHOWN_ERRORS)
             error.quote = own_quote(arena, &error, source);
         PUSH(arena, &errors, error);

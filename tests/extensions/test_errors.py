@@ -43,6 +43,18 @@ MISTAKES = {
     "launched name": ("a.cu", "__global__ void k() {}\nvoid f() {\n  kernle<<<1, 1>>>();\n}", 4, "kernle"),
     "launch arguments": ("a.cu", "__global__ void k(int) {}\nvoid f() {\n  k<<<1, 1>>>();\n}", 4, "too few arguments"),
     "after a launch": ("a.cu", "__global__ void k() {}\nvoid f() {\n  k<<<1, 1>>>()\n}", 4, "expected ';'"),
+    "no overload": (
+        "a.cpp",
+        "auto f(torch::Tensor x) {\n  return torch::zeros(x, x, 3);\n}",
+        3,
+        "no matching function",
+    ),
+    "a missing include": (
+        "a.cu",
+        "void f() {\n  at::cuda::getCurrentCUDAStream();\n}",
+        3,
+        "hint: .*<c10/cuda/CUDAStream.h>, which this file does not include",
+    ),
     "open brace": ("a.cu", "__global__ void k(int *x) {\n  if (x) { *x = 1;\n}\n" + LAUNCH, 2, "never closed"),
 }
 
@@ -91,3 +103,12 @@ def test_a_missing_definition_is_explained(tmp_path):
 
 def test_a_missing_library(tmp_path, capfd):
     assert "-lnowhere" in failure(capfd, build, tmp_path, {"a.cpp": "int x;"}, extra_ldflags=["-lnowhere"])
+
+
+def test_a_second_module_is_shown_at_its_line(tmp_path, capfd):
+    message = failure(capfd, build, tmp_path, {"a.cpp": module_with("void f() {}"), "b.cpp": module_with("void f();")})
+    assert re.search(r"b\.cpp:3:1: error: this is a second PYBIND11_MODULE; the first is at a\.cpp:3", message)
+
+
+def test_a_name_that_is_no_identifier(tmp_path, capfd):
+    assert "must be an identifier" in failure(capfd, build, tmp_path, {"a.cpp": module_with("void f() {}")}, "my-ops")

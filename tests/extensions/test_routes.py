@@ -313,3 +313,66 @@ def test_stubs_launch_their_own_kernels(tmp_path):
         ctypes.CDLL(sys.argv[2]).run()
     """
     assert python(code, tmp_path / "runtime.so", path).stdout == "_Z1kIfEvPT_i 2 3 4 5\n_Z1kPci 6 1 0 7\n"
+
+
+@needs_nvcc
+@launches
+def test_nvcc_takes_a_whole_file_over_the_excerpt(tmp_path, launch):
+    text = """
+        #include <torch/extension.h>
+        template <class F> __global__ void k(at::Half *x, F f) { *x = f(*x); }
+        torch::Tensor f(torch::Tensor x) {
+            auto y = torch::clone(x);
+            k<<<1, 1>>>(y.data_ptr<at::Half>(), [] __device__(float v) { return v * 2; });
+            return y;
+        }
+        PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("f", f); }
+    """
+    module = build(tmp_path, {"k.cu": text}, extra_cuda_cflags=["--extended-lambda"])
+    assert (routes(), device_compilers()) == (["lean"], ["nvcc"])
+    assert not launch or module.f(torch.tensor([21], dtype=torch.half, device="cuda")).item() == 42
+
+
+def test_an_autograd_function_is_lean(tmp_path):
+    body = """
+        using namespace torch::autograd;
+        struct Triple : Function<Triple> {
+            static at::Tensor forward(AutogradContext *, at::Tensor x) { return 3 * x; }
+            static variable_list backward(AutogradContext *, variable_list given) { return {7 * given[0]}; }
+        };
+        std::pair<at::Tensor, py::dict> f(at::Tensor x) {
+            py::dict said;
+            said["dim"] = x.dim();
+            return {Triple::apply(x), said};
+        }
+    """
+    x = torch.ones(2, requires_grad=True)
+    y, said = build(tmp_path, {"a.cpp": module_with(body)}).f(x)
+    assert routes() == ["lean"], last_build()
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist(), said) == ([3, 3], [7, 7], {"dim": 1})
+
+
+@needs_nvcc
+@launches
+def test_relocatable_device_code_is_linked(tmp_path, launch):
+    files = {
+        "a.cu": "__device__ int answer();\n__global__ void k(int *x) { *x = answer(); }\n" + RUN,
+        "b.cu": "__device__ int answer() { return 42; }",
+    }
+    path = build(tmp_path, files, extra_cuda_cflags=["-rdc=true"], is_python_module=False)
+    assert routes() == ["exact", "exact"]
+    assert not launch or stored_by(path) == 42
+
+
+def test_an_edit_compiles_only_the_shard_that_it_reaches(tmp_path, monkeypatch, capfd):
+    def text(edit):
+        work = "x[1] = x[1] * 3 + x[2];" * 150
+        helpers = "".join(f"__device__ int f{i}() {{ return {edit if i == 2 else 0}; }}\n" for i in range(4))
+        return helpers + "".join(f"__global__ void k{i}(int *x) {{ {work} *x = f{i}(); }}\n" for i in range(4))
+
+    monkeypatch.setenv("KJIT_JOBS", "2")
+    monkeypatch.setenv("KJIT_LOG", "1")
+    for edit, compiles in [("1", 4), ("1 +\n2", 1)]:
+        build(tmp_path, {"k.cu": text(edit)}, is_python_module=False)
+        assert capfd.readouterr().err.count("made kernels") == compiles

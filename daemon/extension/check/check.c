@@ -111,6 +111,7 @@ static bool check_file(Task *task, void *item) {
 // Only the first architecture is compared.
 static void prepare_ways(Arena *arena, Extension *ways) {
     Extension *fast = &ways[FAST];
+    fast->is_portable = false; // a bare cubin is never compressed
     Strings flags = {0};
     strings_extend(arena, &flags, fast->cuda_cflags);
     if (!fast->torch.rocm_home) ADD(arena, &flags, "-Xfatbin", "-compress=false");

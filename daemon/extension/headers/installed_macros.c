@@ -144,13 +144,17 @@ static const char *definition_after(Oracle *oracle, size_t include_count, const 
     return UNDEFINED;
 }
 
-// PyTorch's and CUDA's computed includes choose among their own headers, and define no macro that users test.
-static bool is_opaque(const Oracle *oracle, const Include *include) {
+static bool is_third_partys(const Oracle *oracle, const Include *include) {
     Arena *arena = oracle->task->arena;
     const char *header = include->directive.text;
-    return include->survey.has_computed_include && strpbrk(header, "./") &&
-           !is_torch_header(arena, oracle->extension, header) &&
+    return strpbrk(header, "./") && !is_torch_header(arena, oracle->extension, header) &&
+           !starts_with_any(header, "Python.h cudnn nccl") &&
            !is_in_folders(arena, oracle->extension->cuda_include_dirs, header);
+}
+
+// PyTorch's and CUDA's computed includes choose among their own headers, and define no macro that users test.
+static bool is_opaque(const Oracle *oracle, const Include *include) {
+    return include->survey.has_computed_include && is_third_partys(oracle, include);
 }
 
 // Short lists of includes are asked about first, as they are the likeliest to have been asked about before.
@@ -281,6 +285,24 @@ bool includes_reach(Installed *installed, const char *header) {
         if (survey_reaches(&include->survey, header)) return true;
     }
     return false;
+}
+
+static bool tests(const Include *include, const char *name) {
+    return surveyed_uses(&include->survey, name, strlen(name)) & USE_TESTS;
+}
+
+// The C library's own tests are about types that nvcc lacks, such as __float128.
+Reason find_header_that_tests_for_nvcc(Installed *installed) {
+    const Oracle *oracle = (Oracle *)installed;
+    Arena *arena = oracle->task->arena;
+    EACH(include, oracle->includes) {
+        const char *header = include->directive.text;
+        if (!tests(include, "__CUDACC__") && !tests(include, "__NVCC__")) continue;
+        if (is_third_partys(oracle, include) && strchr(header, '/') && !starts_with_any(header, "sys/ bits/ ext/"))
+            return because_of(&include->directive,
+                              arena_format(arena, "<%s> asks whether nvcc is compiling it", header));
+    }
+    return (Reason){0};
 }
 
 Reason find_shadowed_header(Installed *installed) {

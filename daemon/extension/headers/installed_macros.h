@@ -16,6 +16,9 @@ MacroState macro_after_include(Installed *installed, const char *header, const c
 // Whether one of those includes may lead to the header.
 bool includes_reach(Installed *installed, const char *header);
 
+// An include of a library, other than CUDA's and PyTorch's, that asks whether nvcc is compiling it.
+Reason find_header_that_tests_for_nvcc(Installed *installed);
+
 // A file of the user's that one of those includes would find in place of an installed header.
 Reason find_shadowed_header(Installed *installed);
 

@@ -49,9 +49,10 @@ static const char *find_hint(Task *task, const Unit *unit) {
         return arena_format(task->arena, "`functions` names %s, so cpp_sources must declare it", name);
     bool is_torchs = starts_with_any(name, "AT_ TORCH_ C10_ THC") || compiler_says(message, SAYS_TORCH_NAME);
     if (!is_torchs) return NULL;
-    if (!compiler_says(message, SAYS_UNKNOWN_MEMBER) && is_in_real_headers(task, unit, name, false))
-        return arena_format(task->arena,
-                            "PyTorch declares %s, but in a namespace or header that this line doesn't reach", name);
+    const char *header = compiler_says(message, SAYS_UNKNOWN_MEMBER) ? NULL : header_that_declares(task, unit, name);
+    if (header && unit->host_pass.installed && !includes_reach(unit->host_pass.installed, header))
+        return arena_format(task->arena, "%s is declared in <%s>, which this file does not include", name, header);
+    if (header) return arena_format(task->arena, "PyTorch declares %s, but in another namespace", name);
     return arena_format(task->arena, "PyTorch %s has no %s: it is misspelt, or belongs to another version",
                         unit->extension->torch.version, name);
 }

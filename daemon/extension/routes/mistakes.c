@@ -6,6 +6,7 @@
 #include <ctype.h>
 
 #include "daemon/extension/headers/header_index.h"
+#include "daemon/extension/headers/installed_macros.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/split/gnu_grammar.h"
 #include "daemon/support/compiler_messages.h"
@@ -68,16 +69,34 @@ static bool opens_torch_namespace(const Unit *unit) {
     return false;
 }
 
-bool is_in_real_headers(Task *task, const Unit *unit, const char *name, bool is_bare) {
-    HeaderIndex index;
+static bool load_common_index(Task *task, const Unit *unit, HeaderIndex *index) {
     Task quiet = *task;
-    if (!load_index(&quiet, unit->extension, flags_of(unit->extension, unit->source), &COMMON_CORE, &index))
-        return true;
+    return load_index(&quiet, unit->extension, flags_of(unit->extension, unit->source), &COMMON_CORE, index);
+}
+
+const char *header_that_declares(Task *task, const Unit *unit, const char *name) {
+    HeaderIndex index;
+    Matches matches =
+        load_common_index(task, unit, &index) ? index_find(&index, KEY_NAME, name, strlen(name)) : (Matches){0};
+    EACH(match, matches) {
+        const char *file = index.strings + index.declarations[match->place].file;
+        if (*file) return file;
+    }
+    return NULL;
+}
+
+// A name with no qualifier is found in a namespace only through an argument's type, and the excerpt does that for ATen.
+static bool is_in_real_headers(const Evidence *e, const char *name, bool is_bare, bool is_called) {
+    HeaderIndex index;
+    if (!load_common_index(e->task, e->unit, &index)) return true;
     Matches matches = index_find(&index, KEY_NAME, name, strlen(name));
     EACH(match, matches) {
-        if (!is_bare || !index.strings[index.declarations[match->place].scope]) return true;
+        const Declaration *declaration = &index.declarations[match->place];
+        const char *scope = index.strings + declaration->scope, *file = index.strings + declaration->file;
+        bool is_in_sight = !is_bare || !*scope || (is_called && !starts_with_any(scope, "at:: torch::"));
+        if (is_in_sight && (!*file || includes_reach(e->unit->host_pass.installed, file))) return true;
     }
-    return index_has(&index, KEY_NAMESPACE, name);
+    return !is_bare && index_has(&index, KEY_NAMESPACE, name);
 }
 
 static bool names_any(const Evidence *e, const Table *names) {
@@ -96,8 +115,8 @@ static bool lacks_real_name(const Evidence *e) {
         return false;
     bool is_called = !e->line.count;
     EACH(token, e->line) is_called |= is(token, name) && is(token + 1, "(");
-    bool is_bare = compiler_says(e->message, SAYS_UNKNOWN_BARE_NAME) && !is_called && !opens_torch_namespace(e->unit);
-    return is_in_real_headers(e->task, e->unit, name, is_bare);
+    bool is_bare = compiler_says(e->message, SAYS_UNKNOWN_BARE_NAME) && !opens_torch_namespace(e->unit);
+    return is_in_real_headers(e, name, is_bare, is_called);
 }
 
 static bool may_be_splits_fault(const Evidence *e) {

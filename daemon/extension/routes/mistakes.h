@@ -19,5 +19,5 @@ Diagnostic first_error(Task *task, const Unit *unit);
 // The name that a message says is unknown, without its namespaces.
 const char *unknown_name(Arena *arena, const char *message);
 
-// With `is_bare`, only what a name with no qualifier could mean: many a misspelt variable is a word of some namespace.
-bool is_in_real_headers(Task *task, const Unit *unit, const char *name, bool is_bare);
+// One of PyTorch's, in any namespace; or NULL.
+const char *header_that_declares(Task *task, const Unit *unit, const char *name);

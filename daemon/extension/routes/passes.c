@@ -113,7 +113,8 @@ Verdict make_host_half(Task *task, Unit *unit) {
     }
     Items items;
     HostOptions options = {extension->cu_flags.debug, extension->nvcc_passes.has_private_stubs, unit->shared_templates};
-    reason = outline(task->arena, tokens, &items);
+    reason = find_header_that_tests_for_nvcc(unit->host_pass.installed);
+    if (!reason.why) reason = outline(task->arena, tokens, &items);
     if (!reason.why) reason = split_host_half(task->arena, items, &options, &unit->host);
     return reason.why ? declined(LACKS_NVCC, reason) : built();
 }

@@ -127,6 +127,7 @@ static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
     while (route_of(unit->plan) != ROUTE_EXACT && (verdict = try_plan(task, unit)).kind == DECLINED) {
         unit->reason = verdict.reason;
         unit->last_failure = verdict.failure;
+        if (verdict.failure.is_crash) *key = (Key){""}; // it may not happen again
         if (client_variable(task, "KJIT_LOG"))
             send_progress(task, "stepping down at %s:%u: %s", verdict.reason.file, verdict.reason.line,
                           verdict.reason.why);

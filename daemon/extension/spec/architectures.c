@@ -1,6 +1,7 @@
 #include "daemon/extension/spec/architectures.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 
 #include "daemon/toolchain/target.h"
 
@@ -132,22 +133,40 @@ static bool choose_for_rocm(Task *task, const Extension *extension, Architecture
     return list || targets.count;
 }
 
-// Without the toolkit's fatbinary a library can hold one image, so it gets the best for this machine.
+// As the driver chooses: a cubin for the GPU's major version, else PTX, and of either the latest that is not too new.
+static int fitness(const Architecture *architecture, const char *gpu, bool as_ptx) {
+    char *variant;
+    long own = strtol(architecture->target + strlen("sm_"), &variant, 10),
+         wanted = strtol(gpu + strlen("sm_"), NULL, 10);
+    bool needs_same_major = !as_ptx || *variant == 'f';
+    if (!(as_ptx ? architecture->wants_ptx : architecture->wants_cubin) || own > wanted ||
+        (*variant == 'a' && own != wanted) || (needs_same_major && own / 10 != wanted / 10))
+        return 0;
+    return (as_ptx ? 0 : 10000) + 2 * (int)own + (*variant != '\0');
+}
+
+// Without the toolkit's fatbinary a library can hold one image, so it gets the one that this machine would run.
 static bool narrow(Task *task, const Extension *extension, Architectures *out) {
-    if (out->list.count == 1 && out->list.items->wants_cubin && !extension->is_portable) {
-        out->list.items->wants_ptx = false;
-        return true;
-    }
     Strings gpus = extension->is_portable ? (Strings){0} : visible_gpus(task, extension, "sm_");
+    Architecture best = {0};
+    int best_fitness = 0;
     EACH(architecture, out->list) {
-        if (!gpus.count || !architecture->wants_cubin ||
-            (starts_with(gpus.items[0], "sm_") && !starts_with(architecture->target, gpus.items[0])))
-            continue;
-        out->list.items[0] = (Architecture){architecture->target, true, false};
-        out->list.count = 1;
-        return true;
+        for (int as_ptx = 0; gpus.count && as_ptx < 2; as_ptx++) {
+            int fit = starts_with(gpus.items[0], "sm_") ? fitness(architecture, gpus.items[0], as_ptx)
+                                                        : !as_ptx && architecture->wants_cubin;
+            if (fit <= best_fitness) continue;
+            best = (Architecture){architecture->target, !as_ptx, as_ptx};
+            best_fitness = fit;
+        }
     }
-    out->why_exact = "packing these architectures takes the CUDA toolkit's fatbinary, which is not in CUDA_HOME/bin";
+    bool is_one_cubin = out->list.count == 1 && !out->list.items->wants_ptx && !extension->is_portable;
+    if (best_fitness) {
+        out->list.items[0] = best;
+        out->list.count = 1;
+    } else if (!is_one_cubin) {
+        out->why_exact =
+            "packing these architectures takes the CUDA toolkit's fatbinary, which is not in CUDA_HOME/bin";
+    }
     return true;
 }
 

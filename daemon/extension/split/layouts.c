@@ -1,5 +1,7 @@
 #include "daemon/extension/split/layouts.h"
 
+#include <stdlib.h>
+
 static void add_fact(Arena *arena, LayoutFacts *facts, const Token *name, const char *subject, const char *expression) {
     PUSH(arena, facts, (LayoutFact){name, XXH3_64bits(subject, strlen(subject)) >> 1, expression});
 }
@@ -19,11 +21,16 @@ static const Token *name_of_type(Arena *arena, const Item *item) {
     return (item->marks & MARK_ALIAS) && is_any(last - 1, "} )") && is(last + 1, ";") ? last : NULL;
 }
 
+static int compare_names(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
 // offsetof can't take a bit-field, a reference or a member that is not public. The size stands for those.
 static void add_offsets(Arena *arena, const Part *class, const char *type, Text *expression) {
     const Item *item = class->item;
     bool is_public = !is(find_token(item->begin, item->end, "struct union class"), "class");
     if (!item->members.count || find_word(item->begin, item->members.items->begin, "virtual")) return;
+    Strings fields = {0};
     EACH(member, class->members) {
         const Item *field = member->item;
         if (is_any(field->begin, "public private protected")) is_public = is(field->begin, "public");
@@ -31,8 +38,11 @@ static void add_offsets(Arena *arena, const Part *class, const char *type, Text 
             find_token(field->begin, field->end, ": & &&") != field->end)
             continue;
         TokenRefs names = declared_names(arena, field);
-        EACH(name, names) text_format(expression, ", offsetof(%s, %s)", type, token_string(arena, *name));
+        EACH(name, names) ADD(arena, &fields, token_string(arena, *name));
     }
+    if (fields.count)
+        qsort(fields.items, fields.count, sizeof *fields.items, compare_names); // the halves' orders may differ
+    EACH(name, fields) text_format(expression, ", offsetof(%s, %s)", type, *name);
 }
 
 static void add_scope(Arena *arena, Parts parts, const char *owner, LayoutFacts *facts) {

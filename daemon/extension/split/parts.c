@@ -145,10 +145,15 @@ static void keep(Walk *walk, Part *part) {
     } else if (part->form == FORM_INCOMPLETE) {
         use_names(walk, at, item->members.count ? item->members.items->begin : item->end);
     } else if (part->form == FORM_SIGNATURE) {
-        // A class that only signatures name has no object in this half, so Opaque will do for it.
-        for (; at < head_end; at++)
-            if (has_name(&walk->half->light_names, at) || (at < item->name && is_defined_out_of_scope(item)))
+        // Unless code names the function, no object of its parameters' classes is made for it, and Opaque will do.
+        bool may_be_asked = (has_name(&walk->half->names, item->name) || (item->marks & MARK_OPERATOR)) &&
+                            !is_structor(item, part->owner);
+        for (; at < head_end; at++) {
+            bool is_owner = at < item->name && is_defined_out_of_scope(item);
+            if (is_owner || has_name(&walk->half->light_names, at) ||
+                (may_be_asked && has_name(&walk->half->classes, at) && (part->owner || !(item->marks & MARK_OPERATOR))))
                 use_name(walk, at);
+        }
     }
 }
 
@@ -156,7 +161,7 @@ static void offer(Walk *walk, Parts parts) {
     EACH(part, parts) {
         if (part->need == NEED_ALWAYS) keep(walk, part);
         if (part->need == NEED_IF_KNOWN) PUSH(walk->half->arena, &walk->awaiting_classes, part);
-        if (part->need == NEED_IF_NAMED || (part->need != NEED_NEVER && part->is_whole_if_named))
+        if (part->need == NEED_IF_NAMED || (part->need != NEED_NEVER && part->form == FORM_SIGNATURE))
             wait_for_names(walk, part);
     }
 }
@@ -164,9 +169,9 @@ static void offer(Walk *walk, Parts parts) {
 static void keep_woken(Walk *walk) {
     while (walk->woken.count) {
         Part *part = walk->woken.items[--walk->woken.count];
-        bool grows = part->is_whole_if_named && part->form != FORM_WHOLE;
-        if (grows) part->form = FORM_WHOLE;
-        if (grows || !part->is_kept) keep(walk, part);
+        if (part->is_kept && part->form != FORM_SIGNATURE) continue;
+        if (part->is_whole_if_named) part->form = FORM_WHOLE;
+        keep(walk, part);
     }
 }
 

@@ -52,16 +52,18 @@ static const Token *start_of_name(const Item *function) {
     return at;
 }
 
-static void copy_result_type(Copier *copier, const Part *part, const Token *name) {
+// Returns whether the type is left incomplete, so that not even sizeof can use it.
+static bool copy_result_type(Copier *copier, const Part *part, const Token *name) {
     const Item *function = part->item;
     if (are_known(copier->half, function, function->specifiers, name, NULL)) {
         copier->copy_run(copier, function->specifiers, name);
-        return;
+        return false;
     }
     for (const Token *at = function->specifiers; at < name; at++)
-        if (is_any(at, SPECIFIERS)) copier->copy_run(copier, at, at + 1);
-    if (!is_structor(function, part->owner))
-        insert_code(copier, name, opaque_for(copier->arena, function->specifiers, name, NULL));
+        if (is_any(at, SPECIFIERS) && !is_any(at, "constexpr consteval")) copier->copy_run(copier, at, at + 1);
+    if (is_structor(function, part->owner)) return false;
+    insert_code(copier, name, "::kjit::Dropped");
+    return true;
 }
 
 // With its default value.
@@ -102,7 +104,7 @@ void copy_signature(Copier *copier, const Part *part) {
         copier->inexact = function->name;
     }
     copier->copy_run(copier, function->begin, function->specifiers);
-    copy_result_type(copier, part, name);
+    bool has_no_result = copy_result_type(copier, part, name);
     const Token *at = name;
     EACH(parameter, parameters) {
         const Token *end = end_of_parameter(parameters, parameter, closing);
@@ -115,6 +117,6 @@ void copy_signature(Copier *copier, const Part *part) {
     }
     copier->copy_run(copier, at, function->body ? function->body : function->end);
     if (!function->body) return;
-    insert_code(copier, function->body, part->new_body);
+    insert_code(copier, function->body, has_no_result ? ";" : part->new_body);
     leave_gap(copier, function->body, function->end);
 }

@@ -40,7 +40,12 @@ bool pack_image(Task *task, const Extension *extension, CacheEntry *const *entri
     const Architecture *first = extension->architectures.list.items;
     size_t count = extension->architectures.list.count;
     Bytes ptx;
-    if (count == 1 && !first->wants_ptx && !extension->is_portable) return read_run_result(task, *entries, out, &ptx);
+    if (count == 1 && first->wants_cubin != first->wants_ptx && !extension->is_portable &&
+        (first->wants_cubin || !extension->fatbinary)) {
+        if (!read_run_result(task, *entries, out, &ptx)) return false;
+        if (first->wants_ptx) *out = (Bytes){arena_copy(task->arena, ptx.data, ptx.size), ptx.size + 1};
+        return true;
+    }
     KeyBuilder key;
     key_start(&key, "fatbin");
     for (size_t i = 0; i < count; i++) {

@@ -2,6 +2,6 @@
 
 #include "daemon/extension/spec/extension.h"
 
-// What the CUDA runtime is given for a shard's results, one for each of the extension's architectures: a bare cubin
-// where that will do, else a fatbin.
+// What the CUDA runtime is given for a shard's results, one for each of the extension's architectures: a bare cubin or
+// PTX where that will do, else a fatbin.
 bool pack_image(Task *task, const Extension *extension, CacheEntry *const *entries, Bytes *out);

@@ -3,7 +3,7 @@
 
 namespace kjit {
 
-// A parameter or result of a function that this half can't call. If the real type might be made from another, so can
+// A parameter of a function that this half can't call. If the real type might be made from another, so can
 // this one, and a call that might have chosen the function then does, or is ambiguous: an error either way.
 template <unsigned Spelling, bool Converts> struct Opaque {};
 template <unsigned Spelling> struct Opaque<Spelling, true> {
@@ -11,6 +11,6 @@ template <unsigned Spelling> struct Opaque<Spelling, true> {
     template <class Any> Opaque(const Any &);
 };
 
-struct Dropped; // the type of a member that was left out
+struct Dropped; // the type of a member that was left out, or of such a function's result
 
 } // namespace kjit
