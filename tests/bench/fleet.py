@@ -1,8 +1,8 @@
 """A fleet's cache on each kind of store, on loopback. A host is a cache folder, with its own daemon and workers."""
 
+import functools
 import itertools
 import multiprocessing
-import operator
 import os
 import random
 import socket
@@ -49,6 +49,10 @@ def time_extension(function, number):
     return timed(lambda: function(**candidate(number)))
 
 
+def time_new_extension(variables):
+    return with_variables(variables, time_extension, build_inline, next(numbers))
+
+
 def connect(host):
     return Wire(host.report("daemon", "start")["socket"])
 
@@ -77,18 +81,21 @@ def fresh_host(kind, fleet, builder):
     row(f"{kind}: a fresh host loads an extension", found, f"{largest // 1000} KB", "0.3 s, none", met)
 
 
-def misses(what, builder, time_one, rounds):
-    """Each round's times are compared with each other, as a compile's own time drifts by more than a store adds."""
+def misses(what, kind, builder, time_one, rounds):
+    """A build's own time drifts by more than a store adds, so the time that its entry records is taken out."""
     roles = {"none": {"KJIT_REMOTE": ""}, "reader": {"KJIT_REMOTE_SIGNING_KEY": ""}, "writer": {}}
-    times, shuffler = {role: [] for role in roles}, random.Random(0)
-    for _ in range(rounds):
-        for role in shuffler.sample(list(roles), len(roles)):
-            times[role].append(time_one({**builder.variables, **roles[role]}))
-            builder.settle()
-    usual = times.pop("none")
-    added = {role: statistics.median(map(operator.truediv, found, usual)) - 1 for role, found in times.items()}
-    found = ", ".join(f"{role} {share:+.1%}" for role, share in added.items())
-    row(what, found, f"no store {duration(statistics.median(usual))}", "5%", max(added.values()) <= 0.05)
+    builds, rests, shuffler = [], {role: [] for role in roles}, random.Random(0)
+    with connect(builder) as wire:
+        for _ in range(rounds):
+            for role in shuffler.sample(list(roles), len(roles)):
+                seconds = time_one({**builder.variables, **roles[role]})
+                wire.ask("cache_push")
+                builds.append(wire.ask("cache_list", kind=kind, sort="created", limit=1)["entries"][0]["seconds"])
+                rests[role].append(seconds - builds[-1])
+    rest = statistics.median(rests.pop("none"))
+    usual, added = statistics.median(builds) + rest, {role: statistics.median(rests[role]) - rest for role in rests}
+    found = ", ".join(f"{role} {extra * 1000:+.1f} ms ({extra / usual:+.1%})" for role, extra in added.items())
+    row(what, found, f"no store {duration(usual)}", "5%", max(added.values()) <= 0.05 * usual)
 
 
 def dead_store(what, fleet, port):
@@ -122,9 +129,8 @@ def measure(kind, fleet):
     builder = fleet.writer(KJIT_CACHE_DIR=os.environ["KJIT_CACHE_DIR"], **DEFAULTS)
     fresh_host(kind, fleet, builder)
     with connect(builder) as wire:
-        misses(f"{kind}: a miss, on a tiny kernel", builder, lambda variables: time_kernel(wire, variables), 100)
-    what = f"{kind}: a miss, on an extension"
-    misses(what, builder, lambda variables: with_variables(variables, time_extension, build_inline, next(numbers)), 11)
+        misses(f"{kind}: a miss, on a tiny kernel", "kernel", builder, functools.partial(time_kernel, wire), 60)
+    misses(f"{kind}: a miss, on an extension", "extension", builder, time_new_extension, 5)
     dead_store(f"{kind}: a closed port", fleet, *free_ports(1))
     with socket.create_server((HOST, 0)) as silent:
         dead_store(f"{kind}: a silent port", fleet, silent.getsockname()[1])
