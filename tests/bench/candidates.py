@@ -48,6 +48,9 @@ MISTAKES = {
     "a missing semicolon": edit("input.numel();", "input.numel()"),
     "a method that tensors lack": edit("input.numel()", "input.length()"),
     "a missing include": edit("128>>>", "128, 0, at::cuda::getCurrentCUDAStream()>>>"),
+    "a macro without its include": edit(
+        "    return result;", "    C10_CUDA_KERNEL_LAUNCH_CHECK();\n    return result;"
+    ),
     "no matching overload": edit("torch::empty_like(input)", "torch::ones(input.sizes(), input.options(), 1)"),
     "dispatch on type()": edit(LAUNCH, DISPATCH),
     "no declaration": {"cpp_sources": ""},
