@@ -1,7 +1,7 @@
 """kjit as an evaluation harness uses it: mistakes, throughput beside PyTorch's, the queue and the daemon's memory.
 
 It needs no GPU. PyTorch takes minutes over a candidate, so its throughput is that of one candidate to each core.
-HARNESS_PARTS picks some of "mistakes queue throughput pytorch".
+HARNESS_PARTS picks some of "mistakes queue throughput pytorch". kjit is strict unless KJIT_STRICT=0.
 """
 
 import importlib
@@ -43,7 +43,8 @@ def attempt(loader, number, mistake=None):
         if not mistake:
             raise
     else:
-        assert not mistake, f"{loader} accepted {mistake}"
+        is_forgiven = loader == OURS and os.environ["KJIT_STRICT"] == "0" and "include" in (mistake or "")
+        assert not mistake or is_forgiven, f"{loader} accepted {mistake}"
     return time.perf_counter() - start
 
 
@@ -115,7 +116,7 @@ def throughput():
 
 def main():
     os.environ["PATH"] += f":{os.path.dirname(sys.executable)}"  # for ninja
-    os.environ["KJIT_STRICT"] = "1"
+    os.environ.setdefault("KJIT_STRICT", "1")
     if not HAS_GPU:
         os.environ["TORCH_CUDA_ARCH_LIST"] = "9.0"
     with empty_caches() as folder:

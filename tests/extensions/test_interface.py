@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -169,8 +170,8 @@ def test_pytorch_nvcc_gets_pytorchs_command(tmp_path, monkeypatch):
     theirs._write_ninja_file_to_build_library(str(tmp_path / "build.ninja"), "commanded", *arguments)
     rules = (tmp_path / "build.ninja").read_text().splitlines()
     expected = next(line for line in rules if line.startswith("cuda_cflags = ")).replace("'", "").split()[2:]
-    given = (tmp_path / "calls").read_text().partition(" -MD ")[0].split()
-    assert sorted(given) == sorted(expected)
+    given = re.split(" -MD | -c ", (tmp_path / "calls").read_text())[0].split()
+    assert sorted(given) == sorted(os.path.realpath(word) if word.startswith("/") else word for word in expected)
 
 
 def test_an_unknown_architecture(tmp_path, monkeypatch):
