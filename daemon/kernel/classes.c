@@ -2,6 +2,13 @@
 
 enum { LONGEST_HEAD = 400 };
 
+// NULL past the longest head, so that brackets which never close cost little.
+static const Token *closing_nearby(const Token *at, const Token *keyword, const Token *end) {
+    for (int depth = 0; at < end && at - keyword < LONGEST_HEAD; at++)
+        if (!(depth += is_opening(at) - is_closing(at))) return at;
+    return NULL;
+}
+
 // The "{" after a keyword that starts a definition, or NULL: "struct S *p = {", "template <class T> T f() {".
 static const Token *body_after(const Token *keyword, const Token *end) {
     bool has_bases = false;
@@ -10,8 +17,7 @@ static const Token *body_after(const Token *keyword, const Token *end) {
         has_bases |= is(at, ":");
         bool is_attribute = is(at, "[") ? is(at + 1, "[") : is(at, "(") && at[-1].kind == TOKEN_NAME;
         if (is_attribute || (has_bases && is(at, "("))) {
-            at = closing_bracket(at);
-            if (!at->kind ||
+            if (!(at = closing_nearby(at, keyword, end)) ||
                 (is(at, ")") && is(at + 1, "{") && opening_bracket(at, keyword) > keyword + 2 && !has_bases))
                 return NULL; // a function that returns such a type
         } else if (is(at, "<")) {

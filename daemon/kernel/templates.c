@@ -4,6 +4,12 @@
 
 static const char QUALIFIERS[] = "const volatile __restrict__ __restrict __grid_constant__";
 
+typedef struct {
+    const Item *item;
+    const Token *name;
+} Variable;
+typedef LIST(Variable) Variables;
+
 static json_t *name_of(const Token *name) { return json_lossy_string(name ? name->text : "", name ? name->length : 0); }
 
 static bool is_type(const Parameter *argument) {
@@ -65,18 +71,15 @@ static bool has_state(const Item *item) {
 
 // An instance that is compiled later has its own copy of every variable, so the client must know which it may use.
 // Any name that the kernel has, or any code outside kernels, counts. A function with a static variable is one too.
-static json_t *variables_used(Arena *arena, const Item *kernel, Items outline, const Table *outside_kernels) {
+static json_t *variables_used(Arena *arena, const Item *kernel, Variables variables, const Table *outside_kernels) {
     Table inside = {0};
-    add_names(arena, kernel, (TokenRefs){0}, &inside);
+    if (variables.count) add_names(arena, kernel, (TokenRefs){0}, &inside);
     json_t *used = json_array();
-    EACH(item, outline) {
-        TokenRefs names = has_state(item) ? declared_names(arena, item) : (TokenRefs){0};
-        EACH(each, names) {
-            const Token *name = *each;
-            if (table_find(&inside, name->text, name->length) || table_find(outside_kernels, name->text, name->length))
-                json_array_append_new(used, json_pack("{s:s,s:b}", "name", qualified_name(arena, item, name),
-                                                      "constant", (item->marks & MARK_CONSTANT) != 0));
-        }
+    EACH(variable, variables) {
+        const Token *name = variable->name;
+        if (table_find(&inside, name->text, name->length) || table_find(outside_kernels, name->text, name->length))
+            json_array_append_new(used, json_pack("{s:s,s:b}", "name", qualified_name(arena, variable->item, name),
+                                                  "constant", (variable->item->marks & MARK_CONSTANT) != 0));
     }
     return used;
 }
@@ -99,18 +102,21 @@ static bool is_kernel_template(const Item *item) {
 }
 
 json_t *describe_templates(Arena *arena, Items outline) {
-    json_t *templates = json_array();
-    bool has_templates = false, has_variables = false;
-    EACH(item, outline) has_templates |= is_kernel_template(item), has_variables |= has_state(item);
+    Variables variables = {0};
+    EACH(item, outline) {
+        TokenRefs names = has_state(item) ? declared_names(arena, item) : (TokenRefs){0};
+        EACH(name, names) PUSH(arena, &variables, (Variable){item, *name});
+    }
     Table outside_kernels = {0};
     EACH(item, outline) {
-        if (has_templates && has_variables && (!is_kernel(item) || (item->marks & MARK_SPECIALIZATION)))
+        if (variables.count && (!is_kernel(item) || (item->marks & MARK_SPECIALIZATION)))
             add_names(arena, item, has_state(item) ? declared_names(arena, item) : (TokenRefs){0}, &outside_kernels);
     }
+    json_t *templates = json_array();
     EACH(item, outline) {
-        if (!is_kernel_template(item)) continue;
-        json_t *variables = has_variables ? variables_used(arena, item, outline, &outside_kernels) : json_array();
-        json_array_append_new(templates, describe_template(arena, item, variables));
+        if (is_kernel_template(item))
+            json_array_append_new(
+                templates, describe_template(arena, item, variables_used(arena, item, variables, &outside_kernels)));
     }
     return templates;
 }

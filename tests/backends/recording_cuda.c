@@ -26,12 +26,8 @@ CUresult cuPointerGetAttribute(void *device, CUpointer_attribute attribute, CUde
     return *(int *)device = 1, 0;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-                        unsigned bz, unsigned shared, CUstream stream, void **arguments, void **extra) {
-    return printf("launch on %d\n", current_device()) < 0;
-}
-
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra) {
+    printf("launch on %d\n", current_device());
     for (unsigned i = 0; i < config->numAttrs; i++)
         printf("attribute %u is %u\n", config->attrs[i].id, config->attrs[i].value[0]);
     return 0;

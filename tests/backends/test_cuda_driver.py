@@ -33,6 +33,6 @@ def test_launches_leave_a_new_thread_on_the_first_gpu_and_carry_their_attributes
     environment = {**os.environ, "LD_LIBRARY_PATH": folders}
     assert subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment, text=True).splitlines() == [
         *["launch on 1", "launch on 0"],
-        *["attribute 4 is 2", "attribute 2 is 1", "attribute 6 is 1"],
+        *["launch on 0", "attribute 4 is 2", "attribute 2 is 1", "attribute 6 is 1"],
         "map of type 7: 16 by 3, stride 64, box 8 by 2, swizzle 1",
     ]

@@ -16,7 +16,7 @@ from pathlib import Path
 import kjit
 import peers
 from report import duration, empty_caches, listing, medians, race, row, start_table, surviving, timed
-from support import BUILD, HAS_GPU
+from support import BUILD, HAS_GPU, ROOT
 
 SMALL = """extern "C" __global__ void k(float *out) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -34,7 +34,7 @@ ADD = """extern "C" __global__ void add(const float *a, const float *b, float *o
     if (i < n) out[i] = a[i] + b[i];
 }"""
 TEMPLATE = ADD.replace('extern "C"', "template <class T>").replace("float", "T")
-LAUNCHES, FURTHER_HITS = 20_000, 15
+LAUNCHES, FURTHER_HITS = 5_000, 15
 DEVICE = "cuda" if HAS_GPU else "cpu"
 edits = itertools.count(1000)
 
@@ -140,6 +140,9 @@ def peer_launches(a, b, out):
         core, device = peers.cuda_core()
         fixed = device.default_stream, core.LaunchConfig(grid=1, block=32), peers.cuda_core_kernel(ADD, "add")
         launches["cuda.core"] = functools.partial(core.launch, *fixed, a.data_ptr(), b.data_ptr(), out.data_ptr(), n)
+        launches["cuda.core asking for the addresses"] = lambda: core.launch(
+            *fixed, a.data_ptr(), b.data_ptr(), out.data_ptr(), n
+        )
     with surviving("PyTorch"):
         compiled = torch.cuda._compile_kernel(ADD, "add")
         launches["PyTorch"] = lambda: compiled(grid=(1, 1, 1), block=(32, 1, 1), args=[a, b, out, 32])
@@ -170,7 +173,7 @@ def python_launch():
         "whole": lambda: module.add[1, 32](a, b, out, 32),
     }
     launches |= peer_launches(a, b, out) if HAS_GPU else {}
-    times = medians({name: functools.partial(per_launch, call, wait) for name, call in launches.items()}, rounds=9)
+    times = medians({name: functools.partial(per_launch, call, wait) for name, call in launches.items()}, rounds=31)
     assert out.tolist() == [2] * 32
     whole, deduced = times.pop("whole"), times.pop("deduced")
     race(f"Python launch on tensors, all checks (from C: {listing(launch_floor())})", times, "no slower than any peer")
@@ -184,6 +187,23 @@ def runner_launch():
         module, x = runner.load(ADD), runner.alloc(128)
         times = medians({"kjit": lambda: per_launch(lambda: module.add[1, 32](x, x, x, 32), runner.synchronize)}, 7)
     race("launches in a runner, back to back", {**times, **launch_floor()}, "at most 1.5x cuLaunchKernel", 1.5)
+
+
+def tma_matmul():
+    import torch
+
+    if not HAS_GPU or torch.cuda.get_device_capability() != (9, 0):
+        return
+    n, kernel = 4096, kjit.compile(ROOT / "kernels/hopper/matmul_tma.cu", flags=["-arch=sm_90a"]).matmul_tma
+    a, b, c = *torch.randn(2, n, n, device="cuda").bfloat16(), torch.empty(n, n, device="cuda")
+    maps = [kjit.tensor_map(each, box=(128, 64), swizzle=128) for each in (a, b)]
+    calls = {"kjit": lambda: kernel[(32, 16), 384, 197632](*maps, c, n, n, n, cluster=2), "PyTorch": lambda: a @ b.T}
+
+    def seconds(call):
+        return timed(lambda: ([call() for _ in range(20)], torch.cuda.synchronize())) / 20
+
+    times = medians({name: functools.partial(seconds, call) for name, call in calls.items()}, rounds=5)
+    row("the TMA example, 4096 cubed, beside torch.matmul", duration(times.pop("kjit")), listing(times), "none", None)
 
 
 def idle_daemon():
@@ -204,7 +224,8 @@ def import_time():
 def main():
     start_table("Kernels")
     with empty_caches():
-        for measure in (new_kernel, cub_edit, cache_hits, python_launch, runner_launch, idle_daemon, import_time):
+        measures = new_kernel, cub_edit, cache_hits, python_launch, runner_launch, tma_matmul, idle_daemon, import_time
+        for measure in measures:
             with surviving(measure.__name__):
                 measure()
 

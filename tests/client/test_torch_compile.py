@@ -1,5 +1,6 @@
 """Launches inside PyTorch's graphs."""
 
+import ctypes
 import dataclasses
 
 import pytest
@@ -65,6 +66,22 @@ def test_a_write_to_an_input_reaches_the_caller(module, target, backend):
     x, to = torch.ones(2, device=target), torch.ones(2, device=target)
     run(x, Span(to))
     assert to.tolist() == [2, 2]
+
+
+def test_what_no_graph_can_hold_breaks_it_and_still_runs(module, target, backend):
+    def run(x):
+        out = torch.empty_like(x)
+        module.cube[2, 1](x + 1, out, ctypes.c_int(2), 1.0)
+        return out + len(module.gather.signature)
+
+    x = torch.ones(2, device=target)
+    assert torch.compile(run, backend=backend)(x).tolist() == [8 + len("gather(Pair pair, int step)")] * 2
+
+
+def test_a_launch_with_no_tensor_stays_in_the_graph(target, backend):
+    module = kjit.compile("__device__ int total; __global__ void add(int n) { total += n; }", target=target)
+    torch.compile(lambda x: (module.add[1, 1](3), x + 1), fullgraph=True, backend=backend)(torch.ones(1, device=target))
+    assert module.variable("total").read() == (3).to_bytes(4, "little")
 
 
 def test_fake_tensors_launch_nothing_and_say_what_is_written(module, target):

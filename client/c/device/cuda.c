@@ -360,11 +360,10 @@ static kjit_status launch_here(int device, Function *function, const kjit_launch
     if (config->stream && !driver.cuStreamIsCapturing(config->stream, &capturing) && capturing)
         function->module->in_a_graph = true;
     const uint32_t *grid = config->grid, *block = config->block;
-    bool has_attributes = config->cluster[0] || config->cooperative || config->dependent;
-    if (has_attributes && !driver.cuLaunchKernelEx)
+    if (!driver.cuLaunchKernelEx && (config->cluster[0] || config->cooperative || config->dependent))
         return fail(KJIT_ERROR_LAUNCH,
                     "cluster, cooperative and dependent launches need a driver for CUDA 12 or later");
-    CUresult result = has_attributes
+    CUresult result = driver.cuLaunchKernelEx
                           ? launch_with_attributes(function, config, arguments)
                           : driver.cuLaunchKernel(function->handle, grid[0], grid[1], grid[2], block[0], block[1],
                                                   block[2], config->shared_bytes, config->stream, arguments, NULL);

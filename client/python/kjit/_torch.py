@@ -19,25 +19,34 @@ from kjit import _module, _native
 from kjit._arrays import Strided, TensorMap
 
 _POSITIONAL_SETTINGS = ("grid", "block", "shared", "stream")
+_UNTRACEABLE = "a traced launch takes tensors, Python numbers, and dicts or dataclasses of them, and no stream"
 
 
 class TracedKernel:
     """Stands for a kernel, with or without its grid, while a graph is traced."""
 
-    def __init__(self, token: str, name: str, configuration: tuple[Any, ...] = ()) -> None:
-        self.token, self.name, self.configuration = token, name, configuration
+    def __init__(self, token: str, name: str, configuration: tuple[Any, ...] = (), is_fake: bool = False) -> None:
+        self._token, self._name, self._configuration, self._is_fake = token, name, configuration, is_fake
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        return _attribute_of_kernel(self._token, self._name, attribute)
 
     def __getitem__(self, configuration: tuple[Any, ...]) -> TracedKernel:
-        return TracedKernel(self.token, self.name, configuration)
+        return TracedKernel(self._token, self._name, configuration)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
-        settings = {_POSITIONAL_SETTINGS[place]: value for place, value in enumerate(self.configuration)}
+        settings = {_POSITIONAL_SETTINGS[place]: value for place, value in enumerate(self._configuration)}
         settings.update(keywords)
-        if settings.get("stream") is not None:
-            raise TypeError("a traced launch runs on the graph's own stream, and takes no other")
         values = _Values()
         shape = values.take(arguments), values.take(settings)
-        recipe, is_written = _plan(self.token, self.name, shape)
+        if not values.fit_a_graph or settings.get("stream") is not None:
+            if self._is_fake:
+                raise TypeError(f"{self._name}: {_UNTRACEABLE}")
+            _launch_with_a_stream_or_a_value_that_no_graph_can_hold(self._token, self._name, arguments, settings)
+            return
+        recipe, is_written = _plan(self._token, self._name, shape)
         read = [tensor for place, tensor in enumerate(values.tensors) if not is_written[place]]
         written = [tensor for place, tensor in enumerate(values.tensors) if is_written[place]]
         torch.ops.kjit.launch(recipe, read, written, values.integers, values.reals)
@@ -50,6 +59,7 @@ class _Values:
         self.tensors: list[torch.Tensor] = []
         self.integers: list[Any] = []
         self.reals: list[Any] = []
+        self.fit_a_graph = True
 
     def take(self, value: Any) -> tuple[Any, ...]:
         """Gives the value's shape: nested tuples of constants."""
@@ -76,15 +86,29 @@ class _Values:
             return "list" if isinstance(value, list) else "tuple", tuple([self.take(item) for item in value])
         if dataclasses.is_dataclass(value):
             return self.take({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
-        raise TypeError(f"a traced launch takes tensors, numbers, and dicts or dataclasses of them, not {type(value)}")
+        self.fit_a_graph = False
+        return ()
 
 
 def launch_faked(kernel: _module.Kernel, configuration: Any, arguments: Any, keywords: Any) -> None:
-    TracedKernel(kernel._token, kernel._name, configuration or ())(*arguments, **(keywords or {}))
+    configure_faked(kernel, configuration or ())(*arguments, **(keywords or {}))
 
 
 def configure_faked(kernel: _module.Kernel, configuration: tuple[Any, ...]) -> TracedKernel:
-    return TracedKernel(kernel._token, kernel._name, configuration)
+    return TracedKernel(kernel._token, kernel._name, configuration, is_fake=True)
+
+
+# These two break the graph. With fullgraph=True, the name is what Dynamo's error shows.
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _launch_with_a_stream_or_a_value_that_no_graph_can_hold(
+    token: str, name: str, arguments: Any, settings: Any
+) -> None:
+    _kernel_for(token, name)(*arguments, **settings)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _attribute_of_kernel(token: str, name: str, attribute: str) -> Any:
+    return getattr(_kernel_for(token, name), attribute)
 
 
 # A graph may outlive every other use of its kernels, so they are kept for good.

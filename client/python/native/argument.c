@@ -182,8 +182,6 @@ static bool read_value(Holdings *holdings, PyObject *value, const kjit_parameter
         return true;
     }
     if (PyLong_CheckExact(value) || PyFloat_CheckExact(value)) return read_number(value, parameter, arg);
-    if (parameter->kind == KJIT_PARAMETER_POINTER && is_latest_array_type(value))
-        return read_array(holdings, value, parameter, arg, view);
     if (PyObject_TypeCheck(value, buffer_type)) {
         *arg = kjit_buffer_arg(((BufferObject *)value)->buffer);
         return true;
@@ -217,9 +215,13 @@ static bool type_of_number(PyObject *value, kjit_dtype *type) {
     return true;
 }
 
-static bool read_argument(Holdings *holdings, const kjit_kernel *kernel, size_t index, PyObject *value, kjit_arg *arg,
-                          ArrayView *view) {
-    return read_value(holdings, value, kjit_kernel_parameter(kernel, index), arg, view) ||
+// Tensors, the commonest of arguments, are told first.
+static inline bool read_argument(Holdings *holdings, const kjit_kernel *kernel, size_t index, PyObject *value,
+                                 kjit_arg *arg, ArrayView *view) {
+    const kjit_parameter *parameter = kjit_kernel_parameter(kernel, index);
+    bool is_tensor = parameter->kind == KJIT_PARAMETER_POINTER && is_latest_array_type(value);
+    return (is_tensor ? read_array(holdings, value, parameter, arg, view)
+                      : read_value(holdings, value, parameter, arg, view)) ||
            name_parameter(kernel, index, value);
 }
 

@@ -49,23 +49,19 @@ static PyObject *learn_kind(PyObject *object, PyObject *type) {
     return record;
 }
 
-static const ArrayKind *latest;
-
-bool is_latest_array_type(PyObject *object) {
-    return latest && latest->exchange && latest->type == (PyObject *)Py_TYPE(object);
-}
+const ArrayKind *latest_kind;
 
 const ArrayKind *array_kind(PyObject *object) {
     static PyObject *kinds; // type -> bytes of its ArrayKind; nothing leaves it
     PyObject *type = (PyObject *)Py_TYPE(object);
-    if (latest && latest->type == type) return latest;
+    if (latest_kind && latest_kind->type == type) return latest_kind;
     if (!kinds && !(kinds = PyDict_New())) return NULL;
     PyObject *record = PyDict_GetItem(kinds, type);
     if (!record) {
         record = learn_kind(object, type); // the reference is kept, in case another thread replaces the entry
         if (!record || PyDict_SetItem(kinds, type, record) != 0) return NULL;
     }
-    return latest = (const ArrayKind *)PyBytes_AsString(record);
+    return latest_kind = (const ArrayKind *)PyBytes_AsString(record);
 }
 
 static bool refuse(const char *reason) {
@@ -73,7 +69,7 @@ static bool refuse(const char *reason) {
     return false;
 }
 
-static kjit_dtype dtype_from(unsigned code, size_t bits) {
+static inline kjit_dtype dtype_from(unsigned code, size_t bits) {
     static const kjit_dtype by_width[][5] = {
         // 8, 16, 32, 64 and 128 bits
         [kDLInt] = {KJIT_INT8, KJIT_INT16, KJIT_INT32, KJIT_INT64},
@@ -85,9 +81,9 @@ static kjit_dtype dtype_from(unsigned code, size_t bits) {
         [kDLFloat8_e4m3fn] = {KJIT_FLOAT8_E4M3},
         [kDLFloat8_e5m2] = {KJIT_FLOAT8_E5M2},
     };
-    for (size_t i = 0; code < COUNT(by_width) && i < COUNT(by_width[0]); i++)
-        if (bits == 8U << i && by_width[code][i]) return by_width[code][i];
-    return KJIT_OTHER_DTYPE;
+    size_t width = bits >= 8 && !(bits & (bits - 1)) ? (size_t)__builtin_ctzl(bits / 8) : SIZE_MAX;
+    bool is_known = code < COUNT(by_width) && width < COUNT(by_width[0]) && by_width[code][width];
+    return is_known ? by_width[code][width] : KJIT_OTHER_DTYPE;
 }
 
 static bool read_device(int32_t type, int device, ArrayView *view) {
@@ -194,7 +190,7 @@ static bool check_sign(const ArrayKind *kind, PyObject *object) {
 bool array_open(PyObject *object, ArrayView *view) {
     memset(view, 0, offsetof(ArrayView, buffer));
     view->buffer.obj = NULL;
-    const ArrayKind *kind = view->kind = array_kind(object);
+    const ArrayKind *kind = view->kind = is_latest_array_type(object) ? latest_kind : array_kind(object);
     if (!kind || !check_sign(kind, object)) return false;
     if (kind->is_strided) return open_strided(object, view);
     if (kind->exchange) {

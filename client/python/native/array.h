@@ -43,7 +43,10 @@ typedef struct ArrayView {
 const ArrayKind *array_kind(PyObject *object);
 
 // A quick way to know that an object is no other kind of argument.
-bool is_latest_array_type(PyObject *object);
+extern const ArrayKind *latest_kind;
+static inline bool is_latest_array_type(PyObject *object) {
+    return latest_kind && latest_kind->exchange && latest_kind->type == (PyObject *)Py_TYPE(object);
+}
 
 // False with an exception. Whatever it returns, close the view.
 bool array_open(PyObject *object, ArrayView *view);

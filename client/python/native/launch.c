@@ -218,13 +218,18 @@ PyObject *kernel_configure(PyObject *kernel, PyObject *configuration) {
     return (PyObject *)launcher;
 }
 
-static PyObject *launcher_call(LauncherObject *self, PyObject *arguments, PyObject *keywords) {
+static PyObject *launch_with_keywords(const LauncherObject *self, PyObject *arguments, PyObject *keywords) {
     Settings settings = self->settings;
     PyObject *given[SETTINGS] = {0};
-    bool read = !keywords || (read_keywords(self->kernel, keywords, CLUSTER, given) &&
-                              read_attributes(self->kernel, given, &settings.config));
-    return or_traced(read ? launch(self->kernel, &settings, arguments) : NULL, (PyObject *)self->kernel,
-                     self->configuration, arguments, keywords);
+    bool read =
+        read_keywords(self->kernel, keywords, CLUSTER, given) && read_attributes(self->kernel, given, &settings.config);
+    return read ? launch(self->kernel, &settings, arguments) : NULL;
+}
+
+static PyObject *launcher_call(LauncherObject *self, PyObject *arguments, PyObject *keywords) {
+    PyObject *result =
+        keywords ? launch_with_keywords(self, arguments, keywords) : launch(self->kernel, &self->settings, arguments);
+    return or_traced(result, (PyObject *)self->kernel, self->configuration, arguments, keywords);
 }
 
 static void launcher_free(LauncherObject *self) {

@@ -147,6 +147,7 @@ Reason plan_respelling(Arena *arena, Tokens tokens, bool is_cpp20, Respelling *o
         if (!starts_list(token) && !(is_any(token, "__attribute__ __attribute") && is(token + 1, "("))) continue;
         Reason reason = check_attribute(arena, token, is_cpp20, out);
         if (reason.why) return reason;
+        token += closing_bracket(starts_list(token) ? token : token + 1) - token - 1;
     }
     if (!has_trailing) return (Reason){0};
     out->is_needed = true;
