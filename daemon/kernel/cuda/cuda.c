@@ -129,12 +129,19 @@ static void add_result(Arena *arena, const KernelSource *source, const NvrtcResu
     product->payload = (Bytes){result->cubin.data, result->cubin.size + result->ptx.size};
 }
 
+static bool declares_more_than_kernels(Items items) {
+    EACH(item, items) {
+        if (item->kind <= ITEM_OTHER && !is_kernel(item)) return true;
+    }
+    return false;
+}
+
 // Source written for bare NVRTC may define what the prelude gives, such as M_PI. If it fails without the prelude too,
 // the first errors stand.
 static bool try_bare(Build *build, Product *product) {
     Task *task = build->prober.task;
     if (task->failure.status != KJIT_ERROR_COMPILE || build->result.known_targets.count ||
-        has_heavy_header(&build->job))
+        has_heavy_header(&build->job) || !declares_more_than_kernels(build->prober.items))
         return false;
     Failure first = task->failure;
     Probed probed;
