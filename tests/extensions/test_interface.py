@@ -171,7 +171,10 @@ def test_pytorch_nvcc_gets_pytorchs_command(tmp_path, monkeypatch):
     rules = (tmp_path / "build.ninja").read_text().splitlines()
     expected = next(line for line in rules if line.startswith("cuda_cflags = ")).replace("'", "").split()[2:]
     given = re.split(" -MD | -c ", (tmp_path / "calls").read_text())[0].split()
-    assert sorted(given) == sorted(os.path.realpath(word) if word.startswith("/") else word for word in expected)
+    given, expected = (
+        [os.path.realpath(word) if word[0] == "/" else word for word in each] for each in (given, expected)
+    )
+    assert sorted(given) == sorted(expected)
 
 
 def test_an_unknown_architecture(tmp_path, monkeypatch):
