@@ -3,7 +3,9 @@
 #include "daemon/extension/operations.h"
 #include "daemon/extension/routes/helpers.h"
 #include "daemon/extension/routes/passes.h"
+#include "daemon/extension/spec/architectures.h"
 #include "daemon/extension/spec/device_passes.h"
+#include "daemon/toolchain/target.h"
 
 typedef struct {
     const Extension *extension;
@@ -39,9 +41,18 @@ static bool run_job(Task *task, void *item) {
                                     : precompile_core(task, job->extension, job->work == PRECOMPILE_OPTIMISED);
 }
 
+// nvcc's macros depend on the target. With neither a GPU nor a list, there is none to prepare for.
+static bool foresee_architectures(Task *task, Extension *extension) {
+    if (!extension->with_cuda || extension->cu_flags.why_exact) return true;
+    const char *target = client_variable(task, "TORCH_CUDA_ARCH_LIST") ? "sm_" : detected_target(task);
+    return !target || !starts_with(target, "sm_") || choose_architectures(task, extension, &extension->architectures);
+}
+
 bool warm_extensions(Task *task, Frame *reply) {
     Extension extension;
-    if (!may_wait(task) || !read_extension(task, &extension) || !study_nvcc(task, &extension)) return false;
+    if (!may_wait(task) || !read_extension(task, &extension) || !foresee_architectures(task, &extension) ||
+        !study_nvcc(task, &extension))
+        return false;
     WarmItem jobs[FIRST_HELPER + HELPER_COUNT];
     for (size_t i = 0; i < COUNT(jobs); i++) jobs[i] = (WarmItem){&extension, i};
     if (!extension.cpp_flags.why_exact && !in_parallel(task, run_job, jobs, COUNT(jobs), sizeof *jobs)) return false;

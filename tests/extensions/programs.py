@@ -37,8 +37,10 @@ def layout(pick, n, gnu):
         head = pick.choice(["", "", "__align__(16)", "alignas(32)", "[[gnu::packed]]", "__attribute__((aligned(8)))"])
         after = "" if head else pick.choice(["", "__attribute__((packed))", "__align__(16)"])
         if not head and not after:
-            base = pick.choice(["", ": Empty_N", ": Padded_N"])
-            before, end = pick.choice([("", ""), ("\n#pragma pack(push, 2)\n", "\n#pragma pack(pop)\n")])
+            # Not both: nvcc's own passes disagree about a packed class with a base, and its kernels fault.
+            base = pick.choice(["", "", ": Empty_N", ": Padded_N"])
+            if not base:
+                before, end = pick.choice([("", ""), ("\n#pragma pack(push, 2)\n", "\n#pragma pack(pop)\n")])
     code = "struct Empty_N {}; struct Padded_N { int a; char b; Padded_N() {} };" if gnu else ""
     code += f"{before} struct {head} S_N {base} {{ {body} {' '.join(pick.sample(extras, 2))} }} {after}; {end}"
     return Feature(

@@ -243,6 +243,7 @@ def test_less_common_parts_of_pytorch_are_lean(tmp_path):
         torch::Tensor f(torch::Tensor x) {
             namespace F = torch::nn::functional;
             TORCH_CHECK_EQ(x.dim(), 1);
+            if (x.dim() > 1) LOG(INFO) << "never";
             static auto negate = c10::Dispatcher::singleton().findSchemaOrThrow("aten::neg", "")
                 .typed<at::Tensor(const at::Tensor &)>();
             return F::pad(negate.call(torch::special::expm1(x)), F::PadFuncOptions({1, 1}));

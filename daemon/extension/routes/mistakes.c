@@ -174,7 +174,8 @@ Verdict judge_host_failure(Task *task, const Unit *unit) {
     if (!plan->is_split && compiler_says(e.message, SAYS_CALLS_HOST) && compiler_says(e.message, SAYS_TORCH_TYPE))
         return decline(&e, LACKS_ALL);
     if (!has_excerpt) return compiler_says(e.message, SAYS_KJIT_NAME) ? decline(&e, LACKS_ALL) : failed(task);
-    if (lacks_name) return decline(&e, LACKS_REAL_HEADERS);
+    // LOG(INFO) pastes a name together, which the excerpt could not know of.
+    if (lacks_name) return decline(&e, plan->more_types.count || !plan->is_split ? LACKS_REAL_HEADERS : LACKS_TYPES);
 
     // A class that is only declared converts from nothing, and has no operators. Is the error still there once every
     // type that the compiler mentioned is defined?
@@ -185,10 +186,15 @@ Verdict judge_host_failure(Task *task, const Unit *unit) {
     return e.arose_here && !compiler_says(e.message, SAYS_INCOMPLETE) ? failed(task) : decline(&e, LACKS_REAL_HEADERS);
 }
 
-Tokens types_named_in(Arena *arena, const Unit *unit, const char *log) {
+Tokens types_named_in(Task *task, const Unit *unit) {
+    const char *log = task->failure.log;
+    Arena *arena = task->arena;
     enum { MOST_LOG_BYTES = 32 << 10 };
     Text text = text_new(arena);
+    const char *message = first_error(task, unit).message;
+    const char *unknown = compiler_says(message, SAYS_UNKNOWN_NAME) ? unknown_name(arena, message) : "";
     text_add(&text, ";");
+    if (*unknown) text_format(&text, "%s; torch::%s; c10::%s;", unknown, unknown, unknown);
     const char *end = log + strnlen(log, MOST_LOG_BYTES);
     for (const char *at = log; at < end; at++) {
         size_t length = strspn(at, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_:");

@@ -10,8 +10,8 @@ Verdict judge_header_failure(Task *task, const Unit *unit); // in indexing PyTor
 Verdict judge_host_failure(Task *task, const Unit *unit);   // of host code, or of nvcc on a whole file
 Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool drops_unknown_headers);
 
-// The names in a compiler's log that may be PyTorch's types. Never empty.
-Tokens types_named_in(Arena *arena, const Unit *unit, const char *log);
+// The names in the failure's log that may be PyTorch's types, and one that it says is unknown. Never empty.
+Tokens types_named_in(Task *task, const Unit *unit);
 
 // Its message is "" when the log has none.
 Diagnostic first_error(Task *task, const Unit *unit);

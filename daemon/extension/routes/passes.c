@@ -16,8 +16,8 @@ static const char UNFAITHFUL_MACROS[] =
 
 static const char COMMON_SOURCE[] =
     "#include <torch/extension.h>\n#include <torch/types.h>\n#ifdef TORCH_CHECK\n#endif\n";
-static const char COMMON_CUDA_INCLUDES[] =
-    "#include <cuda.h>\n#include <cuda_fp16.h>\n#include <ATen/cuda/CUDAContext.h>\n";
+static const char COMMON_CUDA_INCLUDES[] = "#include <cuda.h>\n#include <cuda_fp16.h>\n"
+                                           "#include <ATen/cuda/CUDAContext.h>\n#include <c10/cuda/CUDAGuard.h>\n";
 
 // The assembler opens files that only PyTorch's own command can track.
 static const Token *find_assembler_input(Tokens tokens) {

@@ -44,7 +44,8 @@ static Plan next_plan(Task *task, const Unit *unit, const Verdict *verdict) {
     switch (verdict->lack) {
     case LACKS_TYPES:
         assert(!plan.more_types.count);
-        plan.more_types = types_named_in(task->arena, unit, verdict->failure.log);
+        task->failure = verdict->failure;
+        plan.more_types = types_named_in(task, unit);
         break;
     case LACKS_REAL_BINDINGS:
         assert(plan.headers == THIN_BINDINGS);

@@ -13,7 +13,7 @@ typedef enum {
 
 // What a declined plan lacked, and so what the next one changes.
 typedef enum {
-    LACKS_TYPES,         // the definition of a type that the compiler's messages name
+    LACKS_TYPES,         // a declaration that the compiler's messages name
     LACKS_REAL_BINDINGS, // the thin layer
     LACKS_REAL_HEADERS,  // the excerpt
     LACKS_NVCC,          // the split
