@@ -290,7 +290,7 @@ Tokens expand_alone(Preprocessor *pp, Tokens tokens) {
     Tokens input = {0}, result = {.items = NEW(pp->arena, Token)};
     if (!tokens.count) return result;
     if (++pp->nesting > MAX_NESTING) refuse(pp, "macros are nested more than %d deep", MAX_NESTING);
-    EACH(token, tokens) PUSH(pp->arena, &input, *token);
+    for (size_t i = 0; i < tokens.count; i++) PUSH(pp->arena, &input, tokens.items[i]);
     input.items->flags &= ~AFTER_SPACE;
     PUSH(pp->arena, &pp->contexts, (Context){.kind = CONTEXT_BARRIER, .next = input.items});
     Token token;

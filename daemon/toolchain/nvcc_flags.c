@@ -175,9 +175,10 @@ static size_t find_option(const char *flag, size_t length) {
 static size_t parse_flag(Task *task, NvccFlags *flags, const char *flag, const char *next) {
     size_t option = find_option(flag, strlen(flag));
     if (option < COUNT(OPTIONS)) {
-        if (OPTIONS[option].takes_value && !next) return 0;
+        const char *value = OPTIONS[option].takes_value ? next : "";
+        if (!value) return 0;
         if (OPTIONS[option].meaning == LANGUAGE) ADD(task->arena, &flags->for_nvcc, flag);
-        apply(task, flags, option, OPTIONS[option].takes_value ? next : "");
+        apply(task, flags, option, value);
         return OPTIONS[option].takes_value ? 2 : 1;
     }
     size_t length = strcspn(flag, "= ");

@@ -17,7 +17,7 @@ from support import BUILD, CASES, HAS_GPU, stop_daemon
 OURS, THEIRS = "kjit.cpp_extension", "torch.utils.cpp_extension"
 NAMES = ["trilinear", "inline", "cpu_op", "int_add", "add2"] if HAS_GPU else ["cpu_op"]
 
-# Host code calls a function that only nvcc has, which kjit learns from a failed compile: its slowest way to fall back.
+# Host code calls a function that only nvcc has, which kjit learns from a failed compile: the file can't be split.
 NEEDS_NVCC = """#include <torch/types.h>
 __global__ void k(float *x, float value) { *x = value; }
 void f(torch::Tensor x) { k<<<1, 1>>>(x.data_ptr<float>(), normcdff(1)); }
@@ -53,6 +53,32 @@ def edit(number):
 print(json.dumps([edit(number) for number in range(1, 8)]))
 """
 )
+
+# Each rung's file is built once to make its headers, and is then timed with a change to its host and device code.
+RUNG = """#include <torch/extension.h>
+{more}
+__global__ void k(float *x) {{ {kernel} *x += DEVICE_EDIT; }}
+void f(torch::Tensor x) {{ k<<<1, HOST_EDIT>>>(x.data_ptr<float>()); {host} }}
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ m.def("f", f); {binding} }}
+"""
+FUNCTION = """struct Twice : torch::autograd::Function<Twice> {
+    static at::Tensor forward(torch::autograd::AutogradContext *, at::Tensor x) { return 2 * x; }
+    using List = torch::autograd::variable_list;
+    static List backward(torch::autograd::AutogradContext *, List g) { return {2 * g[0]}; }
+};"""
+HOST_CUB = "size_t n; cub::DeviceReduce::Sum(nullptr, n, x.data_ptr<float>(), x.data_ptr<float>(), 9);"
+RUNGS = {
+    "plain": ({}, None),
+    "with a class": ({"more": "struct C { int n; };", "binding": 'py::class_<C>(m, "C").def(py::init());'}, 6),
+    "with an autograd function": ({"more": FUNCTION, "host": "Twice::apply(x);"}, 6),
+    "whose device half needs nvcc": ({"kernel": "*x = ({ float y = *x; y * y; });"}, 4),
+    "with CUB on the host": ({"more": "#include <cub/device/device_reduce.cuh>", "host": HOST_CUB}, 15),
+}
+INSTANCE = """
+template <int N> __global__ void k%d(float *x) { float v = *x; %s *x = v + %s; }
+template __global__ void k%d<1>(float *);
+"""
+BUILD_ONLY = "import sys, kjit.cpp_extension as k; print(k.build('timed', sys.argv[1:]).seconds)"
 
 SETUP = """from setuptools import setup
 from {loader} import BuildExtension, CUDAExtension
@@ -127,7 +153,7 @@ class Bench:
                 ratios[-1] >= 15,
             )
         mean = statistics.geometric_mean(ratios)
-        row("never seen: geometric mean", f"{mean:.0f}x", "", "25x", mean >= 25)
+        row("never seen: geometric mean", f"{mean:.0f}x", "", "60x", mean >= 60)
 
     def cached(self):
         for name in NAMES:
@@ -174,11 +200,52 @@ class Bench:
     def exact(self, cold):
         seconds = self.fall_back(OURS)
         row(
-            "a file that falls back to exact",
+            "a file that can't be split",
             duration(seconds),
             duration(cold["exact"]),
-            "1.1x plus 2 s",
-            seconds <= 1.1 * cold["exact"] + 2,
+            "3x",
+            3 * seconds <= cold["exact"],
+        )
+
+    def build_text(self, text):
+        (self.folder / "timed.cu").write_text(text)
+        return self.ask(OURS, "-c", BUILD_ONLY, self.folder / "timed.cu")
+
+    def rungs(self):
+        def build(parts, host_edit, device_edit):
+            text = RUNG.format(**{"more": "", "kernel": "", "host": "", "binding": "", **parts})
+            return self.build_text(text.replace("HOST_EDIT", str(host_edit)).replace("DEVICE_EDIT", str(device_edit)))
+
+        times = {}
+        for name, (parts, most) in RUNGS.items():
+            if "CUB" not in name:
+                build(parts, 1, 1)
+            times[name] = build(parts, 2, 2)
+            ratio = times[name] / times["plain"]
+            if most:
+                row(
+                    f"a file {name}",
+                    f"{duration(times[name])} ({ratio:.1f}x)",
+                    duration(times["plain"]),
+                    f"{most}x",
+                    ratio <= most,
+                )
+        edit = build(RUNGS["with CUB on the host"][0], 2, 3)
+        ratio = edit / times["plain"]
+        row("an edit of its kernel", f"{duration(edit)} ({ratio:.1f}x)", duration(times["plain"]), "1.5x", ratio <= 1.5)
+
+    def instances(self):
+        work = "v = sinf(v) * N + v * v;" * 12
+        whole, edit = (
+            self.build_text("".join(INSTANCE % (i, work, change if i == 70 else 0, i) for i in range(128)))
+            for change in (0, 1)
+        )
+        row(
+            "128 instances: an edit of one",
+            f"{duration(edit)} ({whole / edit:.1f}x)",
+            duration(whole),
+            "8x",
+            whole >= 8 * edit,
         )
 
     def setup(self, cold):
@@ -201,6 +268,7 @@ def main():
         cold = bench.cold_pytorch()
         start_table("Extensions")
         parts = [lambda: bench.never_seen(cold), bench.cached, lambda: bench.first_load(cold)]
+        parts += [bench.rungs, bench.instances]
         if HAS_GPU:
             parts += [bench.kernel_edit, bench.kernel_time, lambda: bench.exact(cold), lambda: bench.setup(cold)]
         for part in parts:

@@ -33,7 +33,7 @@ def layout(pick, n, gnu):
     ]
     before, head, after, base, end = "", "", "", "", ""
     if gnu:
-        extras += ["unsigned flag : 3; unsigned more : 9;", "[[no_unique_address]] Empty_N empty;"]
+        extras += ["unsigned flag : 3; unsigned more : 9;", "[[no_unique_address]] Tag_N tag;"]
         head = pick.choice(["", "", "__align__(16)", "alignas(32)", "[[gnu::packed]]", "__attribute__((aligned(8)))"])
         after = "" if head else pick.choice(["", "__attribute__((packed))", "__align__(16)"])
         if not head and not after:
@@ -41,7 +41,7 @@ def layout(pick, n, gnu):
             base = pick.choice(["", "", ": Empty_N", ": Padded_N"])
             if not base:
                 before, end = pick.choice([("", ""), ("\n#pragma pack(push, 2)\n", "\n#pragma pack(pop)\n")])
-    code = "struct Empty_N {}; struct Padded_N { int a; char b; Padded_N() {} };" if gnu else ""
+    code = "struct Empty_N {}; struct Tag_N {}; struct Padded_N { int a; char b; Padded_N() {} };" if gnu else ""
     code += f"{before} struct {head} S_N {base} {{ {body} {' '.join(pick.sample(extras, 2))} }} {after}; {end}"
     return Feature(
         code,
@@ -88,7 +88,9 @@ def templates(pick, n, gnu):
     numbers = pick.sample(range(2, 99), 5)
     code = f"""
         template <class T> struct Trait_N {{ static constexpr int value = {numbers[0]}; }};
-        template <> struct Trait_N<{first}> {{ static constexpr int value = {numbers[1]}; std::string name() {{ return ""; }} }};
+        template <> struct Trait_N<{first}> {{
+            static constexpr int value = {numbers[1]}; std::string name() {{ return ""; }}
+        }};
         template <class T> struct Trait_N<T *> {{ static constexpr int value = {numbers[2]}; }};
         template <class T> constexpr int width_N = 1;
         template <> constexpr int width_N<{second}> = {numbers[3]};
@@ -171,7 +173,8 @@ def program(seed, file, gnu, has_variable):
         f", {feature.parameter} value_{n}, const {feature.parameter} *pointer_{n}" for feature, n in passed
     )
     setup = "".join(
-        f"{feature.parameter} value_{n}{{}}; {feature.filling} auto *pointer_{n} = ({feature.parameter} *)(out + {SLOTS * (i + 1)});"
+        f"{feature.parameter} value_{n}{{}}; {feature.filling}"
+        f"auto *pointer_{n} = ({feature.parameter} *)(out + {SLOTS * (i + 1)});"
         f"cudaMemcpy(pointer_{n} + 1, &value_{n}, sizeof value_{n}, cudaMemcpyHostToDevice);\n"
         for i, (feature, n) in enumerate(passed)
     )

@@ -1,4 +1,4 @@
-"""Sources that a fast route could quietly build into another program. Each value is the one that the real compilers give."""
+"""Sources that a fast route could quietly build into another program. Each value is the real compilers'."""
 
 import ctypes
 import struct
@@ -135,7 +135,8 @@ def test_the_device_half_sees(tmp_path, monkeypatch, name, compiler):
     code, expressions, right = ON_THE_DEVICE[name]
     monkeypatch.setenv("KJIT_DEVICE_COMPILER", compiler)
     seen = ", ".join(f"(long)({expression})" for expression in expressions)
-    text = f"{code}\n__device__ long seen[] = {{0x6B6A697421212121, {seen}}};\n__global__ void k(long *x) {{ *x = seen[*x]; }}"
+    text = f"{code}\n__device__ long seen[] = {{0x6B6A697421212121, {seen}}};"
+    text += "__global__ void k(long *x) { *x = seen[*x]; }"
     library = Path(build(tmp_path, {"a.cu": text}, is_python_module=False)).read_bytes()
     assert routes() == ["lean"], last_build()
     assert list(struct.unpack_from(f"<{len(right)}q", library, library.index(MARK) + 8)) == right

@@ -3,6 +3,8 @@
 // those of the user's macros that they may heed. It lists the macros that are then in force.
 #include "daemon/extension/headers/installed_macros.h"
 
+#include <stdlib.h>
+
 #include "cache/inputs.h"
 #include "daemon/extension/headers/header_survey.h"
 #include "daemon/extension/spec/commands.h"
@@ -305,6 +307,21 @@ Reason find_header_that_tests_for_nvcc(Installed *installed) {
     return (Reason){0};
 }
 
+static const char *first_real_path(Arena *arena, Strings folders, const char *name) {
+    EACH(folder, folders) {
+        const char *path = arena_own(arena, free, realpath(absolute_path(arena, *folder, name), NULL));
+        if (path) return path;
+    }
+    return NULL;
+}
+
+// In conda, clang's own omp.h is a link to the one in the environment's include folder, which Python's flags name.
+static bool is_the_installed_one(Arena *arena, const HostFlags *flags, const char *name) {
+    const char *late = first_real_path(arena, flags->late_dirs, name);
+    const char *installed = late ? first_real_path(arena, flags->compiler.installed_dirs, name) : NULL;
+    return installed && equal(late, installed);
+}
+
 Reason find_shadowed_header(Installed *installed) {
     Oracle *oracle = (Oracle *)installed;
     Task *task = oracle->task;
@@ -322,7 +339,9 @@ Reason find_shadowed_header(Installed *installed) {
         const char *path = find_shadowing_file(task, flags->include_dirs, names, oracle->product);
         Strings standard = {0};
         EACH(name, names) {
-            if (flags->late_dirs.count && !is_in_folders(arena, earlier, *name)) ADD(arena, &standard, *name);
+            if (flags->late_dirs.count && !is_in_folders(arena, earlier, *name) &&
+                !is_the_installed_one(arena, flags, *name))
+                ADD(arena, &standard, *name);
         }
         if (!path) path = find_shadowing_file(task, flags->late_dirs, standard, oracle->product);
         if (path)

@@ -177,7 +177,7 @@ static bool run_item(Task *task, void *item) {
 
 Verdict compile_lean(Task *task, Unit *unit) {
     HostSource source = {.tokens = unit->host.tokens, .has_torch = unit->has_torch};
-    LeanHeaders headers;
+    LeanHeaders headers = {.excerpt = ""};
     if (source.has_torch) {
         Verdict verdict = choose_lean_headers(task, unit, source.tokens, &headers);
         if (verdict.kind != BUILT) return verdict;

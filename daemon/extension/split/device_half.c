@@ -98,10 +98,10 @@ static void judge(Half *half, Part *part) {
                                                                     : NEED_IF_KNOWN;
     } else if (is_using_directive(item)) {
         judge_using_directive(device, part);
-    } else if (item->marks & (MARK_DEVICE | MARK_CONSTANT | MARK_SHARED)) {
-        // __constant__ float weights[9];
-    } else if (trap_if_foreign(half, part) || part->owner) {
-        // struct Batch { torch::Tensor data; };   Any other member stays with its class.
+    } else if ((item->marks & (MARK_DEVICE | MARK_CONSTANT | MARK_SHARED)) || trap_if_foreign(half, part) ||
+               part->owner) {
+        // __constant__ float weights[9];   That stays, as a member does with its class.
+        // struct Batch { torch::Tensor data; };   That has become a trap.
     } else if ((item->marks & MARK_SPECIALIZATION) && item->name && !has_name(&half->classes, item->name)) {
         // template <> struct cub::NumericTraits<Fixed> {...};   A library finds it unnamed.
         part->need = NEED_IF_KNOWN;

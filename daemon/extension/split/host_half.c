@@ -95,13 +95,11 @@ static void judge(Half *half, Part *part) {
         // extern __shared__ float tile[];
         part->need = NEED_IF_NAMED;
         part->form = FORM_TRAP;
-    } else if (is_using_directive(item)) {
-        // using namespace cooperative_groups;
-        if (mentions_foreign(half, item->begin, item->end)) part->need = NEED_NEVER;
     } else if (is_device_variable(item)) {
         // __constant__ float weights[9];
         part->need = NEED_IF_NAMED;
-    } else if (is(item->specifiers, "static_assert")) {
+    } else if (is_using_directive(item) || is(item->specifiers, "static_assert")) {
+        // using namespace cooperative_groups;
         // static_assert(sizeof(Reduce::TempStorage) < 4096);   The device half has it.
         if (mentions_foreign(half, item->begin, item->end)) part->need = NEED_NEVER;
     } else if (item->marks & (MARK_ALIAS | MARK_CLASS | MARK_CONSTEXPR)) {
