@@ -38,15 +38,30 @@ static size_t likeness(const char *a, const char *b) {
     return 4 * start + end + (equal(a, b) ? 1 : 0);
 }
 
-static const char *nearest_in_torch(const Examined *examined, ProcessImage image, const char *demangled) {
+static bool is_of_torch(Arena *arena, const char *demangled) {
+    const char *name = split_function(arena, demangled).name;
+    return word_in_list(name, strcspn(name, ":"), "at c10 c10d caffe2 torch") || starts_with(name, "aoti_torch_") ||
+           starts_with(name, "THP") || (starts_with(name, "pybind11::") && strstr(name, "<at::"));
+}
+
+// Among PyTorch's symbols, or for any other name among the library's own: a declaration may differ from its definition.
+static const char *nearest_symbol(const Examined *examined, const Loaded *own, ProcessImage image,
+                                  const char *demangled) {
     Arena *arena = examined->task->arena;
     const char *word = last_word(arena, demangled), *mangled_word = arena_format(arena, "%zu%s", strlen(word), word);
     const char *wanted = without_abi(arena, demangled), *nearest = NULL, *symbol;
     size_t best = 0;
+    bool is_torchs = is_of_torch(arena, demangled);
+    ProcessImage searched = {0};
+    if (!is_torchs) PUSH(arena, &searched, (Loaded *)own);
     EACH(library, image) {
-        if (!(*library)->is_found || !path_below((*library)->path, examined->torch_root)) continue;
+        if (is_torchs && examined->torch_root && (*library)->is_found &&
+            path_below((*library)->path, examined->torch_root))
+            PUSH(arena, &searched, *library);
+    }
+    EACH(library, searched) {
         for (size_t index = 0; (symbol = next_symbol(&(*library)->object, SYMBOL_EXPORTED, &index));) {
-            if (!strstr(symbol, mangled_word)) continue;
+            if (!strstr(symbol, mangled_word) && !equal(symbol, word)) continue;
             Arena scratch = {0};
             const char *text = readable(&scratch, symbol);
             size_t score =
@@ -56,12 +71,6 @@ static const char *nearest_in_torch(const Examined *examined, ProcessImage image
         }
     }
     return nearest ? readable(arena, nearest) : NULL;
-}
-
-static bool is_of_torch(Arena *arena, const char *demangled) {
-    const char *name = split_function(arena, demangled).name;
-    return word_in_list(name, strcspn(name, ":"), "at c10 c10d caffe2 torch") || starts_with(name, "aoti_torch_") ||
-           starts_with(name, "THP") || (starts_with(name, "pybind11::") && strstr(name, "<at::"));
 }
 
 static Lack classify(const Examined *examined, const MissingSymbol *missing) {
@@ -104,9 +113,8 @@ MissingSymbols find_missing_symbols(const Examined *examined, const Loaded *libr
         const Loaded *provider = table_get(&providers, symbol);
         if (provider != library && provider->is_visible) continue;
         MissingSymbol missing = {symbol, readable(arena, symbol), NULL, provider == library ? NULL : provider->name};
-        if (!missing.provider && examined->torch_root && all.count < most_compared &&
-            is_of_torch(arena, missing.demangled))
-            missing.nearest = nearest_in_torch(examined, image, missing.demangled);
+        if (!missing.provider && all.count < most_compared)
+            missing.nearest = nearest_symbol(examined, library, image, missing.demangled);
         missing.lack = classify(examined, &missing);
         if (missing.lack) PUSH(arena, &all, missing);
     }

@@ -1,4 +1,4 @@
-// The symbols that a library needs and would not find, and what PyTorch has in their place.
+// The symbols that a library needs and would not find, and what PyTorch or the library itself has in their place.
 #pragma once
 
 #include "daemon/doctor/process_image.h"

@@ -112,3 +112,9 @@ def test_a_second_module_is_shown_at_its_line(tmp_path, capfd):
 
 def test_a_name_that_is_no_identifier(tmp_path, capfd):
     assert "must be an identifier" in failure(capfd, build, tmp_path, {"a.cpp": module_with("void f() {}")}, "my-ops")
+
+
+def test_a_declaration_that_differs_names_the_definition(tmp_path):
+    files = {"a.cpp": module_with("void f(const int &);"), "b.cpp": "void f(int) {}"}
+    with pytest.raises(ImportError, match=r"missing: f\(int const&\)\nnearest: f\(int\)"):
+        build(tmp_path, files)
