@@ -377,3 +377,16 @@ def test_an_edit_compiles_only_the_shard_that_it_reaches(tmp_path, monkeypatch, 
     for edit, compiles in [("1", 4), ("1 +\n2", 1)]:
         build(tmp_path, {"k.cu": text(edit)}, is_python_module=False)
         assert capfd.readouterr().err.count("made kernels") == compiles
+
+
+def test_operators_of_the_stable_interface_are_replaced(tmp_path):
+    space = unique("stable")
+    text = """
+        #include <torch/csrc/stable/library.h>
+        int64_t f() { return %d; }
+        STABLE_TORCH_LIBRARY(SPACE, m) { m.def("f() -> int"); }
+        STABLE_TORCH_LIBRARY_IMPL(SPACE, CompositeExplicitAutograd, m) { m.impl("f", TORCH_BOX(&f)); }
+    """.replace("SPACE", space)
+    for value in (1, 2, 1):
+        build(tmp_path, {"a.cpp": text % value}, space, is_python_module=False)
+        assert getattr(torch.ops, space).f() == value

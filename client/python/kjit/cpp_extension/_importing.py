@@ -65,7 +65,7 @@ def _check_namespaces_are_free(namespaces: tuple[Json, ...], earlier: _Library |
         name = namespace["name"]
         if name in stuck:
             raise Error(
-                f"the operators of {name} were registered by the exact route, and can't be replaced in this process"
+                f"the operators of {name} were registered as by the exact route, and can't be replaced in this process"
             )
         if not namespace["is_fragment"]:
             try:

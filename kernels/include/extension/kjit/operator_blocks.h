@@ -10,8 +10,8 @@
 namespace kjit {
 
 struct OperatorBlock {
-    std::function<std::unique_ptr<torch::Library>()> run;
-    std::unique_ptr<torch::Library> registration;
+    std::function<std::shared_ptr<void>()> run;
+    std::shared_ptr<void> registration;
 };
 
 // Never destroyed, as the dispatcher may be gone by then.
@@ -39,7 +39,7 @@ struct OperatorBlockInit {
                       std::optional<c10::DispatchKey> key, const char *file, uint32_t line) {
         asm volatile("" : : "r"(this)); // keeps the object's symbol, from which the daemon reads the namespace
         auto run = [=] {
-            auto library = std::make_unique<torch::Library>(kind, space, key, file, line);
+            auto library = std::make_shared<torch::Library>(kind, space, key, file, line);
             fill(*library);
             return library;
         };
