@@ -11,7 +11,7 @@ static HeaderIndex index_of(Arena *arena, const char *beyond_core) {
                                     "# 1 \"/torch/rest.h\" 1\n%s\n",
                                     CORE, beyond_core);
     Bytes block;
-    assert_null(index_headers(arena, string_bytes(text), "/torch", (Strings){0}, &block).why);
+    assert_null(index_headers(arena, string_bytes(text), "/torch", (Strings){0}, true, &block).why);
     return index_view(block);
 }
 
