@@ -82,13 +82,22 @@ int end_process(pid_t pid) {
     return reap(pid);
 }
 
-Watch watch_compiler(Task *task) { return (Watch){task, monotonic_seconds() + task->request->timeout_seconds}; }
+static Watch watch_for(Task *task, int seconds) { return (Watch){task, monotonic_seconds() + seconds, seconds}; }
+
+Watch watch_compiler(Task *task) { return watch_for(task, task->request->timeout_seconds); }
+
+// A query is about the machine, so a short KJIT_TIMEOUT, which is meant for the user's source, doesn't cut it off.
+static Watch watch_command(Task *task, const Command *command) {
+    enum { QUERY_SECONDS = 120 };
+    int seconds = task->request->timeout_seconds;
+    return watch_for(task, !command->megabytes && seconds < QUERY_SECONDS ? QUERY_SECONDS : seconds);
+}
 
 bool should_give_up(void *opaque) {
     Watch *watch = opaque;
     if (monotonic_seconds() < watch->deadline) return is_cancelled(watch->task);
     return !task_fail(watch->task, KJIT_ERROR_SYSTEM, "the compiler was stopped after %d s; KJIT_TIMEOUT allows longer",
-                      watch->task->request->timeout_seconds);
+                      watch->seconds);
 }
 
 // Leaves the process to be reaped, so that its id stays ours.
@@ -102,8 +111,7 @@ static bool has_exited(pid_t pid) { return peek_at_end(pid).si_pid; }
 static bool was_killed(pid_t pid) { return peek_at_end(pid).si_code != CLD_EXITED; }
 
 // A compiler wrapper may leave a server behind that holds the pipe, so the end of the process counts too.
-static bool collect_output(Task *task, pid_t pid, int pipe, Text *text) {
-    Watch watch = watch_compiler(task);
+static bool collect_output(Watch watch, pid_t pid, int pipe, Text *text) {
     for (char chunk[8192]; !should_give_up(&watch);) {
         bool exited = has_exited(pid);
         if (poll(&(struct pollfd){.fd = pipe, .events = POLLIN}, 1, exited ? 0 : 100) <= 0) {
@@ -146,7 +154,7 @@ static bool run_once(Task *task, Command command, Output *output, int *status) {
     if (ends[1] >= 0) close(ends[1]);
     Text text = text_new(task->arena);
     bool finished = error ? task_fail(task, KJIT_ERROR_SYSTEM, "can't run %s: %s", program, strerror(error))
-                          : collect_output(task, pid, ends[0], &text);
+                          : collect_output(watch_command(task, &command), pid, ends[0], &text);
     if (!error) {
         *status = finished && !was_killed(pid) ? reap(pid) : end_process(pid);
         fcntl(lifeline[0], F_SETFL, 0); // a wrapper's server may live on

@@ -36,6 +36,7 @@ int end_process(pid_t pid);
 typedef struct {
     Task *task;
     double deadline;
+    int seconds;
 } Watch;
 Watch watch_compiler(Task *task);
 bool should_give_up(void *watch);
