@@ -33,7 +33,8 @@ def layout(pick, n, gnu):
     ]
     before, head, after, base, end = "", "", "", "", ""
     if gnu:
-        extras += ["unsigned flag : 3; unsigned more : 9;", "[[no_unique_address]] Tag_N tag;"]
+        # No [[no_unique_address]] here: nvcc 13.0 copies such a struct with misaligned loads, in any build.
+        extras += ["unsigned flag : 3; unsigned more : 9;"]
         head = pick.choice(["", "", "__align__(16)", "alignas(32)", "[[gnu::packed]]", "__attribute__((aligned(8)))"])
         after = "" if head else pick.choice(["", "__attribute__((packed))", "__align__(16)"])
         if not head and not after:
@@ -41,7 +42,7 @@ def layout(pick, n, gnu):
             base = pick.choice(["", "", ": Empty_N", ": Padded_N"])
             if not base:
                 before, end = pick.choice([("", ""), ("\n#pragma pack(push, 2)\n", "\n#pragma pack(pop)\n")])
-    code = "struct Empty_N {}; struct Tag_N {}; struct Padded_N { int a; char b; Padded_N() {} };" if gnu else ""
+    code = "struct Empty_N {}; struct Padded_N { int a; char b; Padded_N() {} };" if gnu else ""
     code += f"{before} struct {head} S_N {base} {{ {body} {' '.join(pick.sample(extras, 2))} }} {after}; {end}"
     return Feature(
         code,
@@ -55,6 +56,7 @@ def layout(pick, n, gnu):
 def host_members(pick, n, gnu):
     choices = ["~B_N() {}", "B_N(const B_N &) {}", "B_N() {}", "B_N(std::string) {}", "void set(float) {}", ""]
     choices += ["B_N &operator=(const B_N &) { return *this; }", "virtual void show() const {}" if gnu else ""]
+    choices += ["struct Tag {}; [[no_unique_address]] Tag tag;"] if gnu else []
     code = f"struct B_N {{ int a; char b; {pick.choice(choices)} }};"
     constants = ["sizeof(B_N)", "std::is_trivially_copyable_v<B_N>", "__is_aggregate(B_N)" if gnu else "0"]
     if gnu:

@@ -7,8 +7,8 @@ static const char CORE[] = "namespace c10 { template <class T, class = void> str
 
 static HeaderIndex index_of(Arena *arena, const char *beyond_core) {
     const char *text = arena_format(arena,
-                                    "# 1 \"/torch/core.h\" 1\n%s\n#pragma kjit group libtorch\n"
-                                    "# 1 \"/torch/rest.h\" 1\n%s\n",
+                                    "# 1 \"/torch/c10/core.h\" 1\n%s\n#pragma kjit group libtorch\n"
+                                    "# 1 \"/torch/c10/rest.h\" 1\n%s\n",
                                     CORE, beyond_core);
     Bytes block;
     assert_null(index_headers(arena, string_bytes(text), "/torch", (Strings){0}, true, &block).why);
