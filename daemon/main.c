@@ -67,7 +67,7 @@ static int run_service(Service *service, Arena *arena, int listener, int lock, c
     const char *idle = setting("KJIT_IDLE_SECONDS");
     serve(service, listener, idle && strtod(idle, NULL) > 0 ? strtod(idle, NULL) : DEFAULT_IDLE_SECONDS);
     if (finish_uploads()) cache_close(service->cache); // else they still use it
-    if (!is_linked(lock)) return 0; // the files may be another daemon's by now
+    if (!is_linked(lock)) return 0;                    // the files may be another daemon's by now
     empty_work_folders(service, arena);
     unlink(lock_path);
     return 0;
