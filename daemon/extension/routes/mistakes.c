@@ -16,6 +16,8 @@ static const char NVCC_NAMES[] =
     "__ cuda atomic threadIdx blockIdx blockDim gridDim warpSize rsqrt rcbrt sinpi cospi sincospi erfinv "
     "erfcinv erfcx normcdf norm3d norm4d rnorm rhypot cyl_bessel umin umax llmin llmax ullmin ullmax tex surf wmma";
 
+static const char GENERATED_FILES[] = "<built-in> <command <scratch <kernels>";
+
 // The first error of a run.
 typedef struct {
     Task *task;
@@ -37,7 +39,9 @@ static Evidence gather(Task *task, const Unit *unit) {
     Evidence e = {task, unit, task->failure.log ? task->failure.log : "", .error = first_error(task, unit)};
     const char *file = e.error.file;
     e.message = e.error.message;
-    e.is_users = file && (*file == '/' || unit->source->preamble) && *file != '<' &&
+    // A #line directive may give a name such as <cell>.
+    e.is_users = file && (*file == '/' || *file == '<' || unit->source->preamble) &&
+                 !starts_with_any(file, GENERATED_FILES) &&
                  !is_below_any(file, logged_source(task, unit->extension, unit->source).installed_dirs);
     e.arose_here = e.is_users && (!e.error.is_elsewhere || compiler_says(e.log, SAYS_IN_MACRO));
     e.line = tokenize(task->arena, string_bytes(e.error.quote.count ? e.error.quote.items[0] : ""), "");
