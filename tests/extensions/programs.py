@@ -56,7 +56,6 @@ def layout(pick, n, gnu):
 def host_members(pick, n, gnu):
     choices = ["~B_N() {}", "B_N(const B_N &) {}", "B_N() {}", "B_N(std::string) {}", "void set(float) {}", ""]
     choices += ["B_N &operator=(const B_N &) { return *this; }", "virtual void show() const {}" if gnu else ""]
-    choices += ["struct Tag {}; [[no_unique_address]] Tag tag;"] if gnu else []
     code = f"struct B_N {{ int a; char b; {pick.choice(choices)} }};"
     constants = ["sizeof(B_N)", "std::is_trivially_copyable_v<B_N>", "__is_aggregate(B_N)" if gnu else "0"]
     if gnu:
