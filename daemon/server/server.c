@@ -328,6 +328,16 @@ static pid_t peer_process(int fd) {
     return peer.pid;
 }
 
+// Connections that have hung up count until the end of the loop's turn.
+static bool make_room_for(const Connection *newcomer) {
+    if (drop_most_silent(newcomer, false)) return true;
+    const Connection *connection;
+    LIST_FOREACH(connection, &server.connections, link) {
+        if (connection->closing && !connection->job) return true;
+    }
+    return false;
+}
+
 static void on_connection(uv_stream_t *listener, int status) {
     if (status < 0) return;
     Connection *connection = allocated(calloc(1, sizeof *connection));
@@ -340,7 +350,7 @@ static void on_connection(uv_stream_t *listener, int status) {
         uv_fileno((uv_handle_t *)&connection->pipe, &fd) != 0 || !peer_is_this_user(fd) ||
         uv_read_start((uv_stream_t *)&connection->pipe, on_allocate, on_read) != 0)
         hang_up(connection);
-    else if (server.connection_count > server.connection_limit && !drop_most_silent(connection, false))
+    else if (server.connection_count > server.connection_limit && !make_room_for(connection))
         refuse_and_hang_up(connection, "the daemon is at its limit of requests at once");
     else
         connection->client = peer_process(fd);
