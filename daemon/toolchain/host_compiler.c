@@ -38,7 +38,7 @@ static const char *read_added(Arena *arena, const char *call, Strings *folders) 
     const char *early = NULL;
     EACH(word, words) {
         if (one_of(*word, "-I -iquote -include -imacros") && !early) early = *word;
-        if (one_of(*word, "-I -iquote -isystem -idirafter") && word[1])
+        if (one_of(*word, "-I -iquote -isystem -idirafter") && word + 1 < words.items + words.count)
             ADD(arena, folders, absolute_path(arena, "/", word[1]));
     }
     return early;

@@ -4,12 +4,15 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from client_support import module_for, run_python
 from support import ROOT
 
 RECORDING = {
     "cuLaunchKernel": "(void *f, int a, int b, int c, int d, int e, int g, int h, long stream) "
     '{ dprintf(1, "launch %ld ", stream); return 0; }',
+    "cuLaunchKernelEx": '(long *config) { dprintf(1, "launch %ld ", config[4]); return 0; }',
     "cuStreamSynchronize": '(long stream) { dprintf(1, "wait %ld ", stream); return 0; }',
     "cuDevicePrimaryCtxRetain": "(long *context) { *context = 1; return 0; }",
     "cuCtxGetDevice": "(int *device) { *device = 0; return 0; }",
@@ -53,8 +56,10 @@ CASES = {
 }
 
 
-def test_streams_and_waits(tmp_path):
+@pytest.mark.parametrize("lacking", [None, "cuLaunchKernelEx"], ids=["CUDA 12", "CUDA 11"])
+def test_streams_and_waits(tmp_path, lacking):
     names = re.findall(r"X\((cu\w+),", (ROOT / "client/c/device/cuda_api.h").read_text())
+    names = [name for name in names if name != lacking]
     source = "#include <stdio.h>\n" + "".join(f"int {n}{RECORDING.get(n, '() { return 0; }')}\n" for n in names)
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"], input=source, text=True)
     module_for("sm_90")  # so that the daemon isn't started with the stand-in on its path
