@@ -16,9 +16,9 @@ uint64_t index_hash(KeyKind kind, const void *name, size_t length) { return XXH3
 
 HeaderIndex index_view(Bytes block) {
     HeaderIndex index = {.header = (IndexHeader *)block.data};
-    index.declarations = (Declaration *)(index.header + 1);
-    index.keys = (IndexKey *)(index.declarations + index.header->declaration_count);
-    index.strings = (const char *)(index.keys + index.header->key_count);
+    index.keys = (IndexKey *)(index.header + 1);
+    index.declarations = (Declaration *)(index.keys + index.header->key_count);
+    index.strings = (const char *)(index.declarations + index.header->declaration_count);
     return index;
 }
 

@@ -1,6 +1,6 @@
 // An index of every declaration and macro in PyTorch's real headers (kjit/indexed_headers.h), preprocessed.
 //
-// It is one block: an IndexHeader, the declarations in the headers' own order, the sorted keys, then strings.
+// It is one block: an IndexHeader, the sorted keys, the declarations in the headers' own order, then strings.
 #pragma once
 
 #include "daemon/extension/spec/extension.h"

@@ -193,8 +193,8 @@ static Bytes assemble(IndexBuilder *builder, bool is_thin, Reason *reason) {
         add_string(builder, arena_format(builder->arena, "%s%s", builder->empty_namespaces.data, core.text));
     Text block = text_new(builder->arena);
     text_add_bytes(&block, (const char *)&header, sizeof header);
-    text_add_bytes(&block, (const char *)index.declarations, header.declaration_count * sizeof(Declaration));
     text_add_bytes(&block, (const char *)index.keys, header.key_count * sizeof(IndexKey));
+    text_add_bytes(&block, (const char *)index.declarations, header.declaration_count * sizeof(Declaration));
     text_add_bytes(&block, builder->strings.data, builder->strings.size);
     return text_bytes(&block);
 }
