@@ -50,14 +50,19 @@ static void compare(Arena *arena, FileCheck *check, const Symbols *ours, const S
     }
 }
 
+static void compare_first_values(Arena *arena, FileCheck *check, const Symbols *ours, const Symbols *theirs,
+                                 const char *side) {
+    EACH(variable, ours->list) {
+        const Symbol *other = find_symbol(theirs, variable->name);
+        if (other && !same_bytes(variable, other))
+            ADD(arena, &check->differences,
+                arena_format(arena, "the %s variable %.300s starts with another value", side, variable->name));
+    }
+}
+
 static void compare_host_code(Arena *arena, FileCheck *check) {
     const Contents *ours = &check->contents[FAST], *theirs = &check->contents[EXACT];
-    EACH(symbol, ours->host_definitions.list) {
-        const Symbol *other = find_symbol(&theirs->host_definitions, symbol->name);
-        if (other && !same_bytes(symbol, other))
-            ADD(arena, &check->differences,
-                arena_format(arena, "the host variable %.300s starts with another value", symbol->name));
-    }
+    compare_first_values(arena, check, &ours->host_definitions, &theirs->host_definitions, "host");
     EACH(call, ours->host_calls.list) {
         if (!starts_with_any(call->name, PLUMBING) && !find_symbol(&theirs->host_calls, call->name) &&
             !find_symbol(&theirs->host_others, call->name))
@@ -95,12 +100,7 @@ static bool check_file(Task *task, void *item) {
     if (is_nvrtcs)
         compare(arena, check, &ours->kernels, &theirs->kernels, "kernel", same_arithmetic,
                 "has other floating-point operations under NVRTC");
-    EACH(variable, ours->device_variables.list) {
-        const Symbol *other = find_symbol(&theirs->device_variables, variable->name);
-        if (other && !same_bytes(variable, other))
-            ADD(arena, &check->differences,
-                arena_format(arena, "the device variable %.300s starts with another value", variable->name));
-    }
+    compare_first_values(arena, check, &ours->device_variables, &theirs->device_variables, "device");
     EACH(kernel, theirs->kernels.list) {
         const Symbol *own = find_symbol(&ours->kernels, kernel->name);
         check->identical_kernels += own && same_bytes(own, kernel);
