@@ -94,11 +94,6 @@ void print_code(Printer *printer, const char *code) {
     printer->previous = &inserted;
 }
 
-void print_code_at(Printer *printer, const Token *place, const char *code) {
-    move_to(printer, place);
-    print_code(printer, code);
-}
-
 void print_lines(Printer *printer, const char *lines) {
     end_line(printer);
     add(printer, lines, strlen(lines));

@@ -28,7 +28,6 @@ void print_tokens(Printer *printer, const Token *begin, const Token *end);
 
 // Adds code of our own, on the current line.
 void print_code(Printer *printer, const char *code);
-void print_code_at(Printer *printer, const Token *place, const char *code);
 
 // Adds whole lines of our own.
 void print_lines(Printer *printer, const char *lines);

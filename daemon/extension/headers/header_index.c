@@ -36,14 +36,6 @@ Matches index_find(const HeaderIndex *index, KeyKind kind, const void *name, siz
     return (Matches){index->keys + low, high - low};
 }
 
-bool index_declares(const HeaderIndex *index, const char *name, unsigned flags) {
-    Matches matches = index_find(index, KEY_NAME, name, strlen(name));
-    EACH(match, matches) {
-        if ((index->declarations[match->place].flags & flags) == flags) return true;
-    }
-    return false;
-}
-
 static bool has_cuda_headers(Task *task, const Extension *extension) {
     size_t found = 0;
     static const char *const needed[] = {"cublas_v2.h", "cusparse.h", "cusolverDn.h", "crt/host_defines.h"};

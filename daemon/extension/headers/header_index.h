@@ -67,9 +67,6 @@ static inline bool index_has(const HeaderIndex *index, KeyKind kind, const char 
     return index_find(index, kind, name, strlen(name)).count;
 }
 
-// Whether some declaration of this name has all these flags.
-bool index_declares(const HeaderIndex *index, const char *name, unsigned flags);
-
 // What comes before the excerpt, besides kjit/lean_core.h.
 typedef struct {
     const char *macros;   // a run of #define and #undef lines
