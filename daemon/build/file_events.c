@@ -1,9 +1,10 @@
 #include "daemon/build/file_events.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/inotify.h>
 #include <unistd.h>
+
+#include "daemon/support/text.h"
 
 enum { ENTRY_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF | IN_MASK_ADD };
 
@@ -22,7 +23,7 @@ bool watch_for_changes(Arena *arena, const json_t *paths) {
     if (events < 0) events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     bool watched = events >= 0;
     for (size_t i = 0; watched && string_at(paths, i); i++) {
-        const char *path = string_at(paths, i), *real = arena_own(arena, free, realpath(path, NULL));
+        const char *path = string_at(paths, i), *real = real_path(arena, path);
         watched = *path == '/' && watch_the_way_to(arena, path) &&
                   (!real || equal(real, path) || watch_the_way_to(arena, real));
     }

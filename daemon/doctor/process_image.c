@@ -1,7 +1,5 @@
 #include "daemon/doctor/process_image.h"
 
-#include <stdlib.h>
-
 #include "daemon/build/process.h"
 
 enum { MOST_LIBRARIES = 1000 };
@@ -98,7 +96,7 @@ ProcessImage load_process_image(const Examined *examined, Loaded *library) {
                      strings_split(arena, client_variable(task, "LD_LIBRARY_PATH"), ':'),
                      paths_in_loader_cache(task),
                      library->object.elf.header.e_machine};
-    const char *python = examined->python ? arena_own(arena, free, realpath(examined->python, NULL)) : NULL;
+    const char *python = examined->python ? real_path(arena, examined->python) : NULL;
     if (python) make_visible(load_path(&loader, python));
     if (examined->torch_root) {
         make_visible(load_path(&loader, arena_format(arena, "%s/lib/libtorch_global_deps.so", examined->torch_root)));

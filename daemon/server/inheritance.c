@@ -50,7 +50,7 @@ static void narrow_library_path(void) {
     Arena arena = {0};
     Strings given = strings_split(&arena, value, ':'), needed = {0};
     EACH(folder, given) {
-        const char *real = arena_own(&arena, free, realpath(*folder, NULL));
+        const char *real = real_path(&arena, *folder);
         if (real && dl_iterate_phdr(lies_in, (void *)*folder)) ADD(&arena, &needed, real);
     }
     memset(value, 0, strlen(value));

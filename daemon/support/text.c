@@ -1,5 +1,7 @@
 #include "daemon/support/text.h"
 
+#include <stdlib.h>
+
 Text text_new(Arena *arena) { return (Text){arena, arena_alloc(arena, 64), 0, 64}; }
 
 void text_add_bytes(Text *text, const char *data, size_t size) {
@@ -95,6 +97,8 @@ char *replace_all(Arena *arena, const char *text, const char *old, const char *n
     text_add(&result, text);
     return result.data;
 }
+
+char *real_path(Arena *arena, const char *path) { return arena_own(arena, free, realpath(path, NULL)); }
 
 char *absolute_path(Arena *arena, const char *folder, const char *path) {
     char *joined = arena_format(arena, "%s/%s", *path == '/' ? "" : folder, path), *out = joined;

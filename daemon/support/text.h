@@ -34,5 +34,6 @@ char *replace_all(Arena *arena, const char *text, const char *old, const char *n
 
 // Joins a relative path to `folder`, and drops "." parts and repeated slashes. ".." stays, as links give it meaning.
 char *absolute_path(Arena *arena, const char *folder, const char *path);
+char *real_path(Arena *arena, const char *path);                     // with links resolved; NULL if it leads nowhere
 bool is_in_folders(Arena *arena, Strings folders, const char *name); // as a file, below any of them
 char *folder_of(Arena *arena, const char *path);

@@ -159,7 +159,7 @@ bool header_exists(Preprocessor *pp, Tokens operand) {
 }
 
 static const char *identity_of(Preprocessor *pp, const char *path) {
-    const char *real = arena_own(pp->arena, free, realpath(path, NULL));
+    const char *real = real_path(pp->arena, path);
     return real ? real : path;
 }
 

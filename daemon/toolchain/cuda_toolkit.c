@@ -34,8 +34,6 @@ static int number_in_file(Arena *arena, const char *path, const char *mark) {
     return arena_read_file(arena, path, 4 << 20, &text) ? number_after(text.data, mark) : 0;
 }
 
-static const char *real_path(Arena *arena, const char *path) { return arena_own(arena, free, realpath(path, NULL)); }
-
 static Strings package_dirs_of(Task *task) {
     Strings folders = strings_from_json(task->arena, json_object_get(task->request->frame.header, "package_dirs"));
     EACH(folder, folders) *folder = client_path(task, *folder);

@@ -1,7 +1,6 @@
 #include "daemon/toolchain/host_compiler.h"
 
 #include <elf.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon/build/memo.h"
@@ -65,7 +64,7 @@ static json_t *describe(Task *task, const char *output, Strings *evidence) {
     Key proper = key_finish(&key);
     Strings listed = listed_search_dirs(task, output), searched = {0}, installed = {0};
     EACH(folder, listed) {
-        const char *real = arena_own(arena, free, realpath(*folder, NULL));
+        const char *real = real_path(arena, *folder);
         if (!real) continue;
         ADD(arena, &searched, *folder);
         if (strings_contain(users, *folder) || equal(real, "/usr/local/include")) continue;
@@ -82,7 +81,7 @@ static json_t *describe(Task *task, const char *output, Strings *evidence) {
 
 // Anything else may add flags from a file or a variable that we know nothing of, so it is asked each time.
 static bool is_compiler_itself(Arena *arena, Strings words) {
-    const char *real = arena_own(arena, free, realpath(words.items[0], NULL)), *name = base_name(real ? real : "");
+    const char *real = real_path(arena, words.items[0]), *name = base_name(real ? real : "");
     if (!strstr(name, "++") && !strstr(name, "gcc") && !strstr(name, "clang")) return false;
     EACH(word, words) {
         if (**word == '@') return false;

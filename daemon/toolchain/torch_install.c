@@ -70,7 +70,7 @@ static bool locate_headers(Task *task, const Torch *torch, json_t *facts) {
     const char *own = NULL;
     EACH(folder, relative) {
         const char *path = absolute_path(arena, torch->root, *folder);
-        if (starts_with(*folder, "..")) path = arena_own(arena, free, realpath(path, NULL));
+        if (starts_with(*folder, "..")) path = real_path(arena, path);
         if (!path || !is_folder(path)) continue;
         ADD(arena, &folders, path);
         if (!own && is_file(arena_format(arena, "%s/torch/extension.h", path))) own = path;

@@ -41,8 +41,7 @@ static bool add_file(Surveyor *surveyor, const char *folder, const char *name) {
     Arena *arena = surveyor->task->arena;
     char path[PATH_MAX];
     if (!format_path(path, "%s/%s", *name == '/' ? "" : folder, name + (*name == '/')) || !is_file(path)) return false;
-    const char *kept =
-        strstr(name, "..") ? arena_own(arena, free, realpath(path, NULL)) : arena_format(arena, "%s", path);
+    const char *kept = strstr(name, "..") ? real_path(arena, path) : arena_format(arena, "%s", path);
     if (!kept || table_get(&surveyor->files, kept)) return true;
     table_add(arena, &surveyor->files, kept);
     ADD(arena, &surveyor->unread, kept);

@@ -3,8 +3,6 @@
 // those of the user's macros that they may heed. It lists the macros that are then in force.
 #include "daemon/extension/headers/installed_macros.h"
 
-#include <stdlib.h>
-
 #include "cache/inputs.h"
 #include "daemon/extension/headers/header_survey.h"
 #include "daemon/extension/spec/commands.h"
@@ -309,7 +307,7 @@ Reason find_header_that_tests_for_nvcc(Installed *installed) {
 
 static const char *first_real_path(Arena *arena, Strings folders, const char *name) {
     EACH(folder, folders) {
-        const char *path = arena_own(arena, free, realpath(absolute_path(arena, *folder, name), NULL));
+        const char *path = real_path(arena, absolute_path(arena, *folder, name));
         if (path) return path;
     }
     return NULL;

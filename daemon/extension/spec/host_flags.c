@@ -1,7 +1,5 @@
 #include "daemon/extension/spec/host_flags.h"
 
-#include <stdlib.h>
-
 #include "build_id.h"
 #include "daemon/extension/spec/installed_dirs.h"
 #include "daemon/toolchain/diagnostics.h"
@@ -53,8 +51,8 @@ static size_t sort_flag(Task *task, const char *flag, const char *next, HostFlag
     return 1;
 }
 
-static const char *real_path(Arena *arena, const char *path) {
-    const char *real = arena_own(arena, free, realpath(path, NULL));
+static const char *real_or_given(Arena *arena, const char *path) {
+    const char *real = real_path(arena, path);
     return real ? real : path;
 }
 
@@ -64,11 +62,11 @@ static Strings without_installed(Task *task, const Extension *extension, Strings
     Strings installed = system_include_dirs(task, extension, false), users = {0};
     strings_extend(task->arena, &installed, system_include_dirs(task, extension, true));
     strings_extend(task->arena, &installed, late_dirs);
-    EACH(folder, installed) *folder = real_path(task->arena, *folder);
+    EACH(folder, installed) *folder = real_or_given(task->arena, *folder);
     strings_extend(task->arena, &installed, extension->compiler.installed_dirs);
     EACH(folder, folders) {
-        const char *real = real_path(task->arena, *folder);
-        if (!strings_contain(installed, real) && !path_below(real, real_path(task->arena, extension->torch.root)) &&
+        const char *real = real_or_given(task->arena, *folder);
+        if (!strings_contain(installed, real) && !path_below(real, real_or_given(task->arena, extension->torch.root)) &&
             !strings_contain(users, *folder))
             ADD(task->arena, &users, *folder);
     }

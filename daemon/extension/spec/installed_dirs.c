@@ -1,14 +1,11 @@
 #include "daemon/extension/spec/installed_dirs.h"
 
-#include <stdlib.h>
-
 #include "daemon/build/memo.h"
 
 void find_installed_dirs(Task *task, Extension *extension, const char *cuda_home) {
     static const char *const variables[] = {"CUDA_INC_PATH", "CUDNN_HOME", "CUDNN_PATH"};
     Arena *arena = task->arena;
-    const char *own =
-        cuda_home ? arena_own(arena, free, realpath(arena_format(arena, "%s/include", cuda_home), NULL)) : NULL;
+    const char *own = cuda_home ? real_path(arena, arena_format(arena, "%s/include", cuda_home)) : NULL;
     Strings *folders = &extension->cuda_include_dirs, others = {0};
     EACH(folder, extension->toolkit.include_dirs) {
         bool is_own = own && (equal(*folder, own) || equal(*folder, arena_format(arena, "%s/cccl", own)));

@@ -132,7 +132,7 @@ static Strings options_for(Task *task, const NvrtcJob *job, bool minimal) {
     }
     strings_extend(arena, &options, job->options);
     EACH(folder, job->flags->include_dirs) { // a toolkit's folder among the user's would hide our stand-ins
-        const char *real = arena_own(arena, free, realpath(*folder, NULL));
+        const char *real = real_path(arena, *folder);
         if (!real || !strings_contain(installed, real)) ADD(arena, &folders, *folder);
     }
     strings_extend(arena, &folders, installed);
