@@ -78,13 +78,15 @@ static int daemon_main(const char *cache_folder, const char *socket_path) {
     static Arena arena;
     char program[PATH_MAX];
     if (!realpath("/proc/self/exe", program)) return complain("find", "kjitd's own file");
-    Service service = {
-        .cache_folder = cache_folder,
-        .socket = socket_path,
-        .work_folder = arena_format(&arena, "%s.work", socket_path),
-        .spare_work_folder =
-            arena_format(&arena, "/dev/shm/kjit-%u/%s.work", (unsigned)geteuid(), base_name(socket_path)),
-        .headers = arena_format(&arena, "%s/share/kjit/include", folder_of(&arena, folder_of(&arena, program)))};
+    const char *prefix = folder_of(&arena, folder_of(&arena, program));
+    Service service = {.cache_folder = cache_folder,
+                       .socket = socket_path,
+                       .work_folder = arena_format(&arena, "%s.work", socket_path),
+                       .spare_work_folder = arena_format(&arena, "/dev/shm/kjit-%u/%s.work", (unsigned)geteuid(),
+                                                         base_name(socket_path)),
+                       .headers = arena_format(&arena, "%s/share/kjit/include", prefix),
+                       .library = arena_format(&arena, "%s/lib/libkjit.so.%.*s", prefix,
+                                               (int)strcspn(KJIT_VERSION, "."), KJIT_VERSION)};
     if (access(service.headers, X_OK) != 0) return complain("find kjit's headers in", service.headers);
     disown_parent();
     int null = open("/dev/null", O_RDWR);

@@ -322,6 +322,8 @@ KJIT_API void kjit_buffer_free(kjit_buffer *buffer);
 
 /* Sends a JSON header, with this process's context added. The caller frees the reply's JSON with free(). */
 KJIT_API kjit_status kjit_request(const char *header, char **reply);
+/* The same with a payload each way. It gives the reply's payload alone, which the caller frees with free(). */
+KJIT_API kjit_status kjit_request_payload(const char *header, const void *payload, size_t size, void **reply);
 
 #ifdef __cplusplus
 }

@@ -23,7 +23,7 @@ LAYERS = [
     "daemon/extension/headers",
     "daemon/extension/split",
     "daemon/extension/routes",
-    "daemon/extension/link",
+    "daemon/extension/link daemon/extension/lazy",
     "daemon/extension",
     "daemon/extension/check",
     "daemon/runner daemon/doctor",

@@ -266,16 +266,28 @@ kjit_status daemon_request(json_t *header, Bytes payload, Frame *reply, FrameRea
     return fail(KJIT_ERROR_SYSTEM, "the daemon went away %d times during this request", ATTEMPTS);
 }
 
-kjit_status kjit_request(const char *header_text, char **reply_text) {
+static kjit_status request_from_text(const char *header_text, Bytes payload, Frame *reply) {
     json_t *header = frame_parse_header(header_text, strlen(header_text));
     if (!header) return fail(KJIT_ERROR_REQUEST, "a request must be a JSON object, in UTF-8 and with no NUL");
-    Frame reply = {0};
-    kjit_status status = daemon_request(header, (Bytes){0}, &reply, NULL);
+    kjit_status status = daemon_request(header, payload, reply, NULL);
     json_decref(header);
-    if (status) return status;
+    return status;
+}
+
+kjit_status kjit_request(const char *header, char **reply_text) {
+    Frame reply = {0};
+    TRY(request_from_text(header, (Bytes){0}, &reply));
     char *text = json_dumps(reply.header, JSON_COMPACT);
     frame_free(&reply);
     if (!text) return fail_no_memory();
     *reply_text = text;
+    return KJIT_OK;
+}
+
+kjit_status kjit_request_payload(const char *header, const void *payload, size_t size, void **reply_payload) {
+    Frame reply = {0};
+    TRY(request_from_text(header, (Bytes){(char *)payload, size}, &reply));
+    json_decref(reply.header);
+    *reply_payload = reply.payload.data;
     return KJIT_OK;
 }

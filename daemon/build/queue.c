@@ -6,6 +6,8 @@
 // has room, the next is that of the client with the fewest running; then that of the oldest request, so that builds get
 // finished.
 //
+// A background job that no client follows is in neither lane, and starts only while no other job runs or waits.
+//
 // Invariants: a job that a limit of its own holds back delays no other; KJIT_JOBS bounds, over both lanes, the requests
 // that set it alike; memory is given in the same order, so small jobs can't keep a large one out for ever.
 #include "daemon/build/queue.h"
@@ -37,6 +39,19 @@ static long long measure_budget(void) {
     return (long long)((limit && limit < total ? limit : total) >> 20) * 3 / 4;
 }
 
+static bool is_idle_work(const Ticket *ticket) { return ticket->request->is_background && !ticket->request->followers; }
+
+static bool has_clients_jobs(void) {
+    const Ticket *ticket;
+    TAILQ_FOREACH(ticket, &running, link) {
+        if (!is_idle_work(ticket)) return true;
+    }
+    TAILQ_FOREACH(ticket, &waiting, link) {
+        if (!is_idle_work(ticket)) return true;
+    }
+    return false;
+}
+
 // The running jobs, as one that waits sees them.
 typedef struct {
     Ticket *ticket;
@@ -51,10 +66,11 @@ static Standing standing_of(Ticket *ticket) {
     const Ticket *other;
     TAILQ_FOREACH(other, &running, link) {
         bool same_client = other->request->client == request->client;
-        standing.all++;
-        standing.of_client += same_client;
         standing.of_request += other->request == request;
         standing.with_same_bound += other->request->shared_job_limit == request->shared_job_limit;
+        if (is_idle_work(other) && !is_idle_work(ticket)) continue;
+        standing.all++;
+        standing.of_client += same_client;
         standing.is_slow |= same_client && other->is_slow;
         slow += other->is_slow;
     }
@@ -80,7 +96,9 @@ static bool goes_before(const Standing *one, const Standing *other) {
 static Standing next_job(void) {
     Standing first = {0}, first_of_empty_quick_lane = {0};
     Ticket *ticket;
+    bool is_busy = has_clients_jobs();
     TAILQ_FOREACH(ticket, &waiting, link) {
+        if (is_busy && is_idle_work(ticket)) continue;
         Standing standing = standing_of(ticket);
         if (!has_place(&standing)) continue;
         if (goes_before(&standing, &first)) first = standing;

@@ -17,6 +17,7 @@ typedef struct {
     const char *cache_folder, *socket;
     const char *work_folder, *spare_work_folder; // see work_folder()
     const char *headers;                         // the installed kernels/include
+    const char *library;                         // the installed libkjit
     double started;
 } Service;
 
@@ -26,6 +27,7 @@ typedef struct Request {
     double arrived;
     pid_t client;
     bool on_loop, needs_thread;
+    bool is_background; // no client waits for it (background.h)
     long long cache_limit;
     int cores;
     int job_limit;        // of this request's own compilers at once

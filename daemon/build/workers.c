@@ -110,7 +110,9 @@ static bool run_admitted(Task *task, const WorkerJob *job, Frame *reply) {
 bool workers_run(Task *task, const WorkerJob *job, Frame *reply) {
     Ticket ticket;
     if (!queue_enter(task, WORKER_MEGABYTES, &ticket)) return false;
-    bool ok = run_admitted(task, job, reply);
+    WorkerJob own = *job; // a worker keeps the priority of the thread that started it
+    if (task->request->is_background) own.flavour = arena_format(task->arena, "background %s", job->flavour);
+    bool ok = run_admitted(task, &own, reply);
     queue_leave(&ticket);
     return ok;
 }

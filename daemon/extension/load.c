@@ -2,6 +2,8 @@
 // file.
 #include "build_id.h"
 #include "cache/inputs.h"
+#include "daemon/build/background.h"
+#include "daemon/extension/lazy/settings.h"
 #include "daemon/extension/link/delivery.h"
 #include "daemon/extension/link/link.h"
 #include "daemon/extension/operations.h"
@@ -12,6 +14,10 @@
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/syntax/symbols.h"
 #include "util/elf.h"
+
+static const char GRAPH_NODE_CALLS[] =
+    "cudaGraphAddKernelNode cudaGraphAddNode cudaGraphKernelNodeSetParams "
+    "cudaGraphNodeSetParams cudaGraphExecKernelNodeSetParams cudaGraphExecNodeSetParams";
 
 typedef struct {
     Unit *unit; // or NULL for a helper
@@ -119,17 +125,38 @@ static json_t *describe_unit(Arena *arena, const Unit *unit) {
     if (missing->why)
         json_array_append_new(warnings,
                               diagnostic_to_json(&(Diagnostic){missing->file, missing->why, missing->line}, "warning"));
-    return json_pack("{s:s,s:o,s:s,s:o,s:o}", "route", ROUTE_NAMES[unit->route], "reason",
+    return json_pack("{s:s,s:o,s:s,s:o,s:o,s:b}", "route", ROUTE_NAMES[unit->route], "reason",
                      json_lossy_string(reason, strlen(reason)), "device_compiler",
                      built->device_compiler ? built->device_compiler : "", "log", json_lossy_string(log, strlen(log)),
-                     "warnings", warnings);
+                     "warnings", warnings, "lazy", built->needs_helper[HELPER_LAZY]);
+}
+
+// A graph's node has its kernel inside a structure, where the lazy helper doesn't look.
+static bool builds_graph_nodes(Task *task, const Unit *unit) {
+    Bytes object;
+    ElfFile elf;
+    if (!map_entry(task, unit->built.object, &object) || !elf_open(&elf, object.data, object.size)) return true;
+    for (size_t i = 0; i < elf_symbol_count(&elf); i++) {
+        Elf64_Sym symbol;
+        if (starts_with_any(elf_symbol(&elf, i, &symbol), GRAPH_NODE_CALLS)) return true;
+    }
+    return false;
+}
+
+static bool build_lazily_if_safe(Task *task, Extension *extension, Units *units) {
+    if (!build_units(task, extension, units)) return false;
+    bool was_lazy = extension->is_lazy;
+    EACH(unit, *units) extension->is_lazy = extension->is_lazy && !builds_graph_nodes(task, unit);
+    if (extension->is_lazy == was_lazy) return true;
+    *units = (Units){0};
+    return build_units(task, extension, units);
 }
 
 static bool make_extension(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     Extension *extension = context;
     Units units = {0};
-    if (!study_nvcc(task, extension) || !build_units(task, extension, &units) ||
+    if (!study_nvcc(task, extension) || !build_lazily_if_safe(task, extension, &units) ||
         !link_library(task, extension, units, product))
         return false;
     json_t *files = json_array(), *namespaces = json_array();
@@ -163,8 +190,8 @@ static Step plan(Task *task, const Extension *extension) {
     key_start(&key, "extension " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, extension, &extension->cpp_flags.compiler, extension->ldflags);
     key_add(&key, extension->name);
-    bool options[] = {extension->with_cuda, extension->is_standalone, extension->is_portable,
-                      extension->limits_python_api, extension->is_strict};
+    bool options[] = {extension->with_cuda,         extension->is_standalone, extension->is_portable,
+                      extension->limits_python_api, extension->is_strict,     extension->is_lazy};
     key_add_bytes(&key, options, sizeof options);
     key_add_bytes(&key, extension->allows, sizeof extension->allows);
     key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
@@ -221,17 +248,51 @@ static json_t *files_read(Task *task, const Extension *extension, const Step *st
     return strings_to_json(paths);
 }
 
+// A library that is shipped, or a program, must run without kjit.
+static bool wants_lazy(Task *task, const Extension *extension) {
+    const json_t *asked = json_object_get(task->request->frame.header, "lazy");
+    const char *variable = client_variable(task, "KJIT_LAZY");
+    bool is_wanted = json_is_boolean(asked) ? json_is_true(asked) : variable && !equal(variable, "0");
+    return is_wanted && extension->with_cuda && !extension->is_portable && !extension->is_standalone &&
+           !extension->output && lazy_settings_fit(task);
+}
+
+static bool has_deferred_kernels(const CacheEntry *entry) {
+    const json_t *files = json_object_get(entry->meta, "files");
+    for (size_t i = 0; i < json_array_size(files); i++)
+        if (get_flag(json_array_get(files, i), "lazy")) return true;
+    return false;
+}
+
+// Leaves every shard in the cache, where first uses look.
+static void build_eagerly(Task *task) {
+    Extension extension;
+    if (!read_extension(task, &extension)) return;
+    Step step = plan(task, &extension);
+    step_run(task, &step);
+    cache_count(task->request->service->cache, COUNTER_COMPILES, task->request->compiles);
+}
+
 bool load_extension(Task *task, Frame *reply) {
     Extension extension;
-    if (!may_wait(task) || !read_extension(task, &extension)) return false;
+    if (!may_wait(task)) return false;
+    json_t *as_sent = arena_json(task->arena, json_copy(task->request->frame.header));
+    if (!read_extension(task, &extension)) return false;
+    extension.is_lazy = wants_lazy(task, &extension);
     Step step = plan(task, &extension);
     const CacheEntry *entry = step_run(task, &step);
     count_outcome(task, &step, entry);
     Bytes library;
     if (!entry || !map_entry(task, entry, &library)) return false;
     Key digest = key_of(library.data, library.size);
+    bool is_lazy = has_deferred_kernels(entry);
+    if (is_lazy) {
+        library.data = arena_copy(task->arena, library.data, library.size);
+        write_lazy_settings(task, library);
+    }
     const char *path = deliver(task, &extension, library, &digest);
     if (!path) return false;
+    if (is_lazy) work_in_background(task->request, as_sent, extension.name, &digest, build_eagerly);
     json_t *files = json_deep_copy(json_object_get(entry->meta, "files"));
     EACH(source, extension.sources)
         json_object_set_new(json_array_get(files, (size_t)(source - extension.sources.items)), "path",

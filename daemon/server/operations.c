@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include "cache/upkeep.h"
+#include "daemon/build/background.h"
 #include "daemon/build/queue.h"
 #include "daemon/build/workers.h"
 #include "daemon/doctor/doctor.h"
+#include "daemon/extension/lazy/first_use.h"
 #include "daemon/extension/operations.h"
 #include "daemon/kernel/backend.h"
 #include "daemon/kernel/disassembly.h"
@@ -19,10 +21,10 @@
 static bool report_status(Task *task, Frame *reply) {
     const Service *service = task->request->service;
     reply->header =
-        json_pack("{s:b,s:i,s:s,s:o,s:s,s:f,s:i,s:o}", "running", true, "pid", (int)getpid(), "socket", service->socket,
-                  "cache_dir", json_lossy_string(service->cache_folder, strlen(service->cache_folder)), "version",
-                  KJIT_VERSION, "uptime_seconds", wall_seconds() - service->started, "jobs", queue_running(),
-                  "idle_workers", workers_idle_pids());
+        json_pack("{s:b,s:i,s:s,s:o,s:s,s:f,s:i,s:i,s:o}", "running", true, "pid", (int)getpid(), "socket",
+                  service->socket, "cache_dir", json_lossy_string(service->cache_folder, strlen(service->cache_folder)),
+                  "version", KJIT_VERSION, "uptime_seconds", wall_seconds() - service->started, "jobs", queue_running(),
+                  "background_builds", background_count(), "idle_workers", workers_idle_pids());
     return true;
 }
 
@@ -45,6 +47,7 @@ static const struct {
 } OPERATIONS[] = {
     {"compile", compile_kernels},
     {"load", load_extension, THEN_NOTHING},
+    {"first_use", compile_at_first_use, THEN_NOTHING},
     {"check", check_extension, THEN_NOTHING},
     {"warm", warm_extensions, THEN_NOTHING},
     {"commands", list_extension_commands, THEN_NOTHING},

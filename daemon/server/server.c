@@ -13,6 +13,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "daemon/build/background.h"
 #include "daemon/build/process.h"
 #include "daemon/build/workers.h"
 #include "daemon/runner/supervisor.h"
@@ -383,7 +384,7 @@ static void send_heartbeats(void) {
 static void on_upkeep(uv_timer_t *timer) {
     send_heartbeats();
     workers_retire(SPARE_WORKER_SECONDS, 1);
-    if (server.thread_count || runner_count()) server.last_active = monotonic_seconds();
+    if (server.thread_count || runner_count() || background_count()) server.last_active = monotonic_seconds();
     if (!server.thread_count && server.has_garbage) {
         malloc_trim(0);
         server.has_garbage = false;
@@ -414,6 +415,7 @@ void serve(const Service *service, int listener, double idle_seconds) {
     if (uv_pipe_open(&server.listener, listener) == 0 &&
         uv_listen((uv_stream_t *)&server.listener, SOMAXCONN, on_connection) == 0)
         uv_run(loop, UV_RUN_DEFAULT);
+    end_background();
     bookkeeping_finish();
     if (!server.is_stranded) end_runners();
     workers_retire(0, 0);

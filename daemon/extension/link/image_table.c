@@ -12,6 +12,7 @@ static void pad(Text *text, size_t alignment) {
 static void add_module(ImageTable *out, const Unit *unit, const Image *image) {
     Arena *arena = out->table.arena;
     KjitModule module = {.image_offset = out->images.size, .symbol_count = image->host_names.count};
+    if (image->is_recipe) module.recipe_size = image->code.size;
     memcpy(module.unit, unit->built.id.hex, sizeof module.unit);
     EACH(other, unit->built.images) module.unit_symbol_count += other->host_names.count;
     text_add_bytes(&out->images, image->code.data, image->code.size);

@@ -7,14 +7,17 @@
 #include "daemon/extension/routes/helpers.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
+#include "kernels/include/extension/kjit/lazy.h"
 #include "util/elf.h"
+
+#define WRAP_OPTION(name, parameters, arguments) ",--wrap=" #name
 
 typedef struct {
     const Extension *extension;
     LIST(CacheEntry *) objects;
     const char *room; // assembly, or NULL
     bool is_quick;    // PyTorch's libraries are not read
-    bool has_nvcc_object;
+    bool has_nvcc_object, is_lazy;
 } Link;
 
 static bool make_empty_library(Task *task, void *extension, Product *product) {
@@ -141,6 +144,7 @@ static bool make_library(Task *task, void *context, Product *product) {
     if (job->room && !room) return false;
     ADD(arena, &command, "-o", output, room);
     if (!job->extension->is_standalone) ADD(arena, &command, "-shared");
+    if (job->is_lazy) ADD(arena, &command, "-Wl" KJIT_KERNEL_CALLS(WRAP_OPTION), "-Wl,--no-as-needed", "-ldl");
     // A compiler from elsewhere may pass options that the system's gold rejects, as conda's does.
     const char *gold = job->is_quick ? find_program(task, "ld.gold") : NULL;
     if (gold && starts_with(gold, "/usr/bin/") && starts_with(command.items[0], "/usr/bin/"))
@@ -156,6 +160,7 @@ static bool add_objects(Task *task, Units units, Link *job) {
         job->is_quick &= unit->route != ROUTE_EXACT;
         job->has_nvcc_object |= unit->built.is_nvccs;
     }
+    job->is_lazy = needs_helper[HELPER_LAZY];
     for (int helper = 0; helper < HELPER_COUNT; helper++) {
         CacheEntry *entry = needs_helper[helper] ? build_helper(task, job->extension, helper) : NULL;
         if (needs_helper[helper] && !entry) return false;

@@ -3,7 +3,7 @@
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 
-static const char *const SOURCES[HELPER_COUNT] = {"modules.cpp", "operators.cpp", "variables.cpp"};
+static const char *const SOURCES[HELPER_COUNT] = {"modules.cpp", "operators.cpp", "variables.cpp", "lazy.cpp"};
 
 typedef struct {
     const Extension *extension;

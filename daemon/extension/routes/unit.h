@@ -5,12 +5,13 @@
 #include "daemon/extension/spec/extension.h"
 #include "daemon/extension/split/host_half.h"
 
-typedef enum { HELPER_MODULES, HELPER_OPERATORS, HELPER_VARIABLES, HELPER_COUNT } Helper;
+typedef enum { HELPER_MODULES, HELPER_OPERATORS, HELPER_VARIABLES, HELPER_LAZY, HELPER_COUNT } Helper;
 
 // One module of device code.
 typedef struct {
     Bytes code;
     Strings host_names, device_names;
+    bool is_recipe; // the code is still to be compiled (device/recipe.h)
 } Image;
 
 // A source as one pass of a compiler sees it.

@@ -58,6 +58,7 @@ typedef struct {
     bool allows[ROUTE_COUNT];
     bool warms_full; // the "warm" operation precompiles for that route too
     bool is_strict;  // KJIT_STRICT
+    bool is_lazy;    // kernels may be left for their first use; only the "load" operation sets it
     DeviceCompiler device_compiler;
 
     Torch torch;

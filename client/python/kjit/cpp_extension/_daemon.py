@@ -55,7 +55,14 @@ def _report(record: Build, reply: Json) -> None:
 
 def _built_file(given: Json) -> BuiltFile:
     found = tuple(map(Diagnostic._from_reply, given.get("warnings", ())))
-    return BuiltFile(given["path"], given["route"], given["reason"], given.get("device_compiler", ""), found)
+    return BuiltFile(
+        given["path"],
+        given["route"],
+        given["reason"],
+        given.get("device_compiler", ""),
+        found,
+        given.get("lazy", False),
+    )
 
 
 def _warn(record: Build) -> None:

@@ -115,6 +115,7 @@ def build(
     keep_intermediates: bool = True,
     *,
     timeout: float | None = None,
+    lazy: bool | None = None,
 ) -> Build:
     """Builds as load() does, but imports nothing, not even PyTorch. `timeout` is in seconds."""
     if is_python_module and is_standalone:
@@ -124,7 +125,10 @@ def build(
         _refuse_sycl()
     fields = _fields(name, extra_cflags, extra_cuda_cflags, extra_ldflags, extra_include_paths, build_directory)
     fields.update(
-        sources=[{"path": path} for path in paths], with_cuda=_choice(with_cuda), standalone=bool(is_standalone)
+        sources=[{"path": path} for path in paths],
+        with_cuda=_choice(with_cuda),
+        standalone=bool(is_standalone),
+        lazy=_choice(lazy),
     )
     return _build(fields, verbose, is_python_module, timeout)
 
@@ -189,6 +193,7 @@ def build_inline(
     gil_not_used: bool = False,
     *,
     timeout: float | None = None,
+    lazy: bool | None = None,
 ) -> Build:
     """Like build(), from text."""
     if with_sycl or sycl_sources:
@@ -204,7 +209,7 @@ def build_inline(
         _inline_source(os.path.join(fields["build_dir"], file), text, "" if no_implicit_headers else preamble)
         for file, text, preamble in texts
     ]
-    fields.update(sources=sources, with_cuda=_choice(with_cuda))
+    fields.update(sources=sources, with_cuda=_choice(with_cuda), lazy=_choice(lazy))
     return _build(fields, verbose, is_python_module, timeout)
 
 
@@ -223,8 +228,13 @@ def load(
     is_python_module: bool = True,
     is_standalone: bool = False,
     keep_intermediates: bool = True,
+    *,
+    lazy: bool | None = None,
 ) -> Any:
-    """Builds and loads an extension. Returns its module, or its path unless `is_python_module`."""
+    """Builds and loads an extension. Returns its module, or its path unless `is_python_module`.
+
+    With `lazy`, which KJIT_LAZY sets by default, each kernel is checked now and compiled at its first use.
+    """
     return build(
         name,
         sources,
@@ -240,6 +250,7 @@ def load(
         is_python_module,
         is_standalone,
         keep_intermediates,
+        lazy=lazy,
     ).load()
 
 
@@ -264,6 +275,8 @@ def load_inline(
     use_pch: bool = False,
     no_implicit_headers: bool = False,
     gil_not_used: bool = False,
+    *,
+    lazy: bool | None = None,
 ) -> Any:
     """Like load(), from text. Errors name main.cpp or cuda.cu, with lines counted from the start of the text."""
     return build_inline(
@@ -287,6 +300,7 @@ def load_inline(
         use_pch,
         no_implicit_headers,
         gil_not_used,
+        lazy=lazy,
     ).load()
 
 

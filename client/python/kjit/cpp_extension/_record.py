@@ -14,7 +14,7 @@ class BuiltFile:
     """How one source was built. `reason` is "FILE:LINE: why it took no faster route", or empty on `lean`.
 
     `device_compiler` is "nvrtc", "nvcc", "hipcc", or empty for a file with no device code. `warnings` are of
-    what PyTorch would refuse, such as a missing include.
+    what PyTorch would refuse, such as a missing include. `lazy` says that its kernels are compiled at their first use.
     """
 
     path: str
@@ -22,6 +22,7 @@ class BuiltFile:
     reason: str
     device_compiler: str = ""
     warnings: tuple[Diagnostic, ...] = ()
+    lazy: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,92 +8,18 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "daemon/extension/headers/installed_macros.h"
+#include "daemon/extension/routes/device/deferral.h"
 #include "daemon/extension/routes/device/fatbin.h"
-#include "daemon/extension/routes/device/shards.h"
 #include "daemon/extension/routes/mistakes.h"
-#include "daemon/extension/routes/passes.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/split/guess.h"
 #include "daemon/extension/split/nvrtc_limits.h"
-#include "daemon/kernel/cuda/nvrtc.h"
 #include "daemon/support/compiler_messages.h"
 #include "util/elf.h"
 
 // These leave device code alone. nvcc heeds others of its host compiler's, such as -funsigned-char.
 static const char HOST_ONLY_FLAGS[] =
     "-std= -m -O -pthread -fopenmp -fno-strict-aliasing -funroll -fno-omit -fstack-prot -fno-plt -ftree";
-
-typedef struct {
-    Task *task;
-    const Architecture *architecture;
-    Pass pass;
-    Items items;
-    DeviceHalf half; // all of it, in no shard
-} Target;
-
-// The device half's compilation for every target.
-typedef struct {
-    Unit *unit;
-    Instances instances;
-    bool uses_nvcc;
-    LIST(Target) targets;
-    Shards shards;
-    LIST(Run) runs;                // each target's shards, in turn
-    LIST(LayoutFacts) run_layouts; // of each run; their expressions follow those of its instances and variables
-    Verdict verdict;
-} DeviceBuild;
-
-static bool has_stand_in(void *target, const char *header) {
-    Task *task = ((Target *)target)->task;
-    return is_file(absolute_path(task->arena, own_headers(task, "nvrtc"), header));
-}
-
-static bool is_reached(void *target, const char *header) {
-    return includes_reach(((Target *)target)->pass.installed, header);
-}
-
-static Verdict read_targets(Task *task, DeviceBuild *build) {
-    build->targets.count = 0;
-    EACH(architecture, build->unit->extension->architectures.list) {
-        Target target = {task, architecture};
-        Verdict verdict = preprocess_unit(task, build->unit, architecture, &target.pass);
-        if (verdict.kind != BUILT) return verdict;
-        Reason reason = outline(task->arena, target.pass.tokens, &target.items);
-        if (reason.why) return declined(LACKS_NVCC, reason);
-        PUSH(task->arena, &build->targets, target);
-    }
-    return built();
-}
-
-// A guessed instance has no signature, and no other kernel of its name.
-static const char *expression_for(Arena *arena, const Instance *instance) {
-    return instance->signature ? arena_format(arena, "static_cast<%s>(%s)", instance->signature, instance->address)
-                               : instance->address;
-}
-
-static Reason split_for(Arena *arena, const DeviceBuild *build, Target *target, Instances share, Text wanted,
-                        DeviceHalf *half) {
-    EACH(instance, share) text_format(&wanted, " %s", expression_for(arena, instance));
-    half->library = (DeviceLibrary){build->uses_nvcc, has_stand_in, is_reached, target};
-    return split_device_half(arena, target->items, tokenize(arena, text_bytes(&wanted), build->unit->source->path),
-                             half);
-}
-
-static Reason split_targets(Arena *arena, DeviceBuild *build) {
-    const HostHalf *host = &build->unit->host;
-    EACH(target, build->targets) {
-        target->half = (DeviceHalf){0};
-        Reason reason = split_for(arena, build, target, build->instances, text_new(arena), &target->half);
-        if (!reason.why && !build->uses_nvcc) reason = why_nvrtc_cannot(&target->half);
-        if (reason.why) return reason;
-        bool agrees = target->half.kernels.count == host->kernels.count;
-        for (size_t i = 0; agrees && i < host->kernels.count; i++)
-            agrees = same_text(target->half.kernels.items[i]->name, host->kernels.items[i]->name);
-        if (!agrees) return (Reason){"host and device see different kernels", build->unit->source->path, 1};
-    }
-    return (Reason){0};
-}
 
 static bool may_use_nvcc(const Extension *extension) {
     return extension->nvcc && extension->device_compiler != DEVICE_NVRTC;
@@ -114,66 +40,16 @@ static bool is_nvcc_better(const DeviceBuild *build) {
     return false;
 }
 
-// What no launched kernel reaches must still be checked, so the first shard has it.
-static Text unreached_names(Arena *arena, const DeviceBuild *build, Target *target, bool *left_out) {
-    const DeviceHalf *whole = &target->half;
-    bool *is_unlaunched = NEW_ARRAY(arena, bool, whole->kernels.count + 1);
-    memset(is_unlaunched, true, whole->kernels.count);
-    EACH(instance, build->instances) is_unlaunched[instance->place] = false;
-    for (size_t place = 0; place < whole->kernels.count; place++) left_out[place] &= !is_unlaunched[place];
-    DeviceHalf launched = {.left_out = is_unlaunched};
-    split_for(arena, build, target, build->instances, text_new(arena), &launched);
-    Text names = text_new(arena);
-    EACH(part, launched.half.parts) {
-        if (part->is_whole_if_named && part->form != FORM_WHOLE && !(part->item->marks & MARK_HOST))
-            text_format(&names, " %s", token_string(arena, part->item->name));
-    }
-    return names;
-}
-
-static Reason add_run(Arena *arena, DeviceBuild *build, Target *target, const Instances *share) {
-    const DeviceHalf *half = &target->half;
-    DeviceHalf shard = {0};
-    if (build->shards.count > 1) {
-        bool *left_out = NEW_ARRAY(arena, bool, half->kernels.count + 1);
-        memset(left_out, true, half->kernels.count);
-        EACH(instance, *share) left_out[instance->place] = false;
-        Text wanted = share == build->shards.items ? unreached_names(arena, build, target, left_out) : text_new(arena);
-        shard.left_out = left_out;
-        split_for(arena, build, target, *share, wanted, &shard);
-        half = &shard;
-    }
-    Run run = {build->unit, target->architecture->target, build->uses_nvcc, print_device_half(half)};
-    EACH(instance, *share) ADD(arena, &run.expressions, expression_for(arena, instance));
-    EACH(variable, build->unit->host.variables) ADD(arena, &run.expressions, arena_format(arena, "&::%s", *variable));
-
-    // NVRTC's expressions are not preprocessed, so the numbers are worked out in the text.
-    LayoutFacts layouts = list_layouts(&half->half);
-    Strings numbers = {0};
-    EACH(instance, *share)
-        ADD(arena, &numbers,
-            arena_format(arena, "::kjit::LayoutOf<decltype(%s)>::value", expression_for(arena, instance)));
-    EACH(fact, layouts) ADD(arena, &numbers, fact->expression);
-    text_add(&run.source.text, "\n#line 1 \"<kernels>\"\n");
-    EACH(number, numbers) {
-        text_format(&run.source.text, "constexpr unsigned long kjit_number_%td = %s;\n", number - numbers.items,
-                    *number);
-        ADD(arena, &run.expressions, arena_format(arena, "&::kjit::fact<kjit_number_%td>", number - numbers.items));
-    }
-    for (const TableSlot *slot = half->half.names.slots;
-         slot && slot < half->half.names.slots + half->half.names.capacity; slot++)
-        run.uses_runtime |= slot->key && is_runtime_name(slot->key, slot->length);
-    PUSH(arena, &build->runs, run);
-    PUSH(arena, &build->run_layouts, layouts);
-    return run.source.reason;
-}
-
 static Verdict run_shards(Task *task, DeviceBuild *build) {
     build->runs.count = build->run_layouts.count = 0;
     EACH(target, build->targets) {
         EACH(share, build->shards) {
-            Reason reason = add_run(task->arena, build, target, share);
-            if (reason.why) return declined(LACKS_NVCC, reason);
+            LayoutFacts layouts;
+            Run run = run_for(task->arena, build, target, share, &layouts);
+            if (run.source.reason.why) return declined(LACKS_NVCC, run.source.reason);
+            ask_for_layouts(task->arena, &run, *share, layouts);
+            PUSH(task->arena, &build->runs, run);
+            PUSH(task->arena, &build->run_layouts, layouts);
         }
     }
     if (in_parallel_until_failure(task, perform_run, build->runs.items, build->runs.count, sizeof(Run))) return built();
@@ -188,6 +64,7 @@ static Verdict compile_split(Task *task, DeviceBuild *build) {
     build->runs.count = build->shards.count = 0;
     if (!has_code) return built();
     build->shards = deal_instances(task, build->unit, half, build->instances);
+    if (build->may_defer && defer_kernels(task, build)) return built();
     Verdict verdict = run_shards(task, build);
     bool must_be_one = verdict.kind == DECLINED && compiler_says(verdict.failure.log, SAYS_TRAP);
     for (size_t i = 0; verdict.kind == BUILT && i < build->runs.count; i += build->shards.count)
@@ -225,10 +102,8 @@ static uint64_t number_in(const char *symbol) {
     return start ? strtoull(start + strlen("4factILm"), NULL, 10) : 0;
 }
 
-static Reason compare_layouts(Arena *arena, const DeviceBuild *build, Bytes hosts) {
-    Table host_values = {0};
-    for (size_t at = 0; at + 2 * sizeof(uint64_t) <= hosts.size; at += 2 * sizeof(uint64_t))
-        table_put(arena, &host_values, hosts.data + at, sizeof(uint64_t), hosts.data + at + sizeof(uint64_t));
+static Reason compare_layouts(Arena *arena, const DeviceBuild *build) {
+    Table host_values = host_facts(arena, build);
     const Instance *instance = NULL;
     for (size_t i = 0; i < build->runs.count; i++) {
         const json_t *lowered = json_object_get(build->runs.items[i].entry->meta, "lowered");
@@ -283,6 +158,18 @@ static Verdict add_images(Task *task, const DeviceBuild *build) {
     return built();
 }
 
+static Verdict add_recipe(Arena *arena, const DeviceBuild *build) {
+    Image image = {build->recipe, .is_recipe = true};
+    EACH(instance, build->instances) {
+        ADD(arena, &image.host_names, instance->type_name);
+        ADD(arena, &image.device_names, "");
+    }
+    PUSH(arena, &build->unit->built.images, image);
+    build->unit->built.needs_helper[HELPER_LAZY] = true;
+    build->unit->built.device_compiler = build->uses_nvcc ? "nvcc" : "nvrtc";
+    return built();
+}
+
 typedef struct {
     Unit *unit;
     Verdict (*compile_host)(Task *, Unit *);
@@ -312,13 +199,24 @@ static bool is_guess_usable(Task *task, DeviceBuild *build, Instances *real) {
     return (verdict->kind == BUILT || blames_source) && match_guess(task->arena, build->instances, real);
 }
 
+// A lazy build names the instances as an eager one would, so that each finds the other's shards in the cache.
+static void adopt_guess(Arena *arena, Instances guessed, Instances *real) {
+    if (!match_guess(arena, guessed, real)) return;
+    for (size_t i = 0; i < real->count; i++) {
+        real->items[i].address = guessed.items[i].address;
+        real->items[i].signature = NULL;
+    }
+}
+
 Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, Unit *)) {
     Arena *arena = task->arena;
     Halves halves = {unit, compile_host, .device = {unit, .verdict = {SYSTEM_FAILURE}}};
     DeviceBuild *build = &halves.device;
     Side sides[] = {{&halves, true}, {&halves, false}};
     bool has_guess = guess_instances(arena, &unit->host, &build->instances);
-    in_parallel_until_failure(task, compile_side, sides, has_guess ? 2 : 1, sizeof(Side));
+    build->may_defer = unit->extension->is_lazy && (!has_guess || build->instances.count >= FEWEST_DEFERRED);
+    bool runs_beside = has_guess && !build->may_defer;
+    in_parallel_until_failure(task, compile_side, sides, runs_beside ? 2 : 1, sizeof(Side));
     if (halves.host_verdict.kind != BUILT) return halves.host_verdict;
 
     Bytes object;
@@ -328,16 +226,19 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     const char *unreadable = read_instances(arena, object, &real);
     if (unreadable || !elf_open(&elf, object.data, object.size))
         return declined(LACKS_NVCC, (Reason){unreadable, unit->source->path, 1});
-    bool is_done = has_guess && is_guess_usable(task, build, &real);
+    bool is_done = runs_beside && is_guess_usable(task, build, &real);
+    if (has_guess && !runs_beside) adopt_guess(arena, build->instances, &real);
     build->instances = real;
+    build->host_layouts = elf_section_named(&elf, LAYOUTS_SECTION);
     Verdict verdict = is_done ? build->verdict : compile_device_half(task, build);
-    Bytes layouts = elf_section_named(&elf, LAYOUTS_SECTION);
-    Reason reason = verdict.kind == BUILT ? compare_layouts(arena, build, layouts) : (Reason){0};
+    Reason reason = verdict.kind == BUILT ? compare_layouts(arena, build) : (Reason){0};
     if (reason.why && !build->uses_nvcc && may_use_nvcc(unit->extension)) {
         build->uses_nvcc = true;
         verdict = compile_device_half(task, build);
-        reason = verdict.kind == BUILT ? compare_layouts(arena, build, layouts) : (Reason){0};
+        reason = verdict.kind == BUILT ? compare_layouts(arena, build) : (Reason){0};
     }
     unit->built.has_stubs = unit->host.needs_stubs;
-    return reason.why ? declined(LACKS_NVCC, reason) : verdict.kind == BUILT ? add_images(task, build) : verdict;
+    if (reason.why) return declined(LACKS_NVCC, reason);
+    if (verdict.kind != BUILT) return verdict;
+    return build->recipe.size ? add_recipe(arena, build) : add_images(task, build);
 }

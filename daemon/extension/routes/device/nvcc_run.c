@@ -66,7 +66,7 @@ static bool make_ptx(Task *task, const Run *run, const char *folder, Product *pr
     // 114, 177, 550 and 821 are about what has become unused or undefined with the host code gone.
     ADD(arena, &command, "-I", own_headers(task, "extension/subsets"), "-Xcompiler",
         arena_format(arena, "-include,%s", macros), "-diag-suppress=114,177,550,821", "-MD", "-MF", depfile, "-ptx",
-        path, "-o", output);
+        path, "-o", output, run->only_checks ? "-fdevice-syntax-only" : NULL);
     LoggedSource logged = logged_source(task, extension, run->unit->source);
     CompilerRun ran = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
     if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) return false;
@@ -80,6 +80,8 @@ bool make_with_nvcc(Task *task, void *context, Product *product) {
     const Extension *extension = run->unit->extension;
     const char *folder = scratch_folder(task);
     if (!folder || !make_ptx(task, run, folder, product)) return false;
+    pass_on_transience(product);
+    if (run->only_checks) return true;
     const char *log = arena_format(arena, "%s", get_string(product->meta, "log"));
     char *named = arena_copy(arena, product->payload.data, product->payload.size);
     bool is_debugged = extension->nvcc_flags.debug; // its debug sections refer to all of it
@@ -105,6 +107,5 @@ bool make_with_nvcc(Task *task, void *context, Product *product) {
     json_object_set_new(product->meta, "flags", strings_to_json(extension->nvcc_flags.for_nvcc));
     product->payload = text_bytes(&both);
     product->source = text_bytes(&run->source.text);
-    pass_on_transience(product);
     return true;
 }

@@ -36,6 +36,7 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
                     .expressions = run->expressions,
                     .headers = run->source.headers,
                     .uses_runtime = run->uses_runtime};
+    if (run->only_checks) ADD(arena, &job.options, "--fdevice-syntax-only");
     Reason ignored = plan_respelling(arena, run->source.tokens, starts_with(flags.standard, "c++2"), &job.respelling);
     LoggedSource logged = logged_source(task, extension, source);
     if (ignored.why) return fail_at(task, &logged, ignored.file, ignored.line, 0, ignored.why);
@@ -46,6 +47,7 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
     if (!run_nvrtc(task, &job, &reading, &result)) return false;
     if (!result.succeeded) return fail_with_log(task, result.log, &logged);
     json_object_set_new(product->meta, "log", json_string(without_ptxas_report(arena, result.log)));
+    if (run->only_checks) result = (NvrtcResult){.cubin = string_bytes("")};
     json_object_set_new(product->meta, "lowered", strings_to_json(result.lowered));
     json_object_set_new(product->meta, "ptx_bytes", json_integer((json_int_t)result.ptx.size));
     json_object_set_new(product->meta, "flags", strings_to_json(flags.device));
@@ -54,8 +56,7 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
     return true;
 }
 
-bool perform_run(Task *task, void *item) {
-    Run *run = item;
+Key key_of_run(Task *task, const Run *run) {
     const Extension *extension = run->unit->extension;
     const NvccFlags *flags = &extension->nvcc_flags;
     KeyBuilder key;
@@ -69,7 +70,13 @@ bool perform_run(Task *task, void *item) {
     key_add(&key, run->source.command_line);
     key_add(&key, flags->debug || flags->line_info ? run->source.text.data : run->source.shape.hex);
     key_add_strings(&key, run->source.headers);
-    Step step = {.key = key_finish(&key),
+    key_add(&key, run->only_checks ? run->source.text.data : NULL);
+    return key_finish(&key);
+}
+
+bool perform_run(Task *task, void *item) {
+    Run *run = item;
+    Step step = {.key = key_of_run(task, run),
                  .kind = "kernels",
                  .name = base_name(run->unit->source->path),
                  .target = run->target,

@@ -12,8 +12,11 @@ typedef struct {
     DeviceSource source;
     Strings expressions; // each the address of a kernel, a variable or a kjit::fact
     bool uses_runtime;
+    bool only_checks; // the front end alone runs, and the entry is empty
     CacheEntry *entry;
 } Run;
+
+Key key_of_run(Task *task, const Run *run);
 
 // Sets the entry. It has the form that in_parallel takes.
 bool perform_run(Task *task, void *run);

@@ -1,6 +1,6 @@
 #include "daemon/extension/routes/device/shards.h"
 
-#include "daemon/syntax/symbols.h"
+#include "daemon/extension/routes/device/ptx_state.h"
 
 // A module is worth a run of its own from about this many tokens of kernel bodies, counted once an instance.
 enum { TOKENS_FOR_NVRTC = 2048, TOKENS_FOR_NVCC = 8192, LEAST_WEIGHT = 128, MOST_SHARDS_FOR_EDITS = 16 };
@@ -51,36 +51,17 @@ Shards deal_instances(Task *task, const Unit *unit, const DeviceHalf *half, Inst
     return shards;
 }
 
-// .global .align 4 .b8 _ZZ4nextvE5count[4];   The libraries' own variables are constants.
-static const char *own_variable(Arena *arena, const DeviceHalf *half, const char *line) {
-    if (*line != '.' || (!strstr(line, ".global ") && !strstr(line, ".const "))) return NULL;
-    const char *end = line + strcspn(line, "[=;"), *start;
-    while (end[-1] == ' ') end--;
-    for (start = end; start > line && start[-1] != ' ';) start--;
-    const char *symbol = arena_copy(arena, start, (size_t)(end - start)), *name = demangle(arena, symbol);
-    if (starts_with_any(name, "cuda:: thrust:: cub:: std::")) return NULL;
-    bool is_own = starts_with(symbol, "_ZTV") || starts_with(symbol, "_ZZ");
-    Tokens words = tokenize(arena, string_bytes(name), "");
-    EACH(word, words) is_own |= word->kind == TOKEN_NAME && has_name(&half->half.names, word);
-    return is_own ? symbol : NULL;
-}
-
-// The text can hide a variable, or a pointer to a function, behind a macro or a template. The PTX can't.
 bool shards_share_something(Task *task, const DeviceHalf *half, const Run *runs, size_t count) {
-    Arena *arena = task->arena;
-    Table variables = {0};
+    Table owners = {0};
     for (const Run *run = runs; count > 1 && run < runs + count; run++) {
         Bytes cubin, ptx;
-        if (!read_run_result(task, run->entry, &cubin, &ptx) || memmem(ptx.data, ptx.size, ".callprototype", 14))
-            return true;
-        for (const char *line = ptx.data, *end = line + ptx.size, *stop; line < end; line = stop + 1) {
-            stop = memchr(line, '\n', (size_t)(end - line));
-            if (!stop) stop = end;
-            const char *symbol =
-                *line == '.' ? own_variable(arena, half, arena_copy(arena, line, (size_t)(stop - line))) : NULL;
-            const Run *owner = symbol ? table_get(&variables, symbol) : NULL;
+        if (!read_run_result(task, run->entry, &cubin, &ptx)) return true;
+        PtxState state = read_ptx_state(task->arena, ptx, &half->half.names);
+        if (state.calls_through_pointer) return true;
+        EACH(variable, state.variables) {
+            const Run *owner = table_get(&owners, *variable);
             if (owner && owner != run) return true;
-            if (symbol) table_put(arena, &variables, symbol, strlen(symbol), run);
+            table_put(task->arena, &owners, *variable, strlen(*variable), run);
         }
     }
     return false;

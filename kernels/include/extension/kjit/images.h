@@ -10,6 +10,7 @@ typedef struct {
     uint64_t size; // with its symbols and names
     uint64_t image_offset, symbol_count;
     uint64_t unit_symbol_count; // in all the file's modules
+    uint64_t recipe_size;       // in a lazy library; the image is then what kjit compiles the kernels from
 } KjitModule;
 
 typedef struct {

@@ -9,18 +9,25 @@
 #include <typeinfo>
 
 extern "C" {
+#ifndef __CUDACC__
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes = 0, CUstream_st *stream = nullptr);
-cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_bytes, void *stream);
-void **__cudaRegisterFatBinary(void *wrapper);
-void __cudaRegisterFatBinaryEnd(void **module);
-void __cudaRegisterFunction(void **module, const char *stub, char *, const char *device_name, int thread_limit, uint3 *,
-                            uint3 *, dim3 *, dim3 *, int *);
-void __cudaRegisterVar(void **module, char *shadow, char *, const char *device_name, int is_extern, size_t bytes,
-                       int is_constant, int is_global);
+#endif
 [[gnu::visibility("hidden")]] extern const char kjit_image_table[], kjit_images[];
+[[gnu::visibility("hidden"), gnu::weak]] void kjit_defer(const KjitModule *file, size_t index, const void *stub);
 }
 
 namespace kjit {
+
+// Under names of our own, as nvcc declares these in its own way.
+cudaError_t pop_configuration(dim3 *grid, dim3 *block, size_t *shared_bytes,
+                              void *stream) __asm__("__cudaPopCallConfiguration");
+void **begin_module(void *wrapper) __asm__("__cudaRegisterFatBinary");
+void end_module(void **module) __asm__("__cudaRegisterFatBinaryEnd");
+void register_kernel(void **module, const char *stub, char *, const char *device_name, int thread_limit, uint3 *,
+                     uint3 *, dim3 *, dim3 *, int *) __asm__("__cudaRegisterFunction");
+void register_variable(void **module, char *shadow, char *, const char *device_name, int is_extern, size_t bytes,
+                       int is_constant, int is_global) __asm__("__cudaRegisterVar");
+
 namespace {
 
 struct Enrolled {
@@ -32,14 +39,19 @@ struct Enrolled {
 };
 Enrolled *last_enrolled;
 
-void register_symbol(void **handle, const KjitModule *module, const KjitSymbol &symbol) {
-    char *name = (char *)module + symbol.name_offset;
+const Enrolled *host_of(const KjitSymbol &symbol) {
     const Enrolled *host = last_enrolled;
     while (host && host->hash != symbol.host_hash) host = host->earlier;
+    return host;
+}
+
+void register_symbol(void **handle, const KjitModule *module, const KjitSymbol &symbol) {
+    char *name = (char *)module + symbol.name_offset;
+    const Enrolled *host = host_of(symbol);
     if (host && host->variable_bytes)
-        __cudaRegisterVar(handle, (char *)host->address, name, name, 0, host->variable_bytes, host->is_constant, 0);
+        register_variable(handle, (char *)host->address, name, name, 0, host->variable_bytes, host->is_constant, 0);
     else if (host)
-        __cudaRegisterFunction(handle, (const char *)host->address, name, name, -1, 0, 0, 0, 0, 0);
+        register_kernel(handle, (const char *)host->address, name, name, -1, 0, 0, 0, 0, 0);
 }
 
 void register_module(const KjitModule *module) {
@@ -47,10 +59,15 @@ void register_module(const KjitModule *module) {
         int magic, version;
         const void *image, *unused;
     };
-    void **handle = __cudaRegisterFatBinary(new FatbinWrapper{0x466243b1, 1, kjit_images + module->image_offset, 0});
-    for (uint64_t place = 0; place < module->symbol_count; place++)
-        register_symbol(handle, module, ((const KjitSymbol *)(module + 1))[place]);
-    __cudaRegisterFatBinaryEnd(handle);
+    const KjitSymbol *symbols = (const KjitSymbol *)(module + 1);
+    if (module->recipe_size) {
+        for (uint64_t place = 0; place < module->symbol_count; place++)
+            if (const Enrolled *host = host_of(symbols[place])) kjit_defer(module, place, (const void *)host->address);
+        return;
+    }
+    void **handle = begin_module(new FatbinWrapper{0x466243b1, 1, kjit_images + module->image_offset, 0});
+    for (uint64_t place = 0; place < module->symbol_count; place++) register_symbol(handle, module, symbols[place]);
+    end_module(handle);
 }
 
 // This file's first module from `at` on, or null.
@@ -79,7 +96,7 @@ inline void launch_pushed(const void *kernel, void **arguments) {
     dim3 grid, block;
     size_t shared_bytes;
     cudaStream_t stream;
-    if (__cudaPopCallConfiguration(&grid, &block, &shared_bytes, &stream) == cudaSuccess)
+    if (pop_configuration(&grid, &block, &shared_bytes, &stream) == cudaSuccess)
         (void)::cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
 }
 

@@ -1,0 +1,136 @@
+// Gives a lazy library a module that has the instance which it is about to use: the cheapest that is sure to behave as
+// the whole file's would. That is the whole, if cached; else the instance's shard, if cached; else the instance alone.
+// Either of the last two must stand alone (ptx_state.h), so every kernel that shares anything comes from the whole.
+#include "daemon/extension/lazy/first_use.h"
+
+#include "daemon/extension/lazy/settings.h"
+#include "daemon/extension/routes/device/fatbin.h"
+#include "daemon/extension/routes/device/ptx_state.h"
+#include "daemon/extension/routes/device/recipe.h"
+#include "daemon/extension/spec/device_passes.h"
+#include "daemon/support/compiler_messages.h"
+#include "daemon/syntax/names.h"
+
+// The same instances, for each architecture.
+typedef struct {
+    const Unit *unit;
+    const Recipe *recipe;
+    size_t module; // among one architecture's
+    size_t first, count;
+    CacheEntry **entries;
+} Choice;
+
+static size_t modules_per_target(const Recipe *recipe) {
+    return recipe->modules.count / recipe->architectures.list.count;
+}
+
+static const RecipeModule *module_for(const Choice *choice, size_t target) {
+    return &choice->recipe->modules.items[target * modules_per_target(choice->recipe) + choice->module];
+}
+
+static Choice choose_module(Arena *arena, const Unit *unit, const Recipe *recipe, size_t place) {
+    const RecipeModule *module = &recipe->modules.items[place];
+    return (Choice){unit,          recipe,        place,
+                    module->first, module->count, NEW_ARRAY(arena, CacheEntry *, recipe->architectures.list.count)};
+}
+
+static bool find_eager_result(Task *task, Choice *choice) {
+    for (size_t target = 0; target < choice->recipe->architectures.list.count; target++)
+        if (!(choice->entries[target] = step_find(task, &(Step){.key = module_for(choice, target)->eager_key})))
+            return false;
+    return true;
+}
+
+static bool compile(Task *task, Choice *choice) {
+    const Recipe *recipe = choice->recipe;
+    size_t count = recipe->architectures.list.count;
+    Run *runs = NEW_ARRAY(task->arena, Run, count);
+    for (size_t target = 0; target < count; target++) {
+        const RecipeModule *module = module_for(choice, target);
+        runs[target] = (Run){choice->unit, recipe->architectures.list.items[target].target, recipe->uses_nvcc,
+                             module->source, .uses_runtime = module->uses_runtime};
+        for (size_t i = 0; i < choice->count; i++)
+            ADD(task->arena, &runs[target].expressions, recipe->expressions.items[choice->first + i]);
+    }
+    if (!in_parallel_until_failure(task, perform_run, runs, count, sizeof(Run))) return false;
+    for (size_t target = 0; target < count; target++) choice->entries[target] = runs[target].entry;
+    return true;
+}
+
+static const char *device_name(const Choice *choice, size_t target, size_t index) {
+    const char *name = string_at(json_object_get(choice->entries[target]->meta, "lowered"), index);
+    return name ? name : "";
+}
+
+static bool shares_nothing(Task *task, const Choice *choice) {
+    for (size_t target = 0; target < choice->recipe->architectures.list.count; target++) {
+        Tokens tokens = tokenize(task->arena, text_bytes(&module_for(choice, target)->source.text), "");
+        Table names = {0};
+        add_names(task->arena, &names, tokens.items, tokens.items + tokens.count);
+        Bytes cubin, ptx;
+        if (!read_run_result(task, choice->entries[target], &cubin, &ptx) ||
+            !stands_alone(read_ptx_state(task->arena, ptx, &names)))
+            return false;
+    }
+    return true;
+}
+
+static bool choose(Task *task, const Unit *unit, const Recipe *recipe, size_t instance, Choice *out) {
+    size_t last = modules_per_target(recipe) - 1, place = 0;
+    Choice whole = *out = choose_module(task->arena, unit, recipe, last);
+    if (find_eager_result(task, out)) return true;
+    if (recipe->has_state) return compile(task, out);
+    while (place < last && instance >= recipe->modules.items[place].first + recipe->modules.items[place].count) place++;
+    *out = choose_module(task->arena, unit, recipe, place);
+    if (find_eager_result(task, out) && shares_nothing(task, out)) return true;
+    out->first = instance;
+    out->count = 1;
+    if (!compile(task, out)) {
+        if (!compiler_says(task->failure.log, SAYS_TRAP)) return false; // else it needs what another shard has
+    } else if (shares_nothing(task, out)) {
+        return true;
+    }
+    *out = whole;
+    return compile(task, out);
+}
+
+// helpers/lazy.cpp reads it.
+static bool write_reply(Task *task, const Choice *choice, Frame *reply) {
+    Text payload = text_new(task->arena);
+    for (size_t i = 0; i < choice->recipe->expressions.count; i++) {
+        bool is_present = i >= choice->first && i < choice->first + choice->count;
+        const char *name = is_present ? device_name(choice, 0, i - choice->first) : "";
+        for (size_t target = 1; is_present && target < choice->recipe->architectures.list.count; target++)
+            if (!equal(name, device_name(choice, target, i - choice->first)))
+                return task_fail(task, KJIT_ERROR_COMPILE,
+                                 "its symbol differs between architectures: build it eagerly");
+        text_add_bytes(&payload, name, strlen(name) + 1);
+    }
+    while (payload.size % 8) text_add_bytes(&payload, "", 1);
+    Bytes image;
+    if (!pack_image(task, choice->unit->extension, choice->entries, &image)) return false;
+    text_add_bytes(&payload, image.data, image.size);
+    *reply = (Frame){json_pack("{s:I}", "instances", (json_int_t)choice->count), text_bytes(&payload)};
+    return true;
+}
+
+bool compile_at_first_use(Task *task, Frame *reply) {
+    Extension extension;
+    Recipe recipe;
+    if (!may_wait(task) || !adopt_lazy_settings(task) || !read_extension(task, &extension) ||
+        !read_recipe(task, &extension, task->request->frame.payload, &recipe))
+        return false;
+    size_t instance = (size_t)get_integer(task->request->frame.header, "instance");
+    if (instance >= recipe.expressions.count)
+        return task_fail(task, KJIT_ERROR_REQUEST, "the recipe has no instance %zu", instance);
+    extension.architectures = recipe.architectures;
+    if (!study_nvcc(task, &extension)) return false;
+    if (recipe.uses_nvcc ? !extension.nvcc : !extension.toolkit.identity)
+        return task_fail(task, KJIT_ERROR_REQUEST, "the compiler that %s was built lazily for is gone", extension.name);
+    Source source = {recipe.path, string_bytes(""), .is_cuda = true};
+    Unit unit = {&extension, &source};
+    Choice choice;
+    bool is_ready = choose(task, &unit, &recipe, instance, &choice);
+    cache_count(task->request->service->cache, COUNTER_COMPILES, task->request->compiles);
+    return is_ready && write_reply(task, &choice, reply);
+}
