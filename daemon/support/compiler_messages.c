@@ -39,9 +39,9 @@ static const char *const *const PIECES[] = {
     [SAYS_TOO_LARGE_FOR_GPU] =
         ANY_OF("uses too much shared data", "uses too much parameter space", "uses too much global constant data"),
     [SAYS_IN_ADDED_LINES] = ANY_OF("<kernels>(", "__nv_name_map("),
-    [SAYS_TRAP] =
-        ANY_OF("kjit::Opaque", "kjit::Dropped", "kjit::launch", "kjit left this", "namespace name is not allowed",
-               "different kind of entity", "Unresolved extern", "was referenced but not defined"),
+    [SAYS_TRAP] = ANY_OF("kjit::Opaque", "kjit::Dropped", "kjit::launch", "kjit left this",
+                         "namespace name is not allowed", "different kind of entity", "Unresolved extern",
+                         "was referenced but not defined", "call must be configured"),
     [SAYS_THIN_LAYER] = ANY_OF("kjit::thin", "kjit/thin", "kjit: "),
     [SAYS_CUDA_TYPE] = ANY_OF("(*)", "half", "bfloat", "cuda"),
     [SAYS_TORCH_TYPE] = ANY_OF("at::", "c10::", "torch::"),

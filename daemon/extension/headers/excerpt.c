@@ -116,6 +116,12 @@ static bool may_pass_function(const Excerpter *excerpter, const Declaration *fun
            !equal(string_of(excerpter, function->scope), "torch::");
 }
 
+// Namespaces go by their last name, but a source's own `detail` is not pybind11's. lean.c checks py::detail itself.
+static bool is_out_of_sight(const Viewpoint *view, const char *scope) {
+    return !view->is_preprocessed && starts_with(scope, "pybind11::") && !strings_contain(view->open, "pybind11") &&
+           !strings_contain(view->open, "py");
+}
+
 static void take_named(Excerpter *excerpter, const Viewpoint *view, const Token *name, const Token *first) {
     bool is_pybinds = name - first >= 2 && is(name - 1, "::") && is_any(name - 2, "py pybind11"); // lean.c checks those
     if ((excerpter->index->header->is_thin && is_any(name, THIN_NAMES)) || (is_pybinds && !view->is_preprocessed))
@@ -147,7 +153,8 @@ static void take_named(Excerpter *excerpter, const Viewpoint *view, const Token 
             continue;
         if (!has_searched) spaces = searched_spaces(excerpter, view, name, first);
         has_searched = true;
-        if (is_among(string_of(excerpter, declaration->scope), spaces)) take(excerpter, match->place, name);
+        const char *scope = string_of(excerpter, declaration->scope);
+        if (is_among(scope, spaces) && !is_out_of_sight(view, scope)) take(excerpter, match->place, name);
     }
 }
 

@@ -41,6 +41,8 @@ static bool make_precompiled(Task *task, void *context, Product *product) {
     Strings command = header_command(task, header->extension, &flags->compiler, (Strings){0});
     if (flags->optimised) ADD(arena, &command, "-O2");
     strings_extend(arena, &command, flags->dialect);
+    if (flags->compiler.is_clang)
+        ADD(arena, &command, "-fpch-instantiate-templates", "-Xclang", "-fmodules-embed-all-files");
     ADD(arena, &command, "-g", "-w", "-x", "c++-header", source, "-o", output);
     send_progress(task, "precompiling PyTorch's headers for the %s route, once", ROUTE_NAMES[header->route]);
     LoggedSource logged = logged_source(task, header->extension, NULL);
@@ -88,7 +90,6 @@ static void keep_within_limit(Task *task, Route route, const Key *made, size_t s
 
 bool precompile(Task *task, const Precompiled *header, CacheEntry **entry) {
     *entry = NULL;
-    if (header->flags->compiler.is_clang) return true; // its precompiled headers are tied to their source file
     Step step = step_for(header);
     *entry = run_lasting_step(task, &step);
     if (step.made && *entry && !header->is_common) keep_within_limit(task, header->route, &step.key, (*entry)->size);
@@ -115,6 +116,11 @@ bool add_precompiled(Task *task, const Precompiled *header, const char *folder, 
         return false;
     const char *path = scratch_file(task, folder, "core.h", string_bytes(header->text));
     if (!path || (entry && !scratch_link(task, folder, "core.h.gch", entry))) return false;
-    ADD(task->arena, command, "-Winvalid-pch", "-include", path);
+    // clang would look for the file that the header was made from. The key has done its checks.
+    if (entry && header->flags->compiler.is_clang)
+        ADD(task->arena, command, "-Xclang", "-fno-validate-pch", "-include-pch",
+            arena_format(task->arena, "%s.gch", path));
+    else
+        ADD(task->arena, command, "-Winvalid-pch", "-include", path);
     return true;
 }

@@ -55,7 +55,7 @@ static bool compile(Task *task, void *context, Product *product) {
     const Unit *unit = job->unit;
     const HostFlags *flags = flags_of(unit->extension, unit->source);
     const char *folder = scratch_folder(task), *path = scratch_file(task, folder, "host.cpp", text_bytes(&job->text));
-    bool is_large = unit->plan.headers == REAL_HEADERS && job->source->has_torch;
+    bool is_large = unit->plan.headers == REAL_HEADERS && unit->reaches_tensor;
     if (!path || (job->source->excerpt && !write_excerpt(task, folder, job->source->excerpt))) return false;
     const char *object = arena_format(arena, "%s/host.o", folder), *depfile = arena_format(arena, "%s/host.d", folder);
     Strings command = header_command(task, unit->extension, &flags->compiler, flags->others);

@@ -62,7 +62,8 @@ static Verdict choose_core(Task *task, const Unit *unit, const HeaderUse *use, C
         const char *header = (*include)->text;
         Matches files = index_find(&use->index, KEY_FILE, header, strlen(header));
         if (files.count) *groups |= 1U << use->index.declarations[files.items->place].group;
-        if (stays_in_place(header) || (files.count && (unit->plan.is_split || !is_torch_device_header(header))))
+        if (stays_in_place(header) ||
+            (files.count && !(uses_nvcc_on_host(&unit->plan) && is_torch_device_header(header))))
             continue;
         HeaderSurvey survey;
         if (!survey_header(task, unit->extension, flags, header, NULL, &survey)) return failed(task);

@@ -169,24 +169,25 @@ Verdict judge_host_failure(Task *task, const Unit *unit) {
     if (compiler_says(e.message, SAYS_WARNING_AS_ERROR) || compiler_says(e.message, SAYS_BAD_MACRO_CALL) ||
         !e.error.file)
         return decline(&e, LACKS_ALL);
-    bool has_excerpt = unit->has_torch && plan->headers != REAL_HEADERS;
+    bool by_nvcc = uses_nvcc_on_host(plan);
+    bool has_excerpt = (by_nvcc ? unit->reaches_tensor : unit->has_torch) && plan->headers != REAL_HEADERS;
     if (has_excerpt && plan->headers == THIN_BINDINGS && may_be_thin_layers_fault(&e))
         return decline(&e, LACKS_REAL_BINDINGS);
     bool is_split = unit->source->is_cuda && plan->is_split;
     bool lacks_name = has_excerpt && lacks_real_name(&e);
-    if (is_split && may_be_splits_fault(&e)) return decline(&e, LACKS_NVCC);
-    if (!plan->is_split && compiler_says(e.message, SAYS_CALLS_HOST) && compiler_says(e.message, SAYS_TORCH_TYPE))
+    if (is_split && (may_be_splits_fault(&e) || (by_nvcc && !e.arose_here))) return decline(&e, LACKS_NVCC_ON_HOST);
+    if (by_nvcc && compiler_says(e.message, SAYS_CALLS_HOST) && compiler_says(e.message, SAYS_TORCH_TYPE))
         return decline(&e, LACKS_ALL);
     if (!has_excerpt) return compiler_says(e.message, SAYS_KJIT_NAME) ? decline(&e, LACKS_ALL) : failed(task);
     // LOG(INFO) pastes a name together, which the excerpt could not know of.
-    if (lacks_name) return decline(&e, plan->more_types.count || !plan->is_split ? LACKS_REAL_HEADERS : LACKS_TYPES);
+    if (lacks_name) return decline(&e, plan->more_types.count || by_nvcc ? LACKS_REAL_HEADERS : LACKS_TYPES);
 
     // A class that is only declared converts from nothing, and has no operators. Is the error still there once every
     // type that the compiler mentioned is defined?
     bool may_lack_type = !e.arose_here || compiler_says(e.message, SAYS_INCOMPLETE) ||
                          (compiler_says(e.log, SAYS_TORCH_TYPE) && !compiler_says(e.message, SAYS_UNKNOWN_NAME) &&
                           !compiler_says(e.message, SAYS_BAD_SYNTAX));
-    if (may_lack_type && !plan->more_types.count && plan->is_split) return decline(&e, LACKS_TYPES);
+    if (may_lack_type && !plan->more_types.count && !by_nvcc) return decline(&e, LACKS_TYPES);
     return e.arose_here && !compiler_says(e.message, SAYS_INCOMPLETE) ? failed(task) : decline(&e, LACKS_REAL_HEADERS);
 }
 

@@ -97,6 +97,15 @@ static Reason match_brackets(Arena *arena, Tokens tokens) {
     return (Reason){arena_format(arena, "this '%c' is never closed", *opening->text), opening->file, opening->line};
 }
 
+Reason host_half_of(Arena *arena, const Unit *unit, Tokens pass, HostHalf *out) {
+    const Extension *extension = unit->extension;
+    HostOptions options = {extension->cu_flags.debug, extension->nvcc_passes.has_private_stubs, unit->shared_templates,
+                           unit->plan.has_nvcc_host};
+    Items items;
+    Reason reason = outline(arena, pass, &items);
+    return reason.why ? reason : split_host_half(arena, items, &options, out);
+}
+
 Verdict make_host_half(Task *task, Unit *unit) {
     const Extension *extension = unit->extension;
     Tokens tokens = unit->host_pass.tokens;
@@ -111,12 +120,9 @@ Verdict make_host_half(Task *task, Unit *unit) {
         fail_at(task, &logged, reason.file, reason.line, 0, reason.why);
         return failed(task);
     }
-    Items items;
-    HostOptions options = {extension->cu_flags.debug, extension->nvcc_passes.has_private_stubs, unit->shared_templates};
-    reason = find_header_that_tests_for_nvcc(unit->host_pass.installed);
-    if (!reason.why) reason = outline(task->arena, tokens, &items);
-    if (!reason.why) reason = split_host_half(task->arena, items, &options, &unit->host);
-    return reason.why ? declined(LACKS_NVCC, reason) : built();
+    if (!unit->plan.has_nvcc_host) reason = find_header_that_tests_for_nvcc(unit->host_pass.installed);
+    if (!reason.why) reason = host_half_of(task->arena, unit, tokens, &unit->host);
+    return reason.why ? declined(LACKS_NVCC_ON_HOST, reason) : built();
 }
 
 bool prepare_common_macros(Task *task, const Extension *extension, bool for_cuda) {

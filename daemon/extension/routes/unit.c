@@ -1,9 +1,9 @@
 // The ladder. A source starts on the fastest plan, and each decline says what that plan lacked:
 //
-//                          split            nvcc has the whole file
-//     thin bindings        lean             lean
-//     real bindings        lean             lean
-//     real headers         full             exact
+//                          split       split, nvcc has the host half      nvcc has the whole file
+//     thin bindings        lean        lean                               lean
+//     real bindings        lean        lean                               lean
+//     real headers         full                                           exact
 //
 // Every step goes down or right, or gives the excerpt more types, which happens once. So the ladder ends.
 #include "daemon/extension/routes/unit.h"
@@ -20,15 +20,18 @@
 #include "daemon/extension/routes/hints.h"
 #include "daemon/extension/routes/lean.h"
 #include "daemon/extension/routes/mistakes.h"
+#include "daemon/extension/routes/nvcc_object.h"
 #include "daemon/extension/routes/passes.h"
-#include "daemon/extension/routes/whole.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 
 static const Plan EXACT_PLAN = {REAL_HEADERS, false};
 
-static Route route_of(Plan plan) {
-    return plan.headers != REAL_HEADERS ? ROUTE_LEAN : plan.is_split ? ROUTE_FULL : ROUTE_EXACT;
+// The stable ABI's headers are lean as they are.
+static Route route_of(const Unit *unit, Plan plan) {
+    if (plan.headers != REAL_HEADERS) return ROUTE_LEAN;
+    if (!plan.is_split) return ROUTE_EXACT;
+    return unit->reaches_tensor || !unit->extension->allows[ROUTE_LEAN] ? ROUTE_FULL : ROUTE_LEAN;
 }
 
 // An excerpt gains nothing for a file without PyTorch's headers, and only nvcc takes a whole .cu file.
@@ -36,7 +39,16 @@ static Plan first_possible(const Unit *unit, Plan plan) {
     const Extension *extension = unit->extension;
     if (!plan.is_split && !(unit->source->is_cuda && unit->has_torch && extension->nvcc)) return EXACT_PLAN;
     if (!extension->allows[ROUTE_LEAN]) plan.headers = REAL_HEADERS;
-    return route_of(plan) == ROUTE_FULL && !extension->allows[ROUTE_FULL] ? EXACT_PLAN : plan;
+    if (plan.headers == REAL_HEADERS && plan.has_nvcc_host) return EXACT_PLAN;
+    return route_of(unit, plan) == ROUTE_FULL && !extension->allows[ROUTE_FULL] ? EXACT_PLAN : plan;
+}
+
+// Other reasons for nvcc, such as a lambda that a kernel is given, would only come back after a slow compile.
+static bool may_gain_from_nvcc_host(const Unit *unit) {
+    Tokens tokens = unit->host_pass.tokens;
+    const Token *end = tokens.items + tokens.count;
+    return unit->extension->nvcc && !unit->plan.has_nvcc_host && find_word(tokens.items, end, "cub thrust") &&
+           find_word(tokens.items, end, "__global__");
 }
 
 static Plan next_plan(Task *task, const Unit *unit, const Verdict *verdict) {
@@ -49,15 +61,17 @@ static Plan next_plan(Task *task, const Unit *unit, const Verdict *verdict) {
         break;
     case LACKS_REAL_BINDINGS:
         assert(plan.headers == THIN_BINDINGS);
-        plan = (Plan){REAL_BINDINGS, plan.is_split};
+        plan = (Plan){REAL_BINDINGS, plan.is_split, plan.has_nvcc_host};
         break;
     case LACKS_REAL_HEADERS:
         assert(plan.headers != REAL_HEADERS);
         plan.headers = REAL_HEADERS;
         break;
+    case LACKS_NVCC_ON_HOST:
     case LACKS_NVCC:
         assert(plan.is_split);
-        plan = (Plan){plan.headers, false};
+        plan.is_split = verdict->lack == LACKS_NVCC_ON_HOST && may_gain_from_nvcc_host(unit);
+        plan = (Plan){plan.headers, plan.is_split, .has_nvcc_host = plan.is_split};
         break;
     case LACKS_ALL: return EXACT_PLAN;
     }
@@ -65,6 +79,7 @@ static Plan next_plan(Task *task, const Unit *unit, const Verdict *verdict) {
 }
 
 static Verdict compile_host(Task *task, Unit *unit) {
+    if (unit->plan.has_nvcc_host) return compile_nvcc_object(task, unit);
     return unit->plan.headers == REAL_HEADERS ? compile_full(task, unit) : compile_lean(task, unit);
 }
 
@@ -73,7 +88,7 @@ static Verdict try_plan(Task *task, Unit *unit) {
     task->failure = (Failure){0};
     Verdict verdict = make_host_half(task, unit);
     if (verdict.kind != BUILT) return verdict;
-    if (!unit->plan.is_split) return compile_whole(task, unit);
+    if (!unit->plan.is_split) return compile_nvcc_object(task, unit);
     return unit->source->is_cuda ? compile_halves(task, unit, compile_host) : compile_host(task, unit);
 }
 
@@ -98,8 +113,9 @@ static Key key_of_attempts(Task *task, const Unit *unit) {
 static void remember_plan(Task *task, const Unit *unit, const Key *key) {
     const Reason *reason = &unit->reason;
     remember_memo(task, key,
-                  json_pack("{s:i,s:b,s:o,s:o,s:i}", "headers", unit->plan.headers, "is_split", unit->plan.is_split,
-                            "why", json_lossy_string(reason->why, strlen(reason->why)), "file",
+                  json_pack("{s:i,s:b,s:b,s:o,s:o,s:i}", "headers", unit->plan.headers, "is_split", unit->plan.is_split,
+                            "has_nvcc_host", unit->plan.has_nvcc_host, "why",
+                            json_lossy_string(reason->why, strlen(reason->why)), "file",
                             json_lossy_string(reason->file, strlen(reason->file)), "line", reason->line),
                   (Strings){0});
 }
@@ -116,16 +132,18 @@ static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
     if (verdict.kind != BUILT) return verdict;
     EACH(token, unit->host_pass.tokens)
         unit->has_torch |= token->kind == TOKEN_INCLUDE && is_torch_header(task->arena, extension, token->text);
+    unit->reaches_tensor = includes_reach(unit->host_pass.installed, "ATen/core/TensorBase.h");
 
     *key = key_of_attempts(task, unit);
     const json_t *earlier = recall_memo(task, key);
-    unit->plan = first_possible(
-        unit, earlier ? (Plan){(HeaderChoice)get_integer(earlier, "headers"), get_flag(earlier, "is_split")}
-                      : (Plan){THIN_BINDINGS, true});
+    unit->plan =
+        first_possible(unit, earlier ? (Plan){(HeaderChoice)get_integer(earlier, "headers"),
+                                              get_flag(earlier, "is_split"), get_flag(earlier, "has_nvcc_host")}
+                                     : (Plan){THIN_BINDINGS, true});
     unit->reason =
         (Reason){get_string(earlier, "why"), get_string(earlier, "file"), (uint32_t)get_integer(earlier, "line")};
     verdict = declined(LACKS_ALL, unit->reason);
-    while (route_of(unit->plan) != ROUTE_EXACT && (verdict = try_plan(task, unit)).kind == DECLINED) {
+    while (route_of(unit, unit->plan) != ROUTE_EXACT && (verdict = try_plan(task, unit)).kind == DECLINED) {
         unit->reason = verdict.reason;
         unit->last_failure = verdict.failure;
         if (verdict.failure.is_crash) *key = (Key){""}; // it may not happen again
@@ -183,7 +201,7 @@ bool build_unit(Task *task, void *item) {
         add_hint(task, unit);
         return false;
     }
-    unit->route = route_of(unit->plan);
+    unit->route = route_of(unit, unit->plan);
     inherit_inputs(arena, &unit->reading, json_object_get(unit->built.object->meta, "inputs"), unit->roots);
     unit->reading.is_transient |= is_transient(unit->built.object);
     if (*key.hex && unit->reason.why) remember_plan(task, unit, &key);

@@ -25,8 +25,11 @@ typedef enum { THIN_BINDINGS, REAL_BINDINGS, REAL_HEADERS } HeaderChoice;
 typedef struct {
     HeaderChoice headers; // the first two are over an excerpt
     bool is_split;        // else nvcc has the whole of a .cu file
+    bool has_nvcc_host;   // nvcc has the host half, as it has the host code of a file that is not split
     Tokens more_types;    // that the excerpt must define
 } Plan;
+
+static inline bool uses_nvcc_on_host(const Plan *plan) { return !plan->is_split || plan->has_nvcc_host; }
 
 // What an attempt that ended in BUILT has made.
 typedef struct {
@@ -49,6 +52,7 @@ typedef struct {
     Product reading;          // only its inputs and transience
     Pass host_pass;
     bool has_torch;
+    bool reaches_tensor;  // else its headers are few, and need no excerpt
     HostHalf host;        // of a C++ source, or one that is not split, all its tokens
     size_t excerpt_bytes; // of the latest attempt
     Failure last_failure; // likewise

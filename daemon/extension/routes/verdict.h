@@ -16,6 +16,7 @@ typedef enum {
     LACKS_TYPES,         // a declaration that the compiler's messages name
     LACKS_REAL_BINDINGS, // the thin layer
     LACKS_REAL_HEADERS,  // the excerpt
+    LACKS_NVCC_ON_HOST,  // the host compiler, or the split
     LACKS_NVCC,          // the split
     LACKS_ALL,           // kjit's own preprocessing, or its reading of the flags
 } Lack;

@@ -1,14 +1,14 @@
-// The rules of the host half; parts.h says why they are safe. Host code is all kept, and so are types, unless they are
-// made of a library that only nvcc can read. A device function is a signature at most, which nvcc makes of it too.
+// Writes out the host half (host_rules.c says what it has): stubs for kernels, calls for launches, and the headers that
+// its compiler can read.
 #include "daemon/extension/split/host_half.h"
 
 #include <assert.h>
 
+#include "daemon/extension/split/host_rules.h"
 #include "daemon/extension/split/launches.h"
 #include "daemon/extension/split/layouts.h"
 #include "daemon/syntax/kernel_address.h"
 
-static const char DEVICE_NAMESPACES[] = "cooperative_groups nvcuda wmma cub thrust";
 static const char DEVICE_HEADERS[] =
     "cooperative_groups cub/ thrust/ cuda_pipeline cuda_awbarrier cuda/barrier cuda/pipeline "
     "cuda/ptx device_functions.h sm_ crt/ c10/cuda/CUDAMathCompat.h";
@@ -17,14 +17,6 @@ static const char TORCH_HOST_HEADERS[] = "ATen/cuda/ApplyGridUtils.cuh ATen/cuda
 static const char DEVICE_ATTRIBUTES[] = "__launch_bounds__ __maxnreg__ __cluster_dims__ __block_size__ "
                                         "C10_LAUNCH_BOUNDS_1 C10_LAUNCH_BOUNDS_2";
 
-static const char NEVER_RUNS[] = "{ __builtin_trap(); }";
-static const char NEVER_CALLED[] = "__attribute__((error(\"kjit left this function out of the host half\")));";
-
-typedef struct {
-    Half half; // first, so that its pointer leads here
-    Reason reason;
-} Judging;
-
 typedef struct {
     Copier copier; // likewise
     const HostOptions *options;
@@ -32,85 +24,6 @@ typedef struct {
     Table private_templates;
     Reason reason;
 } Splitter;
-
-static void decline(Reason *reason, const Token *at, const char *why) {
-    if (at && !reason->why) *reason = because_of(at, why);
-}
-
-static bool is_device_namespace(const Half *half, const Token *name) {
-    return is_any(name, DEVICE_NAMESPACES) && is_any(name + 1, ":: ;");
-}
-
-static bool deduces_result(const Item *function) {
-    const Token *closing = closing_bracket(function->parameters),
-                *end = function->body ? function->body : function->end;
-    return find_word(function->specifiers, function->name, "auto") && find_token(closing, end, "->") == end;
-}
-
-static void judge_device_function(Part *part) {
-    const Item *item = part->item;
-    // struct Sum { __device__ Sum() {} };   The host's copy of a device variable runs it.
-    if (has_empty_body(item) && is_structor(item, part->owner) && is(item->parameters + 1, ")")) return;
-
-    // __device__ float relu(float x) {...}   Traits and the initialisers of device variables may name it.
-    part->form = FORM_SIGNATURE;
-    bool needs_body = item->body && !is(item->body, ":") && !deduces_result(item);
-    part->new_body = needs_body ? NEVER_RUNS : ";";
-    if (part->owner) return;
-    if (is_defined_out_of_scope(item) && (!needs_body || (item->marks & MARK_OPERATOR) || is_structor(item, NULL)))
-        part->need = NEED_NEVER; // its class declares it
-    else
-        part->need = item->marks & MARK_OPERATOR ? NEED_IF_KNOWN : NEED_IF_NAMED;
-}
-
-static void judge_function(Judging *judging, Part *part) {
-    const Item *item = part->item;
-    bool is_local = part->owner || (item->marks & (MARK_STATIC | MARK_INLINE | MARK_CONSTEXPR | MARK_TEMPLATE));
-    if (item->marks & MARK_GLOBAL) {
-        // __global__ void k(float *x) {...}
-        if (item->body) part->form = FORM_STUB;
-        if (item->body && part->owner) decline(&judging->reason, item->name, "a kernel is defined in a class");
-    } else if (!(item->marks & MARK_DEVICE)) {
-        // void run() { k<<<1, 1>>>([] __device__ () {...}); }
-        const Token *mark = item->body ? find_word(item->body, item->end, "__device__") : NULL;
-        decline(&judging->reason, mark, "a __device__ lambda in host code needs nvcc");
-    } else if (!(item->marks & (MARK_HOST | MARK_CONSTEXPR))) {
-        judge_device_function(part);
-    } else if (is_local && !is_special_function(item, part->owner) && !is_defined_out_of_scope(item)) {
-        // inline __host__ __device__ int ceil_div(int a, int b) {...}   Unless host code names it, only a library
-        // could.
-        part->form = FORM_SIGNATURE;
-        part->new_body = NEVER_CALLED;
-        part->is_whole_if_named = true;
-    }
-}
-
-static void judge(Half *half, Part *part) {
-    Judging *judging = (Judging *)half;
-    const Item *item = part->item;
-    if (item->marks & MARK_MANAGED) decline(&judging->reason, item->begin, "a __managed__ variable needs nvcc");
-    if (item->kind == ITEM_FUNCTION) {
-        judge_function(judging, part);
-    } else if (item->marks & MARK_SHARED) {
-        // extern __shared__ float tile[];
-        part->need = NEED_IF_NAMED;
-        part->form = FORM_TRAP;
-    } else if (is_device_variable(item)) {
-        // __constant__ float weights[9];
-        part->need = NEED_IF_NAMED;
-    } else if (is_using_directive(item) || is(item->specifiers, "static_assert")) {
-        // using namespace cooperative_groups;
-        // static_assert(sizeof(Reduce::TempStorage) < 4096);   The device half has it.
-        if (mentions_foreign(half, item->begin, item->end)) part->need = NEED_NEVER;
-    } else if (item->marks & (MARK_ALIAS | MARK_CLASS | MARK_CONSTEXPR)) {
-        // using Reduce = cub::BlockReduce<float, 128>;
-        if (trap_if_foreign(half, part) || part->owner) return;
-
-        // struct Relu { __device__ float operator()(float x) const {...} };   A library finds a specialisation unnamed.
-        bool is_class_alone = item->name && is(item->end - 2, "}") && !(item->marks & MARK_SPECIALIZATION);
-        if (is_class_alone && find_word(item->begin, item->end, "__device__")) part->need = NEED_IF_NAMED;
-    }
-}
 
 static void include_instead(Splitter *splitter, const Token *include, const char *header) {
     Token copy = include_at(include, header);
@@ -138,6 +51,18 @@ static void copy_include(Splitter *splitter, const Token *include) {
         replace_torch_cuh(splitter, include);
     else
         include_instead(splitter, include, equal(header, "mma.h") ? "cuda_fp16.h" : header);
+}
+
+// A stub is a plain function, which may have nothing that only a kernel has.
+static void copy_run_for_nvcc(Copier *copier, const Token *begin, const Token *end) {
+    for (const Token *at = begin; at < end; at++) {
+        bool is_attribute = at->kind == TOKEN_NAME && is_any(at, DEVICE_ATTRIBUTES) && is(at + 1, "(");
+        if (!is_attribute && !is_any(at, "__global__ __grid_constant__")) continue;
+        copy_with_launches(copier, begin, at);
+        if (is_attribute) at = closing_bracket(at + 1);
+        begin = at + 1;
+    }
+    if (begin < end) copy_with_launches(copier, begin, end);
 }
 
 static void copy_run(Copier *copier, const Token *begin, const Token *end) {
@@ -186,7 +111,7 @@ static const Token *make_private(Splitter *splitter, const Item *kernel) {
         return kernel->begin;
     const Token *mark = find_word(kernel->specifiers, kernel->name, "__global__");
     assert(mark);
-    copy_run(copier, kernel->begin, mark);
+    copier->copy_run(copier, kernel->begin, mark);
     insert_code(copier, mark, "static");
     return mark;
 }
@@ -204,11 +129,11 @@ static void copy_stub(Splitter *splitter, const Item *kernel) {
                                : arena_format(copier->arena, "kjit_unnamed_%td", parameter - parameters.items);
         ADD(copier->arena, &arguments, arena_format(copier->arena, "%s%s", name, parameter->is_pack ? "..." : ""));
         if (parameter->name || parameter->end <= at) continue;
-        copy_run(copier, at, parameter->end);
+        copier->copy_run(copier, at, parameter->end);
         insert_code(copier, parameter->end - 1, name);
         at = parameter->end;
     }
-    copy_run(copier, at, kernel->body);
+    copier->copy_run(copier, at, kernel->body);
     insert_code(copier, kernel->body,
                 arena_format(copier->arena, "{ ::kjit::launch<%zu, %s>(%s); }", splitter->half->kernels.count,
                              kernel_address(copier->arena, kernel), strings_join(copier->arena, arguments, ", ")));
@@ -222,6 +147,7 @@ static void copy_variable(Splitter *splitter, const Part *part) {
     const Item *item = part->item;
     if (item->marks & (MARK_EXTERN | MARK_TEMPLATE | MARK_SPECIALIZATION))
         decline(&splitter->reason, item->begin, "host code names an extern or template device variable");
+    if (splitter->options->is_for_nvcc) decline(&splitter->reason, item->begin, "both halves need a device variable");
     if (!(item->marks & MARK_STATIC)) insert_code(copier, item->begin, "static");
     copy_usually(copier, part);
     TokenRefs names = declared_names(copier->arena, item);
@@ -244,7 +170,7 @@ static bool copy_part(Copier *copier, const Part *part) {
     if (part->form == FORM_STUB)
         copy_stub(splitter, item);
     else if (is_kernel(item))
-        copy_run(copier, make_private(splitter, item), item->end);
+        copier->copy_run(copier, make_private(splitter, item), item->end);
     else if (is_device_variable(item))
         copy_variable(splitter, part);
     return is_kernel(item) || is_device_variable(item);
@@ -266,7 +192,7 @@ static void check_host_code(Splitter *splitter, Tokens tokens) {
     EACH(token, tokens) {
         if (token->kind != TOKEN_NAME || !token[1].kind) continue;
         const char *name = token_string(splitter->copier.arena, token);
-        if (one_of(name, "thrust cub") && is(token + 1, "::"))
+        if (one_of(name, "thrust cub") && is(token + 1, "::") && !splitter->options->is_for_nvcc)
             decline(&splitter->reason, token,
                     arena_format(splitter->copier.arena, "host code uses %s, which needs nvcc", name));
         if (starts_with(name, "cudaGraph") && strstr(name, "Symbol"))
@@ -290,14 +216,17 @@ static void add_breakpoint_anchors(Copier *copier) {
 }
 
 Reason split_host_half(Arena *arena, Items items, const HostOptions *options, HostHalf *out) {
-    Judging judging = {{arena, judge, is_device_namespace}};
-    sort_out(&judging.half, items);
-    *out = (HostHalf){.names = judging.half.names, .dropped_names = judging.half.dropped_names};
-    if (judging.reason.why) return judging.reason;
+    Half half;
+    Reason reason = sort_out_host_half(arena, items, options->is_for_nvcc, &half);
+    *out = (HostHalf){.names = half.names, .dropped_names = half.dropped_names};
+    if (reason.why) return reason;
 
-    Splitter splitter = {{arena, &judging.half, copy_run, copy_part, {.items = NEW(arena, Token)}}, options, out};
+    Splitter splitter = {
+        {arena, &half, options->is_for_nvcc ? copy_run_for_nvcc : copy_run, copy_part, {.items = NEW(arena, Token)}},
+        options,
+        out};
     list_templates(&splitter, items);
-    copy_parts(&splitter.copier, judging.half.parts);
+    copy_parts(&splitter.copier, half.parts);
     if (options->is_debugged) add_breakpoint_anchors(&splitter.copier);
     if (out->kernels.count) add_layouts(&splitter.copier);
     out->tokens = splitter.copier.out;

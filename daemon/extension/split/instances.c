@@ -5,7 +5,15 @@
 #include "daemon/syntax/symbols.h"
 #include "util/elf.h"
 
-static const char TYPE_NAME[] = "_ZTS", STUB[] = "N4kjit12_GLOBAL__N_14StubI";
+static const char TYPE_NAME[] = "_ZTS", NAMESPACE[] = "N4kjit";
+
+// _ZTSN4kjit12_GLOBAL__N_14StubI...   nvcc has a longer name for the anonymous namespace.
+static bool names_stub(const char *symbol) {
+    if (!starts_with(symbol, TYPE_NAME) || !starts_with(symbol += strlen(TYPE_NAME), NAMESPACE)) return false;
+    char *inner;
+    size_t length = strtoul(symbol + strlen(NAMESPACE), &inner, 10);
+    return length < strlen(inner) && starts_with(inner, "_GLOBAL__N_") && starts_with(inner + length, "4StubI");
+}
 
 // The demangler writes a function as a template argument as "&(float relu<float>(float))", where C++ has
 // "&relu<float>".
@@ -33,7 +41,7 @@ const char *read_instances(Arena *arena, Bytes object, Instances *out) {
     for (size_t i = 0; i < elf_symbol_count(&elf); i++) {
         Elf64_Sym symbol;
         const char *name = elf_symbol(&elf, i, &symbol);
-        if (!starts_with(name, TYPE_NAME) || !starts_with(name + strlen(TYPE_NAME), STUB)) continue;
+        if (!names_stub(name)) continue;
         const char *spelled = demangle(arena, name);
         Strings arguments = template_arguments(arena, spelled);
         if (arguments.count != 4) return "a kernel's name can't be read back from its symbol";
