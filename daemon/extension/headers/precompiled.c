@@ -18,7 +18,8 @@ Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags 
     const char *start =
         arena_format(arena, "%s%s#include <kjit/lean_core.h>\n%s%s", core->is_thin ? "" : EXTENSION_MACRO, core->macros,
                      core->includes, core->is_thin ? "#include <kjit/thin.h>\n" : "");
-    const char *text = arena_format(arena, "%s# 1 \"core\" 3\n%s", start, index->strings + index->header->core_text);
+    // Without the brackets, nvcc would list the marker's name as a file that it read.
+    const char *text = arena_format(arena, "%s# 1 \"<core>\" 3\n%s", start, index->strings + index->header->core_text);
     bool is_common = !*core->macros && flags->dialect.count == 1 &&
                      equal(flags->dialect.items[0], extension->torch.standard) &&
                      (!*core->includes || equal(core->includes, REAL_BINDINGS_INCLUDE));
