@@ -3,6 +3,7 @@
 #include "build_id.h"
 #include "cache/inputs.h"
 #include "daemon/build/background.h"
+#include "daemon/extension/lazy/choice.h"
 #include "daemon/extension/lazy/settings.h"
 #include "daemon/extension/link/delivery.h"
 #include "daemon/extension/link/link.h"
@@ -14,10 +15,6 @@
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/syntax/symbols.h"
 #include "util/elf.h"
-
-static const char GRAPH_NODE_CALLS[] =
-    "cudaGraphAddKernelNode cudaGraphAddNode cudaGraphKernelNodeSetParams "
-    "cudaGraphNodeSetParams cudaGraphExecKernelNodeSetParams cudaGraphExecNodeSetParams";
 
 typedef struct {
     Unit *unit; // or NULL for a helper
@@ -131,18 +128,6 @@ static json_t *describe_unit(Arena *arena, const Unit *unit) {
                      "warnings", warnings, "lazy", built->needs_helper[HELPER_LAZY]);
 }
 
-// A graph's node has its kernel inside a structure, where the lazy helper doesn't look.
-static bool builds_graph_nodes(Task *task, const Unit *unit) {
-    Bytes object;
-    ElfFile elf;
-    if (!map_entry(task, unit->built.object, &object) || !elf_open(&elf, object.data, object.size)) return true;
-    for (size_t i = 0; i < elf_symbol_count(&elf); i++) {
-        Elf64_Sym symbol;
-        if (starts_with_any(elf_symbol(&elf, i, &symbol), GRAPH_NODE_CALLS)) return true;
-    }
-    return false;
-}
-
 static bool build_lazily_if_safe(Task *task, Extension *extension, Units *units) {
     if (!build_units(task, extension, units)) return false;
     bool was_lazy = extension->is_lazy;
@@ -246,22 +231,6 @@ static json_t *files_read(Task *task, const Extension *extension, const Step *st
         if (json_is_string(state) && !strings_contain(paths, path)) ADD(task->arena, &paths, path);
     }
     return strings_to_json(paths);
-}
-
-// A library that is shipped, or a program, must run without kjit.
-static bool wants_lazy(Task *task, const Extension *extension) {
-    const json_t *asked = json_object_get(task->request->frame.header, "lazy");
-    const char *variable = client_variable(task, "KJIT_LAZY");
-    bool is_wanted = json_is_boolean(asked) ? json_is_true(asked) : variable && !equal(variable, "0");
-    return is_wanted && extension->with_cuda && !extension->is_portable && !extension->is_standalone &&
-           !extension->output && lazy_settings_fit(task);
-}
-
-static bool has_deferred_kernels(const CacheEntry *entry) {
-    const json_t *files = json_object_get(entry->meta, "files");
-    for (size_t i = 0; i < json_array_size(files); i++)
-        if (get_flag(json_array_get(files, i), "lazy")) return true;
-    return false;
 }
 
 // Leaves every shard in the cache, where first uses look.

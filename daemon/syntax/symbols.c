@@ -23,15 +23,18 @@ char *with_original_names(Arena *arena, const char *text) {
     return with_vector_names(arena, replace_all(arena, replace_all(arena, text, "kjit_pow", "pow"), "kjit_std_", ""));
 }
 
-const char *demangle(Arena *arena, const char *symbol) {
-    const char *text =
-        starts_with(symbol, "_Z") ? arena_own(arena, free, __cxa_demangle(symbol, NULL, NULL, NULL)) : NULL;
-    if (!text) return symbol;
+const char *tidy_demangled(Arena *arena, const char *text) {
     char *name = with_original_names(arena, replace_all(arena, text, "(anonymous namespace)::", ""));
     for (char *start, *end;
          (start = strstr(name, "_INTERNAL_")) && (end = strstr(start, "::"));) // NVRTC's, for statics
         memmove(start, end + 2, strlen(end + 2) + 1);
     return name;
+}
+
+const char *demangle(Arena *arena, const char *symbol) {
+    const char *text =
+        starts_with(symbol, "_Z") ? arena_own(arena, free, __cxa_demangle(symbol, NULL, NULL, NULL)) : NULL;
+    return text ? tidy_demangled(arena, text) : symbol;
 }
 
 // Tracks nesting. Angle brackets inside parentheses may be comparisons, and don't count.

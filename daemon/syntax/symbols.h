@@ -19,3 +19,6 @@ typedef struct {
 
 // Splits a demangled function, or a template argument that is a function's address.
 FunctionName split_function(Arena *arena, const char *text);
+
+// Makes another demangler's output read as that of `demangle`.
+const char *tidy_demangled(Arena *arena, const char *text);

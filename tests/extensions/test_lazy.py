@@ -1,17 +1,16 @@
 """Lazy builds. Without a GPU, a stand-in for the CUDA runtime shows which module each launch would run."""
 
 import json
-import subprocess
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 import torch
-from extension_support import module_with, needs_nvcc, python, unique, write
 
 import kjit
+from extension_support import module_with, needs_nvcc, unique, write
 from kjit.cpp_extension import build, last_build, load
+from recording import calls_reached
 
 SCALING = """
 template <int Factor> __global__ void scale(float *x) { x[threadIdx.x] *= Factor; }
@@ -33,32 +32,10 @@ module = record.load()
 """
 
 
-class Reached(NamedTuple):
-    call: str
-    kernel: str
-    module: Path
-    registrations: str
-
-    def kernels(self):
-        listed = subprocess.run(["readelf", "-sW", self.module], capture_output=True, text=True, check=True).stdout
-        return {line.split()[-1] for line in listed.splitlines() if " FUNC " in line and " UND " not in line}
-
-
-@pytest.fixture(scope="module")
-def runtime(tmp_path_factory):
-    library = tmp_path_factory.mktemp("runtime") / "recording.so"
-    source = Path(__file__).with_name("recording_cudart.c")
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
-    return library
-
-
 @pytest.fixture
 def uses(runtime, tmp_path):
     def run(files, calls, start=FIRST_USES, **environment):
-        settings = {"LD_PRELOAD": str(runtime), "MODULES": str(tmp_path), "TORCH_CUDA_ARCH_LIST": "9.0", **environment}
-        printed = python(start + calls, unique("lazy"), *write(tmp_path, files), **settings).stdout
-        lines = [line.split()[1:] for line in printed.splitlines() if line.startswith("reached ")]
-        return [Reached(call, kernel, Path(module), count) for call, kernel, module, count in lines]
+        return calls_reached(runtime, tmp_path, start + calls, unique("lazy"), *write(tmp_path, files), **environment)
 
     return run
 

@@ -28,6 +28,11 @@ SPLIT = {
         "k.cu": "template <class T> __global__ void k(T *x) { *x = 1; }\n"
         "template <> __global__ void k<int>(int *x) { *x = 42; }\ntemplate __global__ void k<float>(float *);\n" + RUN
     },
+    "a class of the host's in a template's header": {
+        "k.cu": "#include <string>\ntemplate <bool B> struct Always { std::string why; };\n"
+        "template <class Test = Always<true>> int size(Always<true> a) { return a.why.size(); }\n"
+        "__device__ int size(int n) { return n; }\n__global__ void k(int *x) { *x = size(42); }\n" + RUN
+    },
     "unnamed template parameter": {
         "k.cu": "#include <type_traits>\ntemplate <class T, std::enable_if_t<std::is_integral<T>::value, int> = 0>\n"
         "__global__ void k(T *x) { *x = 42; }\n" + RUN
@@ -261,6 +266,30 @@ def test_clang_as_the_host_compiler(tmp_path, monkeypatch):
     path = build(tmp_path, SPLIT["specialised"], extra_cuda_cflags=["-O2"], is_python_module=False)
     assert routes() == ["lean"]
     assert Path(path).read_bytes().count(b"\0_Z1kIfEvPT_\0") >= 2
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+def test_clang_has_a_precompiled_header_of_its_own(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("CXX", "clang++")
+    monkeypatch.setenv("KJIT_LOG", "1")
+    for factor, flags in [(2, []), (3, []), (4, ["-O3", "-fvisibility=hidden"])]:
+        source = module_with(f"torch::Tensor f(torch::Tensor x) {{ return {factor} * x + __clang__; }}")
+        assert build(tmp_path, {"a.cpp": source}, extra_cflags=flags).f(torch.ones(1)).item() == factor + 1
+        assert routes() == ["lean"]
+        assert ("made headers" in capfd.readouterr().err) == (factor != 3)
+
+
+def test_a_kernel_with_a_very_long_name_is_split(tmp_path, monkeypatch):
+    """libstdc++'s demangler gives up on a symbol of over 1,024 bytes, as CuTe's are."""
+    monkeypatch.setenv("KJIT_ROUTE", "lean")
+    source = f"""
+        template <int... N> struct List {{}};
+        template <class T> __global__ void k(int *x) {{ *x = 42; }}
+        extern "C" void run(int *x) {{ k<List<{", ".join(map(str, range(400)))}>><<<1, 1>>>(x); }}
+    """
+    path = build(tmp_path, {"k.cu": source}, is_python_module=False)
+    assert device_compilers() == ["nvrtc"]
+    assert not torch.cuda.is_available() or stored_by(path) == 42
 
 
 def test_no_toolkit_is_needed(tmp_path, monkeypatch):

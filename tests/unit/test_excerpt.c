@@ -39,6 +39,16 @@ static void an_iterator_brings_the_hooks_that_ranges_call(void **state) {
     assert_string_equal(excerpt_for(arena, index, "int x;"), "");
 }
 
+static void a_sources_own_namespace_is_not_pytorchs_of_that_name(void **state) {
+    Arena *arena = &((Bench *)*state)->arena;
+    HeaderIndex index = index_of(arena, "namespace c10::detail { struct Arg {}; }");
+    assert_string_equal(excerpt_for(arena, index, "namespace mine::detail { template <class Arg> Arg f(); }"), "");
+    static const char *const users[] = {"namespace detail { c10::detail::Arg x; }",
+                                        "namespace c10 { namespace detail { Arg x; } }",
+                                        "namespace mine::detail {} using namespace c10; detail::Arg x;"};
+    for (size_t i = 0; i < COUNT(users); i++) assert_non_null(strstr(excerpt_for(arena, index, users[i]), "Arg"));
+}
+
 static HeaderIndex index_with_traits_if(Arena *arena, const char *condition) {
     return index_of(arena, arena_format(arena,
                                         "namespace torch::autograd { struct Node {}; } namespace c10 {"
@@ -65,6 +75,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ON_BENCH(a_class_brings_the_templates_that_it_befriends),
         ON_BENCH(an_iterator_brings_the_hooks_that_ranges_call),
+        ON_BENCH(a_sources_own_namespace_is_not_pytorchs_of_that_name),
         ON_BENCH(a_specialisation_for_subclasses_comes_with_their_base),
         ON_BENCH(a_specialisation_that_other_classes_can_match_is_always_there),
     };

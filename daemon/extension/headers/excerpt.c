@@ -9,6 +9,7 @@ enum { MAX_EXCERPT_BYTES = 1500000 };
 // kjit/thin.h has its own.
 static const char THIN_NAMES[] = "py pybind11 make_variable wrap_pybind_function PYBIND11_MODULE TORCH_LIBRARY "
                                  "TORCH_LIBRARY_IMPL TORCH_LIBRARY_FRAGMENT TORCH_FN";
+static const char ROOTS[] = "torch at c10 caffe2";
 static const char BEFORE_EXPRESSIONS[] = "return else throw new delete case do co_return";
 
 // Where a run of tokens stands. Namespaces go by their last name.
@@ -24,7 +25,9 @@ typedef struct {
     const HeaderIndex *index;
     bool *taken, *named;
     LIST(size_t) unread;
-    Table aliases; // the source's own, for namespaces
+    Table aliases;          // the source's own, for namespaces
+    Strings own_namespaces; // that the source opens
+    bool enters_torch;      // it opens, uses or renames one of PyTorch's namespaces
     Viewpoint source;
     const Token *cause; // in the source
     size_t bytes;
@@ -116,10 +119,19 @@ static bool may_pass_function(const Excerpter *excerpter, const Declaration *fun
            !equal(string_of(excerpter, function->scope), "torch::");
 }
 
-// Namespaces go by their last name, but a source's own `detail` is not pybind11's. lean.c checks py::detail itself.
-static bool is_out_of_sight(const Viewpoint *view, const char *scope) {
-    return !view->is_preprocessed && starts_with(scope, "pybind11::") && !strings_contain(view->open, "pybind11") &&
-           !strings_contain(view->open, "py");
+static const Token *start_of_qualifiers(const Token *name, const Token *first) {
+    while (name - first >= 2 && is(name - 1, "::") && name[-2].kind == TOKEN_NAME) name -= 2;
+    return name;
+}
+
+// Namespaces go by their last name, but a source's own `detail` is not torch::detail, unless the source is inside
+// PyTorch's namespaces or uses them. pybind11's has to be opened itself, as lean.c checks py::detail.
+static bool is_out_of_sight(const Excerpter *excerpter, const Viewpoint *view, const char *scope, const Token *start) {
+    if (view->is_preprocessed) return false;
+    if (starts_with(scope, "pybind11::"))
+        return !strings_contain(view->open, "pybind11") && !strings_contain(view->open, "py");
+    return !excerpter->enters_torch && starts_with_any(scope, "torch:: at:: c10::") && !is_any(start, ROOTS) &&
+           is_among(scope, excerpter->own_namespaces);
 }
 
 static void take_named(Excerpter *excerpter, const Viewpoint *view, const Token *name, const Token *first) {
@@ -154,7 +166,17 @@ static void take_named(Excerpter *excerpter, const Viewpoint *view, const Token 
         if (!has_searched) spaces = searched_spaces(excerpter, view, name, first);
         has_searched = true;
         const char *scope = string_of(excerpter, declaration->scope);
-        if (is_among(scope, spaces) && !is_out_of_sight(view, scope)) take(excerpter, match->place, name);
+        if (is_among(scope, spaces) && !is_out_of_sight(excerpter, view, scope, start_of_qualifiers(name, first)))
+            take(excerpter, match->place, name);
+    }
+}
+
+static void note_own_namespaces(Excerpter *excerpter, const Token *begin, const Token *end) {
+    excerpter->enters_torch |= find_word(begin, end, ROOTS) != NULL;
+    for (const Token *name = begin; name < end && is(end, "{"); name++) {
+        const char *text = token_string(excerpter->arena, name);
+        if (name->kind == TOKEN_NAME && !strings_contain(excerpter->own_namespaces, text))
+            ADD(excerpter->arena, &excerpter->own_namespaces, text);
     }
 }
 
@@ -164,6 +186,7 @@ static void note_namespaces(Excerpter *excerpter, Viewpoint *view, Tokens tokens
         if (!is(token, "namespace")) continue;
         const Token *end = token + 1;
         while (end->kind == TOKEN_NAME || is_any(end, ":: =")) end++;
+        if (!view->is_preprocessed) note_own_namespaces(excerpter, token + 1, end);
         if (end > token + 3 && is(token + 2, "=")) {
             table_put(excerpter->arena, &excerpter->aliases, token[1].text, token[1].length,
                       token_string(excerpter->arena, end - 1));

@@ -322,6 +322,10 @@ static void file_item(IndexBuilder *builder, const Item *item, Nesting nesting, 
     size_t first = file->flags & IS_FOREIGN ? place : first_place(builder, nesting.scope, name, place);
     bool is_named = file->flags ? !owner && !(item->marks & (MARK_OPERATOR | MARK_SPECIALIZATION))
                                 : file_by_need(builder, item, name, owner, nesting.scope, place, first);
+    // struct Storage;   Once a class is declared, one of Python's headers adds nothing by declaring it again.
+    if ((file->flags & NEEDS_FULL) && first != place && (item->marks & MARK_CLASS) && name == item->end - 2 &&
+        item->specifiers + 1 == name)
+        return;
     if (is_named)
         EACH(each, names) add_key(builder, KEY_NAME, (*each)->text, (*each)->length, place);
 }

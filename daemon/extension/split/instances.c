@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "daemon/syntax/symbols.h"
-#include "util/elf.h"
 
 static const char TYPE_NAME[] = "_ZTS", NAMESPACE[] = "N4kjit";
 
@@ -34,16 +33,21 @@ static int compare(const void *left, const void *right) {
     return a->place != b->place ? (a->place > b->place) - (a->place < b->place) : strcmp(a->address, b->address);
 }
 
-const char *read_instances(Arena *arena, Bytes object, Instances *out) {
-    *out = (Instances){0};
-    ElfFile elf;
-    if (!elf_open(&elf, object.data, object.size)) return "the host compiler's output is not an ELF object";
-    for (size_t i = 0; i < elf_symbol_count(&elf); i++) {
+Strings stub_symbols(Arena *arena, const ElfFile *object) {
+    Strings symbols = {0};
+    for (size_t i = 0; i < elf_symbol_count(object); i++) {
         Elf64_Sym symbol;
-        const char *name = elf_symbol(&elf, i, &symbol);
-        if (!names_stub(name)) continue;
-        const char *spelled = demangle(arena, name);
-        Strings arguments = template_arguments(arena, spelled);
+        const char *name = elf_symbol(object, i, &symbol);
+        if (names_stub(name)) ADD(arena, &symbols, name);
+    }
+    return symbols;
+}
+
+const char *read_instances(Arena *arena, Strings symbols, Strings demangled, Instances *out) {
+    *out = (Instances){0};
+    for (size_t i = 0; i < symbols.count; i++) {
+        const char *name = symbols.items[i];
+        Strings arguments = template_arguments(arena, demangled.items[i]);
         if (arguments.count != 4) return "a kernel's name can't be read back from its symbol";
         const char *kernel = without_function_types(arena, arguments.items[3]);
         const char *signature = without_function_types(arena, arguments.items[2]);

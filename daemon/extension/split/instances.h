@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/support/text.h"
+#include "util/elf.h"
 
 typedef struct {
     const char *type_name; // of its stub, as the host half will find it at run time
@@ -12,5 +13,7 @@ typedef struct {
 } Instance;
 typedef LIST(Instance) Instances;
 
-// Returns why they can't be named to a device compiler, or NULL.
-const char *read_instances(Arena *arena, Bytes object, Instances *out);
+Strings stub_symbols(Arena *arena, const ElfFile *object);
+
+// From those symbols, each also demangled. Returns why they can't be named to a device compiler, or NULL.
+const char *read_instances(Arena *arena, Strings symbols, Strings demangled, Instances *out);

@@ -17,8 +17,10 @@ static const char UNREACHABLE_TYPES[] = "Tensor TensorBase ostream";
 static bool is_known(const Half *half, const Item *function, const Token *name) {
     if (name->kind != TOKEN_NAME) return true;
     if (mentions_foreign(half, name, name + 1)) return false;
-    for (const Token *at = function->begin; at < function->specifiers; at++)
-        if (same_text(at, name)) return true; // a template's parameter
+    // A template's parameter, unless it is a class of the source's, as in "class Test = Always<true>".
+    for (const Token *at = function->begin + 1; at < function->specifiers; at++)
+        if (same_text(at, name) && (!has_name(&half->classes, name) || is_any(at - 1, "class typename ...")))
+            return true;
     return has_name(&half->names, name) || is_any(name, ALWAYS_KNOWN) || is_any(name, SPECIFIERS);
 }
 

@@ -15,6 +15,7 @@
 #include "daemon/extension/split/guess.h"
 #include "daemon/extension/split/nvrtc_limits.h"
 #include "daemon/support/compiler_messages.h"
+#include "daemon/toolchain/demangler.h"
 #include "util/elf.h"
 
 // These leave device code alone. nvcc heeds others of its host compiler's, such as -funsigned-char.
@@ -223,9 +224,11 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     ElfFile elf;
     Instances real;
     if (!map_entry(task, unit->built.object, &object)) return failed(task);
-    const char *unreadable = read_instances(arena, object, &real);
-    if (unreadable || !elf_open(&elf, object.data, object.size))
-        return declined(LACKS_NVCC, (Reason){unreadable, unit->source->path, 1});
+    if (!elf_open(&elf, object.data, object.size))
+        return declined(LACKS_NVCC, (Reason){"the host compiler's output is not an ELF object", unit->source->path, 1});
+    Strings symbols = stub_symbols(arena, &elf);
+    const char *unreadable = read_instances(arena, symbols, demangle_all(task, symbols), &real);
+    if (unreadable) return declined(LACKS_NVCC, (Reason){unreadable, unit->source->path, 1});
     bool is_done = runs_beside && is_guess_usable(task, build, &real);
     if (has_guess && !runs_beside) adopt_guess(arena, build->instances, &real);
     build->instances = real;
