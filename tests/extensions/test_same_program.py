@@ -39,6 +39,24 @@ ON_THE_DEVICE = {
         ["N<int>::n"],
         [2],
     ),
+    "an operator whose body names another class": (
+        "struct V {}; struct Helper { enum { n = 2 }; }; template <class T> constexpr int operator+(T, T) { return 1; }"
+        "constexpr int operator+(V, V) { return Helper::n; }",
+        ["V{} + V{}"],
+        [2],
+    ),
+    "an operator that converts its operand": (
+        "struct V { constexpr operator int() const { return 1; } }; struct Wide { constexpr Wide(V) {} };"
+        "struct Result { int n; }; constexpr int operator*(V, Wide) { return Result{2}.n; }",
+        ["V{} * V{}"],
+        [2],
+    ),
+    "a library's specialisation whose members name another class": (
+        "#include <limits>\nstruct V {}; struct Helper { enum { n = 7 }; };"
+        "template <> struct std::numeric_limits<V> { static constexpr int digits = Helper::n; };",
+        ["std::numeric_limits<V>::digits"],
+        [7],
+    ),
     "a constant in parentheses": ("const int A = 1, B = 2; namespace n { const int A(B); }", ["n::A"], [2]),
     "trailing attributes": (
         "struct P { char c; long x; } __attribute__((packed)); typedef struct { int x; } __align__(32) Q;",

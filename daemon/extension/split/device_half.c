@@ -56,7 +56,8 @@ static void judge_function(Half *half, Part *part) {
         part->need = NEED_IF_NAMED;
     } else if ((item->marks & (MARK_DEVICE | MARK_CONSTEXPR)) && !is_foreign) {
         // __host__ __device__ int ceil_div(int a, int b) {...}   Unless device code names it, only a library could.
-        if (is_defined_out_of_scope(item) || (is_special && !part->owner)) part->need = NEED_IF_KNOWN;
+        // __host__ __device__ Sum operator+(Wide a, Wide b) {...}   An argument may become a Wide with no word of it.
+        if (is_defined_out_of_scope(item)) part->need = NEED_IF_KNOWN;
         if (is_special || is_defined_out_of_scope(item)) return;
         part->form = FORM_SIGNATURE;
         part->new_body = ";";
@@ -104,7 +105,8 @@ static void judge(Half *half, Part *part) {
         // struct Batch { torch::Tensor data; };   That has become a trap.
     } else if ((item->marks & MARK_SPECIALIZATION) && item->name && !has_name(&half->classes, item->name)) {
         // template <> struct cub::NumericTraits<Fixed> {...};   A library finds it unnamed.
-        part->need = NEED_IF_KNOWN;
+        // template <class T> struct std::hash<T, IfOurs<T>> {...};   That may apply to any class.
+        if (!(item->marks & MARK_TEMPLATE)) part->need = NEED_IF_KNOWN;
     } else if (item->marks & (MARK_ALIAS | MARK_CLASS | MARK_ENUM | MARK_CONST | MARK_CONSTEXPR)) {
         // constexpr int TILE = 16;
         part->need = NEED_IF_NAMED;

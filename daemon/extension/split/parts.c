@@ -99,17 +99,28 @@ static Parts judge_scope(Half *half, Items items, const Item *owner) {
 typedef LIST(Part *) PartRefs;
 typedef struct {
     Half *half;
-    Table waiting; // of PartRefs
-    PartRefs woken, awaiting_classes;
+    Table waiting, awaiting_class; // of PartRefs
+    PartRefs woken, maybe_known;
 } Walk;
+
+static void wait_under(Arena *arena, Table *table, const Token *name, Part *part) {
+    PartRefs *waiting = table_find(table, name->text, name->length);
+    if (!waiting) table_put(arena, table, name->text, name->length, waiting = NEW(arena, PartRefs));
+    PUSH(arena, waiting, part);
+}
+
+static void wake(Arena *arena, const Table *table, const Token *name, PartRefs *woken) {
+    const PartRefs *waiting = table_find(table, name->text, name->length);
+    if (waiting)
+        EACH(part, *waiting) PUSH(arena, woken, *part);
+}
 
 static void use_name(Walk *walk, const Token *name) {
     Half *half = walk->half;
     if (name->kind != TOKEN_NAME || has_name(&half->names, name)) return;
     add_names(half->arena, &half->names, name, name + 1);
-    const PartRefs *waiting = table_find(&walk->waiting, name->text, name->length);
-    if (waiting)
-        EACH(part, *waiting) PUSH(half->arena, &walk->woken, *part);
+    wake(half->arena, &walk->waiting, name, &walk->woken);
+    wake(half->arena, &walk->awaiting_class, name, &walk->maybe_known);
 }
 
 static void use_names(Walk *walk, const Token *begin, const Token *end) {
@@ -121,9 +132,7 @@ static void wait_for_names(Walk *walk, Part *part) {
     TokenRefs declared = declared_names(arena, part->item);
     EACH(name, declared) {
         if (has_name(&walk->half->names, *name)) PUSH(arena, &walk->woken, part);
-        PartRefs *waiting = table_find(&walk->waiting, (*name)->text, (*name)->length);
-        if (!waiting) table_put(arena, &walk->waiting, (*name)->text, (*name)->length, waiting = NEW(arena, PartRefs));
-        PUSH(arena, waiting, part);
+        wait_under(arena, &walk->waiting, *name, part);
     }
 }
 
@@ -160,7 +169,7 @@ static void keep(Walk *walk, Part *part) {
 static void offer(Walk *walk, Parts parts) {
     EACH(part, parts) {
         if (part->need == NEED_ALWAYS) keep(walk, part);
-        if (part->need == NEED_IF_KNOWN) PUSH(walk->half->arena, &walk->awaiting_classes, part);
+        if (part->need == NEED_IF_KNOWN) PUSH(walk->half->arena, &walk->maybe_known, part);
         if (part->need == NEED_IF_NAMED || (part->need != NEED_NEVER && part->form == FORM_SIGNATURE))
             wait_for_names(walk, part);
     }
@@ -175,10 +184,18 @@ static void keep_woken(Walk *walk) {
     }
 }
 
-static bool has_its_classes(const Half *half, const Item *item) {
-    for (const Token *token = item->begin; token < item->end; token++)
-        if (has_name(&half->classes, token) && !has_name(&half->names, token)) return false;
-    return true;
+// Only its head says when it applies. A class that only its body names comes with it.
+static void keep_if_known(Walk *walk, Part *part) {
+    const Half *half = walk->half;
+    const Item *item = part->item;
+    const Token *head_end = item->body ? item->body : item->members.count ? item->members.items->begin : item->end;
+    if (part->is_kept) return;
+    for (const Token *token = item->begin; token < head_end; token++) {
+        if (!has_name(&half->classes, token) || has_name(&half->names, token)) continue;
+        wait_under(half->arena, &walk->awaiting_class, token, part);
+        return;
+    }
+    keep(walk, part);
 }
 
 static void add_dropped_names(Half *half, Parts parts) {
@@ -195,9 +212,8 @@ void sort_out(Half *half, Items items) {
     Walk walk = {half};
     offer(&walk, half->parts);
     keep_woken(&walk);
-    for (size_t i = 0; i < walk.awaiting_classes.count; i++) {
-        Part *part = walk.awaiting_classes.items[i];
-        if (!part->is_kept && has_its_classes(half, part->item)) keep(&walk, part);
+    while (walk.maybe_known.count) {
+        keep_if_known(&walk, walk.maybe_known.items[--walk.maybe_known.count]);
         keep_woken(&walk);
     }
     add_dropped_names(half, half->parts);

@@ -16,7 +16,7 @@
 typedef enum {
     NEED_NEVER,
     NEED_IF_NAMED,
-    NEED_IF_KNOWN, // once the half has every class that it names
+    NEED_IF_KNOWN, // once the half has every class that its head names
     NEED_ALWAYS,
 } Need;
 
