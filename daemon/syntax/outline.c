@@ -1,5 +1,7 @@
 #include "daemon/syntax/outline.h"
 
+#include "daemon/syntax/names.h"
+
 enum { MAX_DEPTH = 200 };
 
 static const char ATTRIBUTES[] = "__attribute__ __attribute __launch_bounds__ __align__ __builtin_align__ alignas "
@@ -220,10 +222,11 @@ Reason outline(Arena *arena, Tokens tokens, Items *out) {
     return outliner.reason;
 }
 
-// In "(*name)" or "(&name)", the name.
+// In "(*name)", "(&name)", "(*name[2])" or "(Owner::*name)", the name.
 static const Token *name_in_parentheses(const Token *opening) {
-    const Token *last = closing_bracket(opening) - 1;
-    return is_any(opening + 1, "* &") && last->kind == TOKEN_NAME && !is_any(last, QUALIFIERS) ? last : NULL;
+    const Token *first = opening + 1, *last = find_token(first, closing_bracket(opening), "[") - 1;
+    while (first->kind == TOKEN_NAME && is(after_name(first), "::")) first = after_name(first) + 1;
+    return is_any(first, "* &") && last->kind == TOKEN_NAME && !is_any(last, QUALIFIERS) ? last : NULL;
 }
 
 static const Token *parameter_name(const Token *begin, const Token *end, bool of_template) {
@@ -308,6 +311,17 @@ static const Token *class_body(const Item *item) {
     return NULL;
 }
 
+// int (*handler)(int);   typedef long (Index);   auto [rows, columns] = shape();
+static void add_bracketed_names(Arena *arena, const Token *opening, TokenRefs *names) {
+    const Token *closing = closing_bracket(opening);
+    const Token *name = is(opening, "(") ? name_in_parentheses(opening) : NULL;
+    bool follows_type = is_any(opening - 1, TYPE_WORDS) || is_any(opening - 1, "* & && const");
+    bool holds_names = follows_type && (is(opening, "[") || (is(opening, "(") && closing == opening + 2));
+    if (name) PUSH(arena, names, name);
+    for (const Token *at = opening + 1; holds_names && at < closing; at++)
+        if (at->kind == TOKEN_NAME && !is_any(at, TYPE_WORDS)) PUSH(arena, names, at);
+}
+
 TokenRefs declared_names(Arena *arena, const Item *item) {
     TokenRefs names = {0};
     if (item->name) PUSH(arena, &names, item->name);
@@ -320,10 +334,12 @@ TokenRefs declared_names(Arena *arena, const Item *item) {
         const Token *next = skip_attribute(at), *name = NULL;
         if (next != at) {
         } else if (is_opening(at)) {
-            if (is(at, "(")) name = name_in_parentheses(at);
+            if (!in_initializer && at > item->specifiers) add_bracketed_names(arena, at, &names);
             next = after_group(at);
         } else if (at->kind == TOKEN_NAME) {
             next = after_name(at);
+            // int less = a < b, more = a > b;   No template has such an argument.
+            if (in_initializer && find_token(at, next, "=") != next) next = at + 1;
             const Token *following = skip_attributes(next);
             bool ends_declarator =
                 is_any(following, "= , ; [ {") || (is(following, "(") && !is_any(following + 1, "* &"));

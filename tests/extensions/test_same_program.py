@@ -1,6 +1,7 @@
 """Sources that a fast route could quietly build into another program. Each value is the real compilers'."""
 
 import ctypes
+import os
 import struct
 import subprocess
 from pathlib import Path
@@ -57,6 +58,27 @@ ON_THE_DEVICE = {
         ["std::numeric_limits<V>::digits"],
         [7],
     ),
+    "an operator that a using-declaration brings": (
+        "struct V {}; namespace n { constexpr int operator+(V, V) { return 2; } }"
+        "template <class T> constexpr int operator+(T, T) { return 1; } using n::operator+;",
+        ["V{} + V{}"],
+        [2],
+    ),
+    "a specialisation that only the library names": (
+        "#include <type_traits>\nstruct X { __device__ operator int() const; };"
+        "template <class T> struct Y { __device__ operator int() const; };"
+        "namespace std { template <> struct common_type<X, int> { using type = long; };"
+        "template <class T> struct common_type<Y<T>, int> { using type = short; }; }",
+        ["sizeof(std::common_type_t<X, int>)", "sizeof(std::common_type_t<Y<X>, int>)"],
+        [8, 2],
+    ),
+    "odd declarators that hide outer names": (
+        "typedef char A, B, C; struct Z; namespace n { typedef long (A); typedef int (Z::*B)(int);"
+        "constexpr int one = 1; constexpr long less = one < 2, C = 2 > one; enum { a = sizeof(A), b = sizeof(B),"
+        "c = sizeof(C) }; }",
+        ["n::a", "n::b", "n::c"],
+        [8, 16, 8],
+    ),
     "a constant in parentheses": ("const int A = 1, B = 2; namespace n { const int A(B); }", ["n::A"], [2]),
     "trailing attributes": (
         "struct P { char c; long x; } __attribute__((packed)); typedef struct { int x; } __align__(32) Q;",
@@ -89,6 +111,25 @@ ON_THE_HOST = {
         "a.cu",
         "struct C { int n; __device__ C() {} }; __device__ C c;",
         "(long)&c != 0",
+        1,
+        {},
+    ),
+    "what runs though its class is never named": (
+        "a.cu",
+        "int hits; struct A { static inline int first = ++hits; __device__ void f() {} };"
+        "struct B { [[gnu::constructor]] static void start() { hits += 2; } __device__ void f() {} };"
+        "struct C { friend int total() { return hits; } __device__ void f() {} }; int total();"
+        "[[gnu::constructor]] static __host__ __device__ void start() {\n#ifndef __CUDA_ARCH__\nhits += 4;\n#endif\n}",
+        "total()",
+        7,
+        {},
+    ),
+    "a device's operator that converts its operand": (
+        "a.cu",
+        "struct V {}; struct Wide { __device__ Wide(V) {} }; __device__ int operator+(V, Wide) { return 0; }\n"
+        "#include <utility>\ntemplate <class T> int adds(decltype(std::declval<T>() + T{})) { return 1; }"
+        "template <class T> int adds(...) { return 0; }",
+        "adds<V>(0)",
         1,
         {},
     ),
@@ -158,6 +199,18 @@ def test_the_device_half_sees(tmp_path, monkeypatch, name, compiler):
     library = Path(build(tmp_path, {"a.cu": text}, is_python_module=False)).read_bytes()
     assert routes() == ["lean"], last_build()
     assert list(struct.unpack_from(f"<{len(right)}q", library, library.index(MARK) + 8)) == right
+
+
+@needs_nvcc
+def test_a_specialisation_is_device_code_if_its_template_is(tmp_path):
+    source = """
+        template <class T> struct S { __device__ static int f() { return 1; } };
+        template <> int S<int>::f() { return 2; }
+        __global__ void k(int *x) { *x = S<int>::f(); }
+    """
+    command = ["kjit", "check", "inherited", *write(tmp_path, {"a.cu": source})]
+    checked = subprocess.run(command, capture_output=True, env={**os.environ, "KJIT_DEVICE_COMPILER": "nvcc"})
+    assert checked.returncode == 0, checked
 
 
 @pytest.mark.parametrize("name", ON_THE_HOST)

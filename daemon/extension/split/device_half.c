@@ -7,6 +7,7 @@
 
 static const char KNOWN_NAMESPACES[] = "std at c10 torch nvcuda wmma cooperative_groups cub cuda";
 static const char TORCH_INNER_NAMESPACES[] = "at::cuda at::cuda::detail at::native";
+static const char LIBRARY_NAMESPACES[] = "std cuda cub thrust at c10";
 static const char HOST_NAMESPACES[] = "at c10 torch py pybind11 caffe2 std";
 
 typedef struct {
@@ -67,8 +68,10 @@ static void judge_function(Half *half, Part *part) {
         // void Params::describe() const {...}   A class's own are all declared: they make its vtable and its traits.
         part->form = FORM_SIGNATURE;
         part->new_body = ";";
-        if (!part->owner)
-            part->need = is_defined_out_of_scope(item) ? NEED_NEVER : is_special ? NEED_ALWAYS : NEED_IF_NAMED;
+        if (part->owner) return;
+        part->need = is_defined_out_of_scope(item) ? NEED_NEVER : is_special ? NEED_ALWAYS : NEED_IF_NAMED;
+        // template <> int Tile<int>::size() {...}   That is device code if its template is, which must not step in.
+        if (part->need == NEED_NEVER && (item->marks & MARK_SPECIALIZATION)) part->need = NEED_IF_KNOWN;
     }
 }
 
@@ -83,6 +86,16 @@ static void judge_using_directive(DeviceHalf *device, Part *part) {
     bool is_hosts = is_any(first + is(first, "::"), HOST_NAMESPACES);
     if (is_hosts || !device->library.is_real) part->need = NEED_NEVER;
     if (!is_hosts) device->unknown_namespace = last;
+}
+
+// The source may declare a library's template itself, or have one of the same name.
+static bool specializes_library(const Half *half, const Item *item) {
+    const Token *name = specialized_name(half->arena, item);
+    if (!name) return false;
+    Tokens path = tokenize(half->arena, string_bytes(qualified_name(half->arena, item, name)), "");
+    if (mentions_foreign(half, path.items, path.items + path.count)) return false;
+    return is_any(path.items, LIBRARY_NAMESPACES) || find_word(item->specifiers, name, LIBRARY_NAMESPACES) ||
+           !(has_name(&half->classes, name) || has_name(&half->light_names, name));
 }
 
 static void judge(Half *half, Part *part) {
@@ -103,10 +116,12 @@ static void judge(Half *half, Part *part) {
                part->owner) {
         // __constant__ float weights[9];   That stays, as a member does with its class.
         // struct Batch { torch::Tensor data; };   That has become a trap.
-    } else if ((item->marks & MARK_SPECIALIZATION) && item->name && !has_name(&half->classes, item->name)) {
+    } else if (specializes_library(half, item)) {
         // template <> struct cub::NumericTraits<Fixed> {...};   A library finds it unnamed.
         // template <class T> struct std::hash<T, IfOurs<T>> {...};   That may apply to any class.
         if (!(item->marks & MARK_TEMPLATE)) part->need = NEED_IF_KNOWN;
+    } else if (is(item->specifiers, "using") && find_word(item->specifiers, item->end, "operator")) {
+        // using geometry::operator+;   That is used without being named.
     } else if (item->marks & (MARK_ALIAS | MARK_CLASS | MARK_ENUM | MARK_CONST | MARK_CONSTEXPR)) {
         // constexpr int TILE = 16;
         part->need = NEED_IF_NAMED;

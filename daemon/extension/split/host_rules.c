@@ -6,6 +6,8 @@
 
 static const char DEVICE_NAMESPACES[] = "cooperative_groups nvcuda wmma cub thrust";
 
+static const char STAYING_ATTRIBUTES[] = "constructor destructor used __constructor__ __destructor__ __used__";
+
 static const char NEVER_RUNS[] = "{ __builtin_trap(); }";
 static const char NEVER_CALLED[] = "__attribute__((error(\"kjit left this function out of the host half\")));";
 
@@ -27,6 +29,24 @@ static bool deduces_result(const Item *function) {
     return find_word(function->specifiers, function->name, "auto") && find_token(closing, end, "->") == end;
 }
 
+static bool is_marked_to_stay(const Item *function) {
+    return find_word(function->begin, function->body ? function->body : function->end, STAYING_ATTRIBUTES);
+}
+
+// struct Plugin { static inline bool is_registered = enrol(); friend int count() {...} };
+static bool matters_unnamed(const Item *type) {
+    EACH(member, type->members) {
+        unsigned marks = member->marks;
+        bool is_function = member->kind == ITEM_FUNCTION;
+        bool has_host_body = is_function && member->body && (!(marks & MARK_DEVICE) || (marks & MARK_HOST));
+        if (has_host_body && (is_marked_to_stay(member) || ((marks & MARK_FRIEND) && !(marks & MARK_OPERATOR))))
+            return true;
+        if ((!is_function && (marks & MARK_INLINE) && !(marks & MARK_CONSTEXPR)) || matters_unnamed(member))
+            return true;
+    }
+    return false;
+}
+
 static void judge_device_function(Part *part) {
     const Item *item = part->item;
     // struct Sum { __device__ Sum() {} };   The host's copy of a device variable runs it.
@@ -40,7 +60,7 @@ static void judge_device_function(Part *part) {
     if (is_defined_out_of_scope(item) && (!needs_body || (item->marks & MARK_OPERATOR) || is_structor(item, NULL)))
         part->need = NEED_NEVER; // its class declares it
     else
-        part->need = item->marks & MARK_OPERATOR ? NEED_IF_KNOWN : NEED_IF_NAMED;
+        part->need = item->marks & MARK_OPERATOR ? NEED_ALWAYS : NEED_IF_NAMED;
 }
 
 // __device__ float relu(float x) {...}   A library's kernel calls it only through code that names it, or else the
@@ -70,7 +90,8 @@ static void judge_function(Judging *judging, Part *part) {
         decline(&judging->reason, mark, "a __device__ lambda in host code needs nvcc");
     } else if (!(item->marks & (MARK_HOST | MARK_CONSTEXPR))) {
         judge_device_function(part);
-    } else if (is_local && !is_special_function(item, part->owner) && !is_defined_out_of_scope(item)) {
+    } else if (is_local && !is_special_function(item, part->owner) && !is_marked_to_stay(item) &&
+               !is_defined_out_of_scope(item)) {
         // inline __host__ __device__ int ceil_div(int a, int b) {...}   Unless host code names it, only a library
         // could.
         part->form = FORM_SIGNATURE;
@@ -102,7 +123,8 @@ static void judge(Half *half, Part *part) {
 
         // struct Relu { __device__ float operator()(float x) const {...} };   A library finds a specialisation unnamed.
         bool is_class_alone = item->name && is(item->end - 2, "}") && !(item->marks & MARK_SPECIALIZATION);
-        if (is_class_alone && find_word(item->begin, item->end, "__device__")) part->need = NEED_IF_NAMED;
+        if (is_class_alone && find_word(item->begin, item->end, "__device__") && !matters_unnamed(item))
+            part->need = NEED_IF_NAMED;
     }
 }
 

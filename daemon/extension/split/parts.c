@@ -73,9 +73,15 @@ bool trap_if_foreign(Half *half, Part *part) {
     return true;
 }
 
+const Token *specialized_name(Arena *arena, const Item *item) {
+    if (item->kind != ITEM_OTHER || !(item->marks & (MARK_SPECIALIZATION | MARK_TEMPLATE))) return NULL;
+    TokenRefs names = declared_names(arena, item);
+    return names.count && is(names.items[0] + 1, "<") ? names.items[0] : NULL;
+}
+
 static void note_declared(Half *half, const Item *item) {
     bool is_class = (item->marks & MARK_CLASS) && !(item->marks & MARK_ENUM);
-    if (item->kind != ITEM_OTHER ||
+    if (item->kind != ITEM_OTHER || specialized_name(half->arena, item) ||
         !(is_class || (item->marks & (MARK_ALIAS | MARK_ENUM | MARK_CONST | MARK_CONSTEXPR))))
         return;
     TokenRefs names = declared_names(half->arena, item);

@@ -62,6 +62,9 @@ bool mentions_foreign(const Half *half, const Token *begin, const Token *end);
 // Gives a type, alias or variable a trap's form if it is made of foreign names. Returns whether it did.
 bool trap_if_foreign(Half *half, Part *part);
 
+// The class or variable template that the item specialises, or NULL.
+const Token *specialized_name(Arena *arena, const Item *item);
+
 // Such a function can be called without being named.
 bool is_special_function(const Item *function, const Item *owner);
 bool is_structor(const Item *function, const Item *owner);

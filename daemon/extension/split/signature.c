@@ -100,6 +100,9 @@ void copy_signature(Copier *copier, const Part *part) {
     Parameters parameters = parameters_in(copier->arena, function->parameters);
     if (!has_known_types(copier->half, function, parameters, closing)) {
         if (can_leave_out(copier->half, part)) {
+            // long operator+(Vector, Wide);   A trait may ask about Vector + Vector, if one converts to a Wide.
+            if ((function->marks & MARK_OPERATOR) && !mentions_foreign(copier->half, function->begin, closing))
+                copier->inexact = function->name;
             leave_gap(copier, function->begin, function->end);
             return;
         }
