@@ -79,6 +79,11 @@ ON_THE_DEVICE = {
         ["n::a", "n::b", "n::c"],
         [8, 16, 8],
     ),
+    "a constant that only a pragma names": (
+        "constexpr int STEPS = 2; __device__ void clear(int *x) {\n#pragma unroll STEPS\nwhile (*x) *x++ = 0; }",
+        ["1"],
+        [1],
+    ),
     "a constant in parentheses": ("const int A = 1, B = 2; namespace n { const int A(B); }", ["n::A"], [2]),
     "trailing attributes": (
         "struct P { char c; long x; } __attribute__((packed)); typedef struct { int x; } __align__(32) Q;",
@@ -96,6 +101,19 @@ ON_THE_DEVICE = {
         ["SEEN"],
         [1],
     ),
+}
+
+EASILY_LOST = {
+    "a specialisation": "template <class T> struct S { __device__ static int f() { return 1; } };"
+    "template <> int S<int>::f() { return 2; } __global__ void k(int *x) { *x = S<int>::f(); }",
+    "an attribute": "__attribute__((global)) void k(int *x) { *x = 2; }",
+    "CUDA's macro": "__location__(global) void k(int *x) { *x = 2; }",
+    "a specialisation for a computed type": "#include <c10/util/ArrayRef.h>\n"
+    "template <class T> constexpr int size = 1; template <> constexpr int size<c10::IntArrayRef::value_type> = 2;"
+    "__global__ void k(int *x) { *x = size<long>; }",
+    "CCCL's macro": "#include <cuda/std/type_traits>\n_CCCL_HOST_DEVICE int two() { return 2; }"
+    "__global__ void k(int *x) { *x = two(); }",
+    "digraphs": "__global__ void k(int *x) <% x<:1:> = 2; %>",
 }
 
 # The file, the code, an expression, its value, and load's options.
@@ -131,6 +149,14 @@ ON_THE_HOST = {
         "template <class T> int adds(...) { return 0; }",
         "adds<V>(0)",
         1,
+        {},
+    ),
+    "a member that an overload asks for": (
+        "a.cu",
+        "#include <cub/util_type.cuh>\nstruct K { using Pair = cub::KeyValuePair<int, int>; };"
+        "template <class T> int has(typename T::Pair *) { return 2; } template <class T> int has(...) { return 1; }",
+        "has<K>(nullptr)",
+        2,
         {},
     ),
     "a header that undefines": (
@@ -202,13 +228,10 @@ def test_the_device_half_sees(tmp_path, monkeypatch, name, compiler):
 
 
 @needs_nvcc
-def test_a_specialisation_is_device_code_if_its_template_is(tmp_path):
-    source = """
-        template <class T> struct S { __device__ static int f() { return 1; } };
-        template <> int S<int>::f() { return 2; }
-        __global__ void k(int *x) { *x = S<int>::f(); }
-    """
-    command = ["kjit", "check", "inherited", *write(tmp_path, {"a.cu": source})]
+@pytest.mark.parametrize("name", EASILY_LOST)
+def test_device_code_that_is_easily_lost_is_nvccs(tmp_path, name):
+    source = EASILY_LOST[name] + "__global__ void other(int *x) { *x = 1; }"
+    command = ["kjit", "check", "unmarked", *write(tmp_path, {"a.cu": source})]
     checked = subprocess.run(command, capture_output=True, env={**os.environ, "KJIT_DEVICE_COMPILER": "nvcc"})
     assert checked.returncode == 0, checked
 
@@ -216,6 +239,8 @@ def test_a_specialisation_is_device_code_if_its_template_is(tmp_path):
 @pytest.mark.parametrize("name", ON_THE_HOST)
 def test_host_code_gives(tmp_path, name):
     file, code, expression, right, options = ON_THE_HOST[name]
+    if ("overload asks" in name or "operand" in name) and not NVCC.exists():
+        pytest.skip("this can't be split, and there is no CUDA toolkit")
     assert probe(tmp_path, file, code, expression, **options) == right
 
 

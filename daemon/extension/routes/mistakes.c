@@ -235,6 +235,7 @@ Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *hal
     bool is_doubted = !e.arose_here || drops_unknown_headers || compiler_says(e.message, SAYS_TRAP) ||
                       compiler_says(e.message, SAYS_INCOMPLETE) || compiler_says(e.message, SAYS_TORCH_TYPE) ||
                       compiler_says(e.message, SAYS_UNDEDUCED) || names_any(&e, dropped) ||
+                      mentions_foreign(&half->half, e.line.items, e.line.items + e.line.count) ||
                       (is_unknown && (table_get(dropped, unknown_name(task->arena, e.message)) ||
                                       compiler_says(e.message, SAYS_UNKNOWN_IN_NAMESPACE))) ||
                       (unit->has_torch && lacks_real_name(&e));

@@ -6,6 +6,7 @@
 #include "daemon/extension/routes/mistakes.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/installed_dirs.h"
+#include "daemon/extension/split/spellings.h"
 
 // The outline must see the attributes behind PyTorch's macros.
 static const char TORCH_ATTRIBUTES[] = "#define C10_HOST_DEVICE __host__ __device__\n#define C10_DEVICE __device__\n"
@@ -102,7 +103,8 @@ Reason host_half_of(Arena *arena, const Unit *unit, Tokens pass, HostHalf *out) 
     HostOptions options = {extension->cu_flags.debug, extension->nvcc_passes.has_private_stubs, unit->shared_templates,
                            unit->plan.has_nvcc_host};
     Items items;
-    Reason reason = outline(arena, pass, &items);
+    Reason reason = check_spellings(pass);
+    if (!reason.why) reason = outline(arena, pass, &items);
     return reason.why ? reason : split_host_half(arena, items, &options, out);
 }
 

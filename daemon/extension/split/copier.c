@@ -67,6 +67,7 @@ static void copy_trap(Copier *copier, const Part *part) {
         const char *format = part->owner ? "static ::kjit::Dropped %s;" : "namespace %s {}";
         insert_code(copier, part->item->begin, arena_format(copier->arena, format, token_string(copier->arena, *name)));
         if (part->owner) copier->inexact = *name;
+        if (part->owner && has_name(&copier->half->probed_members, *name)) copier->probed = *name;
     }
     leave_gap(copier, part->item->begin, part->item->end);
 }
@@ -90,8 +91,10 @@ void copy_parts(Copier *copier, Parts parts) {
 }
 
 Reason check_traits(const Copier *copier) {
-    if (!copier->inexact || !any_name_contains(&copier->half->names, TRAIT_PIECES)) return (Reason){0};
-    return because_of(copier->inexact,
+    bool has_traits = copier->inexact && any_name_contains(&copier->half->names, TRAIT_PIECES);
+    const Token *name = has_traits ? copier->inexact : copier->probed;
+    if (!name) return (Reason){0};
+    return because_of(name,
                       arena_format(copier->arena, "a trait may ask about %s, which has both host and device types",
-                                   token_string(copier->arena, copier->inexact)));
+                                   token_string(copier->arena, name)));
 }

@@ -43,7 +43,9 @@ static void replace_torch_cuh(Splitter *splitter, const Token *include) {
 static void copy_include(Splitter *splitter, const Token *include) {
     const char *header = include->text;
     if (is_narrow_float_header(header) && !mentions_narrow_floats(&splitter->half->names)) return;
-    if (starts_with(header, "cuda/std/") && !table_get(&splitter->half->names, "cuda")) return;
+    if (starts_with(header, "cuda/std/") && !table_get(&splitter->half->names, "cuda") &&
+        !any_name_contains(&splitter->half->names, "_CCCL _LIBCUDACXX"))
+        return;
     if (starts_with_any(header, DEVICE_HEADERS))
         splitter->half->drops_headers = true;
     else if (ends_with(header, ".cuh") && starts_with_any(header, "ATen/ c10/ THC/") &&

@@ -51,9 +51,24 @@ static bool is_made_of_foreign(const Half *half, const Part *part) {
     return mentions_foreign(half, item->begin, item->members.items->begin);
 }
 
+// template <class T> struct Traits<T, std::enable_if_t<!std::is_same_v<T, torch::Tensor>>> {...};
+// Such arguments may come to types that this half has, so the specialisation stays whole, or the half fails.
+static bool computes_foreign_arguments(const Half *half, const Item *item) {
+    const Token *name = specialized_name(half->arena, item), *end = name ? closing_angle(name + 1) : NULL;
+    if (!end || !mentions_foreign(half, name + 1, end)) return false;
+    for (const Token *at = name + 2; at < end; at++) {
+        const char *word = token_string(half->arena, at);
+        bool is_alias = ends_with(word, "_t") || ends_with(word, "_v") || has_name(&half->light_names, at);
+        if (is_any(at, "( typename") || (is_alias && is(at + 1, "<")) || (is(at, ">") && is(at + 1, "::")) ||
+            (is(at - 1, "::") && ends_with(word, "type")))
+            return true;
+    }
+    return false;
+}
+
 bool trap_if_foreign(Half *half, Part *part) {
     const Item *item = part->item;
-    if (is_data_member(part) || !is_made_of_foreign(half, part)) return false;
+    if (is_data_member(part) || !is_made_of_foreign(half, part) || computes_foreign_arguments(half, item)) return false;
     bool is_class =
         (item->marks & MARK_CLASS) && !(item->marks & (MARK_ALIAS | MARK_ENUM)) && item->name && is(item->end - 2, "}");
     part->form = is_class ? FORM_INCOMPLETE : FORM_TRAP;
@@ -130,7 +145,13 @@ static void use_name(Walk *walk, const Token *name) {
 }
 
 static void use_names(Walk *walk, const Token *begin, const Token *end) {
-    for (const Token *token = begin; token < end; token++) use_name(walk, token);
+    for (const Token *token = begin; token < end; token++) {
+        use_name(walk, token);
+        if (token->kind != TOKEN_PRAGMA) continue;
+        // #pragma unroll STEPS
+        Tokens words = tokenize(walk->half->arena, string_bytes(token->text), token->file);
+        EACH(word, words) use_name(walk, word);
+    }
 }
 
 static void wait_for_names(Walk *walk, Part *part) {
@@ -142,6 +163,17 @@ static void wait_for_names(Walk *walk, Part *part) {
     }
 }
 
+static const Token *end_of_head(const Item *item) {
+    return item->body ? item->body : item->members.count ? item->members.items->begin : item->end;
+}
+
+// template <class T, class = typename T::Storage> int size(T);
+static void note_probed_members(Half *half, const Item *item) {
+    if (!(item->marks & MARK_TEMPLATE)) return;
+    for (const Token *at = item->begin + 1, *end = end_of_head(item); at < end; at++)
+        if (is_any(at - 1, ":: . ->") && at != item->name) add_names(half->arena, &half->probed_members, at, at + 1);
+}
+
 static void offer(Walk *walk, Parts parts);
 
 static void keep(Walk *walk, Part *part) {
@@ -149,6 +181,7 @@ static void keep(Walk *walk, Part *part) {
     const Token *at = item->begin, *head_end = item->body ? item->body : item->end;
     part->is_kept = true;
     if (part->form == FORM_WHOLE) {
+        note_probed_members(walk->half, item);
         EACH(member, item->members) {
             use_names(walk, at, member->begin);
             at = member->end;
@@ -194,7 +227,7 @@ static void keep_woken(Walk *walk) {
 static void keep_if_known(Walk *walk, Part *part) {
     const Half *half = walk->half;
     const Item *item = part->item;
-    const Token *head_end = item->body ? item->body : item->members.count ? item->members.items->begin : item->end;
+    const Token *head_end = end_of_head(item);
     if (part->is_kept) return;
     for (const Token *token = item->begin; token < head_end; token++) {
         if (!has_name(&half->classes, token) || has_name(&half->names, token)) continue;

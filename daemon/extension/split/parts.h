@@ -49,8 +49,9 @@ typedef struct Half {
     Table names;                                                        // that kept code uses
     Table foreign_types; // the source's own, which are made of such names
     Table classes,
-        light_names;     // all that the source declares: its classes, and its aliases, enumerations and constants
-    Table dropped_names; // of what is absent, or not whole
+        light_names;      // all that the source declares: its classes, and its aliases, enumerations and constants
+    Table dropped_names;  // of what is absent, or not whole
+    Table probed_members; // that the heads of kept templates name, where a trap gives another overload and no error
     Parts parts;
 } Half;
 
