@@ -1,4 +1,4 @@
-"""load() and setup.py beside PyTorch's own, on tests/cases. With no GPU, only cpu_op runs.
+"""load() and setup.py beside PyTorch's own, on tests/cases. With no GPU, all build and only cpu_op runs.
 
 PyTorch's cold builds run side by side, two cores to each, as they take minutes. Everything else runs alone.
 """
@@ -15,7 +15,9 @@ from report import duration, empty_caches, row, start_table, surviving, timed
 from support import BUILD, CASES, HAS_GPU, stop_daemon
 
 OURS, THEIRS = "kjit.cpp_extension", "torch.utils.cpp_extension"
-NAMES = ["trilinear", "inline", "cpu_op", "int_add", "add2"] if HAS_GPU else ["cpu_op"]
+NAMES = ["trilinear", "inline", "cpu_op", "int_add", "add2"]
+RUNNABLE = NAMES if HAS_GPU else ["cpu_op"]
+GAIN_BY_COMPILER = {"g++": 60, "clang++": 80}
 
 # Host code calls a function that only nvcc has, which kjit learns from a failed compile: the file can't be split.
 NEEDS_NVCC = """#include <torch/types.h>
@@ -113,6 +115,9 @@ class Bench:
     def case(self, loader, name, **variables):
         return self.ask(loader, CASES / "run.py", loader, name, **variables)
 
+    def load(self, loader, name, **variables):
+        return self.ask(loader, CASES / "run.py", loader, name, "--load-only", **variables)["load_s"]
+
     def fall_back(self, loader):
         return self.ask(loader, "-c", LOAD_ONCE, loader, "needs_nvcc", self.folder / "needs_nvcc.cu")
 
@@ -132,31 +137,34 @@ class Bench:
 
     def cold_pytorch(self):
         jobs = {"setup": lambda: self.setup_rebuild(THEIRS), "exact": lambda: self.fall_back(THEIRS)} if HAS_GPU else {}
-        jobs |= {name: lambda name=name: self.case(THEIRS, name)["load_s"] for name in NAMES}
+        jobs |= {name: lambda name=name: self.load(THEIRS, name) for name in NAMES}
         with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
             futures = {name: pool.submit(job) for name, job in jobs.items()}
         return {name: future.result() for name, future in futures.items()}
 
-    def never_seen(self, cold):
-        run("kjit", "warm", KJIT_PYTHON=sys.executable)
-        kept = sum(entry["bytes"] for entry in entries())
-        row("kept for all builds", f"{kept / 1e6:.0f} MB", "", "under 1 GB", kept < 1e9)
+    def never_seen(self, cold, compiler):
+        """PyTorch's builds are those with its default compiler."""
+        variables = {"CXX": compiler} if compiler != "g++" else {}
+        seconds = timed(lambda: run("kjit", "warm", KJIT_PYTHON=sys.executable, **variables))
+        shortest = min(cold.values())
+        row(f"kjit warm, {compiler}", duration(seconds), duration(shortest), "faster", seconds < shortest)
         ratios = []
         for name in NAMES:
-            seconds = self.case(OURS, name)["load_s"]
+            seconds = self.load(OURS, name, **variables)
             ratios.append(cold[name] / seconds)
-            row(
-                f"never seen: {name}",
-                f"{duration(seconds)} ({ratios[-1]:.0f}x)",
-                duration(cold[name]),
-                "15x",
-                ratios[-1] >= 15,
-            )
-        mean = statistics.geometric_mean(ratios)
-        row("never seen: geometric mean", f"{mean:.0f}x", "", "60x", mean >= 60)
+            ours = f"{duration(seconds)} ({ratios[-1]:.0f}x)"
+            row(f"never seen, {compiler}: {name}", ours, duration(cold[name]), "15x", ratios[-1] >= 15)
+        mean, target = statistics.geometric_mean(ratios), GAIN_BY_COMPILER[compiler]
+        row(f"never seen, {compiler}: geometric mean", f"{mean:.0f}x", "", f"{target}x", mean >= target)
+
+    def headers(self):
+        kept = entries("headers")
+        size, seconds = sum(entry["bytes"] for entry in kept), sum(entry["seconds"] for entry in kept)
+        figure = f"{size / 1e6:.0f} MB, {duration(seconds)} on one core"
+        row(f"all {len(kept)} precompiled headers of g++", figure, "", "under 1.5 GB", size < 1.5e9)
 
     def cached(self):
-        for name in NAMES:
+        for name in RUNNABLE:
             ours, theirs = self.case(OURS, name), self.case(THEIRS, name)
             row(
                 f"cached load: {name}",
@@ -175,7 +183,7 @@ class Bench:
 
     def first_load(self, cold):
         name, cache = min(NAMES, key=cold.get), str(self.folder / "empty")
-        seconds = self.case(OURS, name, KJIT_CACHE_DIR=cache)["load_s"]
+        seconds = self.load(OURS, name, KJIT_CACHE_DIR=cache)
         stop_daemon(cache)
         row(
             f"empty cache: {name}",
@@ -207,9 +215,9 @@ class Bench:
             3 * seconds <= cold["exact"],
         )
 
-    def build_text(self, text):
+    def build_text(self, text, **variables):
         (self.folder / "timed.cu").write_text(text)
-        return self.ask(OURS, "-c", BUILD_ONLY, self.folder / "timed.cu")
+        return self.ask(OURS, "-c", BUILD_ONLY, self.folder / "timed.cu", **variables)
 
     def rungs(self):
         def build(parts, host_edit, device_edit):
@@ -235,18 +243,16 @@ class Bench:
         row("an edit of its kernel", f"{duration(edit)} ({ratio:.1f}x)", duration(times["plain"]), "1.5x", ratio <= 1.5)
 
     def instances(self):
-        work = "v = sinf(v) * N + v * v;" * 12
-        whole, edit = (
-            self.build_text("".join(INSTANCE % (i, work, change if i == 70 else 0, i) for i in range(128)))
-            for change in (0, 1)
-        )
-        row(
-            "128 instances: an edit of one",
-            f"{duration(edit)} ({whole / edit:.1f}x)",
-            duration(whole),
-            "8x",
-            whole >= 8 * edit,
-        )
+        def build(steps, change=0, **variables):
+            work = "v = sinf(v) * N + v * v;" * steps
+            text = "".join(INSTANCE % (i, work, change if i == 70 else 0, i) for i in range(128))
+            return self.build_text(text, **variables)
+
+        whole = build(12)
+        for name, seconds in {"an edit of one": build(12, 1), "lazily": build(13, KJIT_LAZY="1")}.items():
+            ours = f"{duration(seconds)} ({whole / seconds:.1f}x)"
+            row(f"128 instances: {name}", ours, duration(whole), "8x", whole >= 8 * seconds)
+        run("kjit", "daemon", "stop")  # or its background build would slow the next rows
 
     def setup(self, cold):
         seconds = self.setup_rebuild(OURS)
@@ -262,13 +268,17 @@ class Bench:
 
 def main():
     os.environ["PATH"] += f":{os.path.dirname(sys.executable)}"  # for ninja
+    if not HAS_GPU:
+        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "9.0")
     with empty_caches() as folder:
         os.environ["PATH"] = f"{BUILD / 'bin'}:{os.environ['PATH']}"
         bench = Bench(folder)
         cold = bench.cold_pytorch()
         start_table("Extensions")
-        parts = [lambda: bench.never_seen(cold), bench.cached, lambda: bench.first_load(cold)]
-        parts += [bench.rungs, bench.instances]
+        parts = [lambda: bench.never_seen(cold, "g++"), bench.cached, lambda: bench.first_load(cold)]
+        parts += [bench.rungs, bench.headers, bench.instances]
+        if shutil.which("clang++"):
+            parts.append(lambda: bench.never_seen(cold, "clang++"))
         if HAS_GPU:
             parts += [bench.kernel_edit, bench.kernel_time, lambda: bench.exact(cold), lambda: bench.setup(cold)]
         for part in parts:

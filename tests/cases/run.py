@@ -1,10 +1,11 @@
 """Build one ordinary PyTorch extension with a given loader, check its result, print its times.
 
     run.py LOADER CASE      LOADER: a module with load() and load_inline(), such as torch.utils.cpp_extension
+    run.py LOADER CASE --load-only
     run.py --list
 
 The last line is JSON: seconds inside load(), seconds from load() to the first synchronised result,
-and microseconds of host time for one call on tiny inputs. Only cpu_op runs without a GPU.
+and microseconds of host time for one call on tiny inputs. Only cpu_op runs without a GPU, but all load.
 """
 
 import importlib
@@ -25,7 +26,7 @@ def files(*names):
 def cpu_op(loader):
     x, y = torch.randint(99, (3,)), torch.randint(99, (3,))
     yield
-    module = loader.load(name="cpu_op", sources=files("cpu_op/op.cpp"), extra_cflags=["-O0", "-g"])
+    module = LOADS["cpu_op"](loader)
     yield
     torch.testing.assert_close(module.plus(x, y), x + y)
     yield lambda: module.plus(x, y)
@@ -35,7 +36,7 @@ def int_add(loader):
     x, y = torch.randint(99, (2, 77), dtype=torch.int32, device="cuda")
     want = (x + y).cpu()
     yield
-    module = loader.load(name="int_add", sources=files("int_add/module.cpp", "int_add/sum.cu"))
+    module = LOADS["int_add"](loader)
     yield
     torch.testing.assert_close(module.total(x, y).cpu(), want)
     yield lambda: module.total(x, y)
@@ -45,11 +46,7 @@ def add2(loader):
     x, y, out = torch.rand(3, 100_003, device="cuda")
     want = (x + y).cpu()
     yield
-    module = loader.load(
-        name="add2",
-        sources=files("add2/binding/ops.cpp", "add2/kernel/pairsum.cu"),
-        extra_include_paths=files("add2/include"),
-    )
+    module = LOADS["add2"](loader)
     yield
     module.pairsum(out, x, y, x.numel())
     torch.testing.assert_close(out.cpu(), want)
@@ -66,12 +63,7 @@ def trilinear(loader):
     want = (weights * corners).sum(1)
     corners, where = corners.cuda(), where.cuda()
     yield
-    module = loader.load(
-        name="trilinear",
-        sources=files("trilinear/ext.cpp", "trilinear/blend.cu"),
-        extra_cflags=["-O2"],
-        extra_cuda_cflags=["-O2"],
-    )
+    module = LOADS["trilinear"](loader)
     yield
     torch.testing.assert_close(module.blend(corners, where).cpu(), want)
     few = corners[:2], where[:2]
@@ -113,16 +105,33 @@ def inline(loader):
     matrix = torch.rand(33, 517)
     want, matrix = matrix.sum(1), matrix.cuda()
     yield
-    module = loader.load_inline(
-        name="inline_rows",
-        cpp_sources="torch::Tensor row_sum(torch::Tensor in);",
-        cuda_sources=ROW_SUM,
-        functions=["row_sum"],
-    )
+    module = LOADS["inline"](loader)
     yield
     torch.testing.assert_close(module.row_sum(matrix).cpu(), want)
     yield lambda: module.row_sum(matrix)
 
+
+LOADS = {
+    "cpu_op": lambda loader: loader.load(name="cpu_op", sources=files("cpu_op/op.cpp"), extra_cflags=["-O0", "-g"]),
+    "int_add": lambda loader: loader.load(name="int_add", sources=files("int_add/module.cpp", "int_add/sum.cu")),
+    "add2": lambda loader: loader.load(
+        name="add2",
+        sources=files("add2/binding/ops.cpp", "add2/kernel/pairsum.cu"),
+        extra_include_paths=files("add2/include"),
+    ),
+    "trilinear": lambda loader: loader.load(
+        name="trilinear",
+        sources=files("trilinear/ext.cpp", "trilinear/blend.cu"),
+        extra_cflags=["-O2"],
+        extra_cuda_cflags=["-O2"],
+    ),
+    "inline": lambda loader: loader.load_inline(
+        name="inline_rows",
+        cpp_sources="torch::Tensor row_sum(torch::Tensor in);",
+        cuda_sources=ROW_SUM,
+        functions=["row_sum"],
+    ),
+}
 
 # Each case yields three times: inputs ready, module loaded, result checked (with a call to time).
 CASES = {case.__name__: case for case in (cpu_op, int_add, add2, trilinear, inline)}
@@ -155,6 +164,10 @@ def measure(loader, case):
 if __name__ == "__main__":
     if sys.argv[1:] == ["--list"]:
         print(*CASES)
+    elif sys.argv[3:] == ["--load-only"]:
+        loader, start = importlib.import_module(sys.argv[1]), time.perf_counter()
+        LOADS[sys.argv[2]](loader)
+        print(json.dumps({"load_s": round(time.perf_counter() - start, 4)}))
     elif len(sys.argv) == 3 and sys.argv[2] in CASES:
         times = measure(importlib.import_module(sys.argv[1]), CASES[sys.argv[2]])
         print(json.dumps({"loader": sys.argv[1], "case": sys.argv[2], **times}))
