@@ -5,6 +5,7 @@ TEST_CACHE names a folder in which PyTorch's precompiled headers and their like 
 
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +21,7 @@ os.environ["PATH"] = f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}"
 for name in [name for name in os.environ if name.startswith("KJIT_") and name != "KJIT_BUILD"]:
     del os.environ[name]
 os.environ["KJIT_IDLE_SECONDS"] = "300"
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 
 
 def pytest_configure(config):
