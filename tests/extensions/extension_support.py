@@ -1,6 +1,7 @@
 """What the tests of extensions share."""
 
 import itertools
+import json
 import os
 import subprocess
 import sys
@@ -87,3 +88,12 @@ def outcome(call, *arguments):
         return described(call(*arguments))
     except Exception as error:
         return ("raised", type(error), str(error).partition("\n")[0])
+
+
+def kjit_check(*arguments, **variables):
+    command = [sys.executable, "-m", "kjit", "check", "--json", "checked", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **variables})
+    assert done.stdout.startswith("{"), done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert done.returncode == (not report["same"])
+    return report

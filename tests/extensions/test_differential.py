@@ -5,13 +5,12 @@ import json
 import os
 import re
 import subprocess
-import sys
 
 import pytest
 import torch
 
 import programs
-from extension_support import NVCC, build, device_compilers, needs_nvcc, routes, write
+from extension_support import NVCC, build, device_compilers, kjit_check, needs_nvcc, routes, write
 
 pytestmark = needs_nvcc
 
@@ -19,15 +18,6 @@ PROGRAMS = int(os.environ.get("DIFFERENTIAL_PROGRAMS", 32))
 FIRST_SEED = int(os.environ.get("DIFFERENTIAL_SEED", 0))
 BATCH = 8 if PROGRAMS < 400 else 50
 BATCHES = range(-(-PROGRAMS // BATCH))
-
-
-def kjit_check(*arguments, **variables):
-    command = [sys.executable, "-m", "kjit", "check", "--json", "checked", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **variables})
-    assert done.stdout.startswith("{"), done.stdout + done.stderr
-    report = json.loads(done.stdout)
-    assert done.returncode == (not report["same"])
-    return report
 
 
 def values(path, seeds, side):

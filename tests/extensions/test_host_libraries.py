@@ -1,12 +1,10 @@
 """Files whose host code calls CUB or Thrust. nvcc has their host half, and the library's kernels with it."""
 
-import subprocess
-
 import pytest
 import torch
 
 import kjit
-from extension_support import build, module_with, needs_nvcc, routes, unique, write
+from extension_support import build, kjit_check, module_with, needs_nvcc, routes, unique, write
 from kjit.cpp_extension import last_build
 from recording import calls_reached
 
@@ -71,8 +69,8 @@ def test_the_kernels_of_both_halves_are_nvccs(tmp_path):
         __global__ void own(float *x) { __shared__ float tile[32]; tile[threadIdx.x] = mix(x[0], x[1]); *x = tile[3]; }
         void run(float *x, size_t size) { own<<<1, 32>>>(x); cub::DeviceReduce::Reduce(x, size, x, x, 9, Mix{}, 0.f); }
     """
-    checked = subprocess.run(["kjit", "check", "both", *write(tmp_path, {"a.cu": source})], capture_output=True)
-    assert checked.returncode == 0 and b"lean" in checked.stdout, checked
+    report = kjit_check(*write(tmp_path, {"a.cu": source}))
+    assert report["same"] and report["files"][0]["route"] == "lean"
 
 
 def test_a_variable_that_kernels_of_both_halves_use_stays_one(tmp_path):

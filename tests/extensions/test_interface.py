@@ -43,6 +43,8 @@ def test_signatures_are_pytorchs(name):
     expected = shape(getattr(theirs, name))
     if name == "load_inline" and "gil_not_used" not in dict(expected):  # later releases have it
         expected.append(("gil_not_used", False))
+    if name != "_jit_compile":
+        expected.append(("lazy", None))
     assert shape(getattr(ours, name)) == expected
 
 

@@ -2,11 +2,11 @@
 
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from extension_support import module_with, write
@@ -46,11 +46,12 @@ def test_other_commands(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_the_command_too(number, tmp_path):
     with start("sh", "-c", "echo $$; read line", TMPDIR=str(tmp_path)) as process:
-        command = psutil.Process(int(process.stdout.readline()))
+        command = os.pidfd_open(int(process.stdout.readline()))
         process.send_signal(number)
         assert process.stderr.read() == (NO_BUILDS if number == signal.SIGTERM else "")
         assert process.wait() == -number
-        assert not command.is_running() or command.status() == psutil.STATUS_ZOMBIE
+        assert select.select([command], [], [], 30)[0]  # it closes its files a moment before it ends
+        os.close(command)
     assert number == signal.SIGKILL or not list(tmp_path.iterdir())
 
 

@@ -1,7 +1,6 @@
 """Sources that a fast route could quietly build into another program. Each value is the real compilers'."""
 
 import ctypes
-import os
 import struct
 import subprocess
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from extension_support import NVCC, build, device_compilers, needs_nvcc, routes, write
+from extension_support import NVCC, build, device_compilers, kjit_check, needs_nvcc, routes, write
 from kjit.cpp_extension import last_build
 
 MARK = struct.pack("<q", 0x6B6A697421212121)
@@ -231,9 +230,7 @@ def test_the_device_half_sees(tmp_path, monkeypatch, name, compiler):
 @pytest.mark.parametrize("name", EASILY_LOST)
 def test_device_code_that_is_easily_lost_is_nvccs(tmp_path, name):
     source = EASILY_LOST[name] + "__global__ void other(int *x) { *x = 1; }"
-    command = ["kjit", "check", "unmarked", *write(tmp_path, {"a.cu": source})]
-    checked = subprocess.run(command, capture_output=True, env={**os.environ, "KJIT_DEVICE_COMPILER": "nvcc"})
-    assert checked.returncode == 0, checked
+    assert kjit_check(*write(tmp_path, {"a.cu": source}), KJIT_DEVICE_COMPILER="nvcc")["same"]
 
 
 @pytest.mark.parametrize("name", ON_THE_HOST)
