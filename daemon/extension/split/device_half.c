@@ -120,11 +120,11 @@ static void judge(Half *half, Part *part) {
         // template <> struct cub::NumericTraits<Fixed> {...};   A library finds it unnamed.
         // template <class T> struct std::hash<T, IfOurs<T>> {...};   That may apply to any class.
         if (!(item->marks & MARK_TEMPLATE)) part->need = NEED_IF_KNOWN;
-    } else if (is(item->specifiers, "using") && find_word(item->specifiers, item->end, "operator")) {
-        // using geometry::operator+;   That is used without being named.
     } else if (item->marks & (MARK_ALIAS | MARK_CLASS | MARK_ENUM | MARK_CONST | MARK_CONSTEXPR)) {
         // constexpr int TILE = 16;
-        part->need = NEED_IF_NAMED;
+        // using geometry::operator+;   That one is used without being named.
+        bool brings_operator = is(item->specifiers, "using") && find_word(item->specifiers, item->end, "operator");
+        if (!brings_operator) part->need = NEED_IF_NAMED;
         if (is(item->specifiers, "namespace"))
             add_names(half->arena, &device->namespaces, item->specifiers + 1, item->specifiers + 2);
     } else {
