@@ -38,7 +38,7 @@ static const char *const *const PIECES[] = {
     [SAYS_CALLS_HOST] = ANY_OF("calling a __host__ function", "undefined in device code"),
     [SAYS_TOO_LARGE_FOR_GPU] =
         ANY_OF("uses too much shared data", "uses too much parameter space", "uses too much global constant data"),
-    [SAYS_IN_ADDED_LINES] = ANY_OF("<kernels>(", "__nv_name_map("),
+    [SAYS_IN_ADDED_LINES] = ANY_OF("<kernels>(", "<kernels>:", "__nv_name_map("),
     [SAYS_TRAP] = ANY_OF("kjit::Opaque", "kjit::Dropped", "kjit::launch", "kjit left this",
                          "namespace name is not allowed", "different kind of entity", "Unresolved extern",
                          "was referenced but not defined", "call must be configured"),

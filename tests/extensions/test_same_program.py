@@ -83,6 +83,11 @@ ON_THE_DEVICE = {
         ["1"],
         [1],
     ),
+    "types that variables hide": (
+        "struct S { long x; }; __device__ int S(); enum E { one }; const int E = 3; union U { char c[3]; }; int U();",
+        ["sizeof(struct S)", "E + sizeof(enum E)", "sizeof(union U)"],
+        [8, 7, 3],
+    ),
     "a constant in parentheses": ("const int A = 1, B = 2; namespace n { const int A(B); }", ["n::A"], [2]),
     "trailing attributes": (
         "struct P { char c; long x; } __attribute__((packed)); typedef struct { int x; } __align__(32) Q;",

@@ -127,6 +127,7 @@ static bool may_be_splits_fault(const Evidence *e) {
     const HostHalf *half = &e->unit->host;
     const char *name = unknown_name(e->task->arena, e->message);
     if (compiler_says(e->message, SAYS_TRAP) || compiler_says(e->log, SAYS_NEEDS_KEYWORD)) return true;
+    if (!e->arose_here && compiler_says(e->log, SAYS_IN_ADDED_LINES)) return true;
     if (!e->is_users) return !e->unit->has_torch || (e->error.file && equal(e->error.file, "<kernels>"));
     EACH(token, e->line) {
         if (has_name(&half->dropped_names, token) && is_any(token + 1, ":: <")) return true;

@@ -45,6 +45,13 @@ static void add_offsets(Arena *arena, const Part *class, const char *type, Text 
     EACH(name, fields) text_format(expression, ", offsetof(%s, %s)", type, *name);
 }
 
+// struct Config *Config;   A variable or function may hide a type's name, but not after its keyword.
+static const char *elaborated(Arena *arena, const Item *item, const Token *name, const char *type) {
+    if (name > find_token(item->begin, item->end, "{")) return type; // a typedef's
+    const Token *keyword = find_token(item->begin, name, "struct union class enum");
+    return arena_format(arena, "%s %s", token_string(arena, keyword), type);
+}
+
 static void add_scope(Arena *arena, Parts parts, const char *owner, LayoutFacts *facts) {
     bool is_public = true;
     EACH(part, parts) {
@@ -58,8 +65,9 @@ static void add_scope(Arena *arena, Parts parts, const char *owner, LayoutFacts 
         if (name) {
             const char *type = arena_format(arena, "%s%s", scope, token_string(arena, name));
             Text expression = text_new(arena);
-            text_format(&expression, "::kjit::Digest<sizeof(%s), alignof(%s)", type, type);
-            add_offsets(arena, part, type, &expression);
+            const char *spelt = elaborated(arena, item, name, type);
+            text_format(&expression, "::kjit::Digest<sizeof(%s), alignof(%s)", spelt, spelt);
+            add_offsets(arena, part, spelt, &expression);
             text_add(&expression, ">::value");
             add_fact(arena, facts, name, type, expression.data);
             add_scope(arena, part->members, arena_format(arena, "%s::", type), facts);
