@@ -117,6 +117,12 @@ EASILY_LOST = {
     "__global__ void k(int *x) { *x = size<long>; }",
     "CCCL's macro": "#include <cuda/std/type_traits>\n_CCCL_HOST_DEVICE int two() { return 2; }"
     "__global__ void k(int *x) { *x = two(); }",
+    "cuFFT's type": "#include <cufft.h>\n__global__ void k(cufftComplex *x) { x->y = CUFFT_FORWARD; }",
+    "types that cuBLAS brings": "#include <cublas_v2.h>\n"
+    "__global__ void k(cuComplex *x, __nv_bfloat16 *y) { *x = cuConjf(*x), y[0] = y[1]; }",
+    "headers for the host": "#include <sys/param.h>\n#include <chrono>\n"
+    "constexpr long HOUR = std::chrono::minutes(std::chrono::hours(1)).count();"
+    "__global__ void k(long *x) { *x = MAX(*x, HOUR); }",
     "digraphs": "__global__ void k(int *x) <% x<:1:> = 2; %>",
 }
 

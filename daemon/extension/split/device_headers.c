@@ -34,6 +34,8 @@ static const Piece STANDARD_PIECES[] = {
     {"plus minus multiplies less greater equal_to function hash", "functional", true},
     {"gcd lcm accumulate iota", "numeric", true},
     {"optional nullopt", "optional", true},
+    {"chrono", "chrono", true},
+    {"string_view", "string_view", true},
     {"vector", "vector", true},
     {"string to_string", "string", true},
 };
@@ -43,7 +45,9 @@ static const char LARGE_STANDARD_HEADERS[] =
     "queue "
     "memory mutex thread future chrono random regex filesystem stdexcept functional algorithm numeric tuple optional";
 static const char HOST_LIBRARIES[] =
-    "cublas cudnn cusparse cusolver cufft nccl curand.h nvToolsExt nvtx3/ Python.h omp.h sys/";
+    "cublas cudnn cusparse cusolver cufft nccl curand.h nvToolsExt nvtx3/ Python.h omp.h";
+static const char HOST_LIBRARY_NAMES[] = "cublas cudnn cusparse cusolver cufft nccl CUBLAS CUDNN CUSPARSE CUFFT CURAND";
+static const char COMPLEX_NAMES[] = "cuC cuFloatComplex cuDoubleComplex"; // most of those libraries bring them
 
 static const char TORCH_FOLDERS[] = "torch/ ATen/ c10/ THC/ pybind11/";
 static const char TORCH_DEVICE_HEADERS[] =
@@ -122,6 +126,7 @@ static void add_torch_pieces(DeviceHeaders *headers, Strings *out) {
     add_standard_pieces(headers, out);
     if (any_name_contains(names, "half")) add_if_reached(headers, "cuda_fp16.h", out);
     if (any_name_contains(names, "bfloat16")) add_if_reached(headers, "cuda_bf16.h", out);
+    if (any_name_contains(names, COMPLEX_NAMES)) add_if_reached(headers, "cuComplex.h", out);
     if (!uses_any(headers, "torch at c10") && !any_name_contains(names, "C10_ CUDA_KERNEL_")) return;
     ADD(arena, out, torch_basics(headers));
     for (const Piece *piece = TORCH_PIECES; piece < TORCH_PIECES + COUNT(TORCH_PIECES); piece++)
@@ -137,8 +142,14 @@ static bool is_wanted_as_it_is(DeviceHeaders *headers, const char *header) {
     for (const Piece *piece = CUDA_HEADERS; piece < CUDA_HEADERS + COUNT(CUDA_HEADERS); piece++)
         if (starts_with_any(header, piece->header))
             return !*piece->names || any_name_contains(headers->names, piece->names);
-    if (starts_with_any(header, HOST_LIBRARIES) && !equal(header, "sys/types.h"))
-        return library->is_real && any_name_contains(headers->names, "cublas cudnn nccl");
+    if (starts_with(header, "sys/") && !equal(header, "sys/types.h")) return library->is_real;
+    if (starts_with_any(header, HOST_LIBRARIES)) {
+        // __global__ void scale(cufftComplex *x)
+        bool is_used =
+            any_name_contains(headers->names, HOST_LIBRARY_NAMES) || any_name_contains(headers->names, COMPLEX_NAMES);
+        headers->drops_unknown |= is_used && !library->is_real;
+        return is_used && library->is_real;
+    }
     if (library->is_real) return !one_of(header, LARGE_STANDARD_HEADERS);
     if (library->has_stand_in(library->context, header))
         return strchr(header, '.') || *header == 'c' || table_get(headers->names, "std");
@@ -159,6 +170,8 @@ Strings headers_in_place_of(DeviceHeaders *headers, const char *header) {
         add_standard_pieces(headers, &out);
         if (any_name_contains(headers->names, "half") && strpbrk(header, "./"))
             add_if_reached(headers, "cuda_fp16.h", &out);
+        if (any_name_contains(headers->names, "bfloat16") && strpbrk(header, "./"))
+            add_if_reached(headers, "cuda_bf16.h", &out);
     }
     return out;
 }
