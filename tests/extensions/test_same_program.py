@@ -402,3 +402,12 @@ def test_a_missing_include_is_a_warning_or_under_strict_an_error(tmp_path, monke
     monkeypatch.setenv("KJIT_STRICT", "1")
     with pytest.raises(RuntimeError, match=rf"a\.cpp:2: error: {said}"):
         build(tmp_path, {"a.cpp": text}, is_python_module=False)
+
+
+def test_strict_goes_by_a_names_qualifier(tmp_path, monkeypatch):
+    monkeypatch.setenv("KJIT_STRICT", "1")
+    text = "#include <ATen/ATen.h>\nlong f() { return (long)%s; }"
+    build(tmp_path, {"a.cpp": text % "at::ScalarType::Float"}, is_python_module=False)
+    assert routes() == ["lean"]
+    with pytest.raises(RuntimeError, match="get_num_interop_threads"):
+        build(tmp_path, {"a.cpp": text % "at::get_num_interop_threads()"}, is_python_module=False)

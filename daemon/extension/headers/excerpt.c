@@ -273,6 +273,12 @@ Excerpt take_excerpt(Arena *arena, const HeaderIndex *index, Tokens source, unsi
     return write_taken(&excerpter);
 }
 
+// at::ScalarType::Float is not c10::aten::Float. The three outer namespaces see each other's names.
+static bool fits_qualifier(Arena *arena, const char *scope, const Token *qualifier) {
+    if (is_any(qualifier, "at c10 torch")) return one_of(scope, "at:: c10:: torch:: torch::headeronly::");
+    return ends_with(scope, arena_format(arena, "::%s::", token_string(arena, qualifier)));
+}
+
 // at::cuda::getCurrentCUDAStream, or a macro: any other name may be a local's.
 Reason find_unincluded_name(Arena *arena, const HeaderIndex *index, Tokens source, Installed *installed) {
     Table seen = {0};
@@ -287,9 +293,10 @@ Reason find_unincluded_name(Arena *arena, const HeaderIndex *index, Tokens sourc
         const char *header = NULL;
         bool is_included = false;
         EACH(match, matches) {
-            const char *file = index->strings + index->declarations[match->place].file;
+            const Declaration *declaration = &index->declarations[match->place];
+            const char *file = index->strings + declaration->file, *scope = index->strings + declaration->scope;
             is_included |= *file && includes_reach(installed, file);
-            if (*file && !header) header = file;
+            if (*file && !header && (!is_qualified || fits_qualifier(arena, scope, token - 2))) header = file;
         }
         if (header && !is_included)
             return because_of(token, arena_format(arena, "%s is declared in <%s>, which this file does not include",
