@@ -90,7 +90,8 @@ static void an_assertion_follows_its_types(void **state) {
     expect(print_device_half(device).tokens, "H", false);
     LayoutFacts facts = list_layouts(&device->half);
     assert_int_equal(facts.count, 1);
-    assert_string_equal(facts.items->expression, "::kjit::Digest<sizeof(::A), alignof(::A), offsetof(::A, x)>::value");
+    assert_string_equal(facts.items->expression,
+                        "::kjit::Digest<sizeof(struct ::A), alignof(struct ::A), offsetof(struct ::A, x)>::value");
 }
 
 static void a_shard_is_untouched_by_edits_that_it_does_not_reach(void **state) {
