@@ -11,8 +11,9 @@ def rocm(monkeypatch):
     monkeypatch.delenv("PYTORCH_ROCM_ARCH", raising=False)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def runners():
+    """Kept for one file only: a runner ends with its daemon, which the tests of other files may stop."""
     opened = {}
     yield opened
     for runner in opened.values():
