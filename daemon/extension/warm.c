@@ -9,11 +9,16 @@
 
 typedef struct {
     const Extension *extension;
-    enum { PRECOMPILE, PRECOMPILE_OPTIMISED, PRECOMPILE_FULL, LIST_MACROS, FIRST_HELPER } work;
+    enum { CORE, OPTIMISED_CORE, CU_CORE, OPTIMISED_CU_CORE, PRECOMPILE_FULL, LIST_MACROS, FIRST_HELPER } work;
 } WarmItem;
 
-static bool precompile_core(Task *task, const Extension *extension, bool optimised) {
-    HostFlags flags = extension->cpp_flags;
+// Host code in .cu files goes to nvcc's host compiler, which needn't be CXX.
+static bool has_second_compiler(const Extension *extension) {
+    return extension->with_cuda && !extension->cu_flags.why_exact &&
+           !equal(extension->cu_flags.compiler.proper, extension->cpp_flags.compiler.proper);
+}
+
+static bool precompile_core(Task *task, const Extension *extension, HostFlags flags, bool optimised) {
     flags.optimised = optimised;
     HeaderIndex index;
     CacheEntry *entry;
@@ -37,8 +42,11 @@ static bool run_job(Task *task, void *item) {
     const WarmItem *job = item;
     if (job->work >= FIRST_HELPER) return build_helper(task, job->extension, (Helper)(job->work - FIRST_HELPER));
     if (job->work == PRECOMPILE_FULL) return precompile_full(task, job->extension);
-    return job->work == LIST_MACROS ? list_macros(task, job->extension)
-                                    : precompile_core(task, job->extension, job->work == PRECOMPILE_OPTIMISED);
+    if (job->work == LIST_MACROS) return list_macros(task, job->extension);
+    if (job->work == CORE || job->work == OPTIMISED_CORE)
+        return precompile_core(task, job->extension, job->extension->cpp_flags, job->work == OPTIMISED_CORE);
+    return !has_second_compiler(job->extension) ||
+           precompile_core(task, job->extension, job->extension->cu_flags, job->work == OPTIMISED_CU_CORE);
 }
 
 // nvcc's macros depend on the target. With neither a GPU nor a list, there is none to prepare for.

@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -225,6 +226,20 @@ def test_after_warm_a_build_compiles_only_its_own_files(tmp_path, monkeypatch, c
     build(tmp_path, {"a.cpp": module_with("auto f() { return torch::ones({8765}); }")}, extra_cflags=["-O3"])
     made = [line.split()[2] for line in capfd.readouterr().err.splitlines() if line.startswith("kjit: made")]
     assert made == ["object", "link", "extension"]
+
+
+@needs_nvcc
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+def test_warm_covers_nvccs_host_compiler_too(tmp_path, fresh_cache, monkeypatch, capfd):
+    monkeypatch.setenv("KJIT_PYTHON", sys.executable)
+    monkeypatch.setenv("CXX", "clang++")
+    monkeypatch.setenv("CC", "gcc")
+    subprocess.run(["kjit", "warm"], capture_output=True, check=True)
+    monkeypatch.setenv("KJIT_LOG", "1")
+    build(tmp_path, {"a.cu": module_with("auto f() { return torch::ones({8765}); }")})
+    made = {line.split()[2] for line in capfd.readouterr().err.splitlines() if line.startswith("kjit: made")}
+    assert "object" in made
+    assert not made & {"headers", "index"}
 
 
 def test_a_rocm_pytorch_hipifies_and_takes_hipcc(tmp_path):
