@@ -276,7 +276,9 @@ def test_clang_has_a_precompiled_header_of_its_own(tmp_path, monkeypatch, capfd)
         source = module_with(f"torch::Tensor f(torch::Tensor x) {{ return {factor} * x + __clang__; }}")
         assert build(tmp_path, {"a.cpp": source}, extra_cflags=flags).f(torch.ones(1)).item() == factor + 1
         assert routes() == ["lean"]
-        assert ("made headers" in capfd.readouterr().err) == (factor != 3)
+        log = capfd.readouterr().err
+        assert "-include-pch" in log
+        assert factor != 3 or "made headers" not in log  # a kept TEST_CACHE may have the others too
 
 
 def test_a_kernel_with_a_very_long_name_is_split(tmp_path, monkeypatch):
