@@ -144,7 +144,7 @@ class Bench:
 
     def never_seen(self, cold, compiler):
         """PyTorch's builds are those with its default compiler."""
-        variables = {"CXX": compiler} if compiler != "g++" else {}
+        variables = {"CXX": "clang++", "CC": "clang"} if compiler == "clang++" else {}
         seconds = timed(lambda: run("kjit", "warm", KJIT_PYTHON=sys.executable, **variables))
         shortest = min(cold.values())
         row(f"kjit warm, {compiler}", duration(seconds), duration(shortest), "faster", seconds < shortest)
