@@ -12,9 +12,13 @@ typedef struct {
     enum { CORE, OPTIMISED_CORE, CU_CORE, OPTIMISED_CU_CORE, PRECOMPILE_FULL, LIST_MACROS, FIRST_HELPER } work;
 } WarmItem;
 
+static bool can_split_cu_files(const Extension *extension) {
+    return extension->with_cuda && !extension->cu_flags.why_exact;
+}
+
 // Host code in .cu files goes to nvcc's host compiler, which needn't be CXX.
 static bool has_second_compiler(const Extension *extension) {
-    return extension->with_cuda && !extension->cu_flags.why_exact &&
+    return can_split_cu_files(extension) &&
            !equal(extension->cu_flags.compiler.proper, extension->cpp_flags.compiler.proper);
 }
 
@@ -29,7 +33,7 @@ static bool precompile_core(Task *task, const Extension *extension, HostFlags fl
 
 static bool list_macros(Task *task, const Extension *extension) {
     return empty_library(task, extension) && prepare_common_macros(task, extension, false) &&
-           (!extension->with_cuda || extension->cu_flags.why_exact || prepare_common_macros(task, extension, true));
+           (!can_split_cu_files(extension) || prepare_common_macros(task, extension, true));
 }
 
 static bool precompile_full(Task *task, const Extension *extension) {
@@ -51,7 +55,7 @@ static bool run_job(Task *task, void *item) {
 
 // nvcc's macros depend on the target. With neither a GPU nor a list, there is none to prepare for.
 static bool foresee_architectures(Task *task, Extension *extension) {
-    if (!extension->with_cuda || extension->cu_flags.why_exact) return true;
+    if (!can_split_cu_files(extension)) return true;
     const char *target = client_variable(task, "TORCH_CUDA_ARCH_LIST") ? "sm_" : detected_target(task);
     return !target || !starts_with(target, "sm_") || choose_architectures(task, extension, &extension->architectures);
 }
