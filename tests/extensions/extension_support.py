@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -18,6 +19,7 @@ SOURCES = Path(__file__).parent / "sources"
 NVCC = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "bin/nvcc"
 
 needs_nvcc = pytest.mark.skipif(not NVCC.exists(), reason="there is no CUDA toolkit, so no exact route for .cu files")
+needs_clang = pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
 
 _numbers = itertools.count()
 
@@ -97,3 +99,8 @@ def kjit_check(*arguments, **variables):
     report = json.loads(done.stdout)
     assert done.returncode == (not report["same"])
     return report
+
+
+def made(capfd):
+    """The kinds of entry made since the last call, as KJIT_LOG tells them."""
+    return [line.split()[2] for line in capfd.readouterr().err.splitlines() if line.startswith("kjit: made")]

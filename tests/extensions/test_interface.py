@@ -6,7 +6,6 @@ import inspect
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +16,7 @@ import torch.utils.cpp_extension as theirs
 
 import kjit
 import kjit.cpp_extension as ours
-from extension_support import NVCC, build, module_with, needs_nvcc, python, routes, unique, write
+from extension_support import NVCC, build, made, module_with, needs_clang, needs_nvcc, python, routes, unique, write
 from kjit.cpp_extension import last_build, load, load_inline
 
 PLAIN = {"plain.cpp": 'extern "C" int f() { return VALUE; }'}
@@ -224,12 +223,11 @@ def test_after_warm_a_build_compiles_only_its_own_files(tmp_path, monkeypatch, c
     assert "seconds" in json.loads(subprocess.run(["kjit", "warm", "--json"], capture_output=True, check=True).stdout)
     monkeypatch.setenv("KJIT_LOG", "1")
     build(tmp_path, {"a.cpp": module_with("auto f() { return torch::ones({8765}); }")}, extra_cflags=["-O3"])
-    made = [line.split()[2] for line in capfd.readouterr().err.splitlines() if line.startswith("kjit: made")]
-    assert made == ["object", "link", "extension"]
+    assert made(capfd) == ["object", "link", "extension"]
 
 
 @needs_nvcc
-@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+@needs_clang
 def test_warm_covers_nvccs_host_compiler_too(tmp_path, fresh_cache, monkeypatch, capfd):
     monkeypatch.setenv("KJIT_PYTHON", sys.executable)
     monkeypatch.setenv("CXX", "clang++")
@@ -237,9 +235,9 @@ def test_warm_covers_nvccs_host_compiler_too(tmp_path, fresh_cache, monkeypatch,
     subprocess.run(["kjit", "warm"], capture_output=True, check=True)
     monkeypatch.setenv("KJIT_LOG", "1")
     build(tmp_path, {"a.cu": module_with("auto f() { return torch::ones({8765}); }")})
-    made = {line.split()[2] for line in capfd.readouterr().err.splitlines() if line.startswith("kjit: made")}
-    assert "object" in made
-    assert not made & {"headers", "index"}
+    kinds = set(made(capfd))
+    assert "object" in kinds
+    assert not kinds & {"headers", "index"}
 
 
 def test_a_rocm_pytorch_hipifies_and_takes_hipcc(tmp_path):

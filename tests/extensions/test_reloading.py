@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import torch
 
-from extension_support import build, module_with, routes, unique
+from extension_support import build, made, module_with, routes, unique
 from kjit.cpp_extension import last_build
 
 OPERATOR = """
@@ -79,10 +79,6 @@ def test_the_exact_routes_operators_raise_rather_than_abort(tmp_path, monkeypatc
     with pytest.raises(RuntimeError, match="can't be replaced in this process"):
         operator_library(tmp_path, space, 2)
     assert getattr(torch.ops, space).f() == 1
-
-
-def made(capfd):
-    return [line.split()[2] for line in capfd.readouterr().err.splitlines() if line.startswith("kjit: made")]
 
 
 KERNEL = """

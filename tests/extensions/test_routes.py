@@ -1,14 +1,24 @@
 """Which route takes what, and why."""
 
 import ctypes
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 import torch
 
-from extension_support import NVCC, build, device_compilers, module_with, needs_nvcc, python, routes, unique, write
+from extension_support import (
+    NVCC,
+    build,
+    device_compilers,
+    module_with,
+    needs_clang,
+    needs_nvcc,
+    python,
+    routes,
+    unique,
+    write,
+)
 from kjit.cpp_extension import last_build
 
 RUN = 'extern "C" void run(int *x) { k<<<1, 1>>>(x); }\n'
@@ -260,7 +270,7 @@ def test_less_common_parts_of_pytorch_are_lean(tmp_path):
     assert torch.equal(module.f(x), torch.nn.functional.pad(-x.expm1(), (1, 1)))
 
 
-@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+@needs_clang
 def test_clang_as_the_host_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", "clang++")
     path = build(tmp_path, SPLIT["specialised"], extra_cuda_cflags=["-O2"], is_python_module=False)
@@ -268,8 +278,8 @@ def test_clang_as_the_host_compiler(tmp_path, monkeypatch):
     assert Path(path).read_bytes().count(b"\0_Z1kIfEvPT_\0") >= 2
 
 
-@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
-def test_clang_has_a_precompiled_header_of_its_own(tmp_path, monkeypatch, capfd):
+@needs_clang
+def test_clang_has_a_precompiled_header_of_its_own(tmp_path, fresh_cache, monkeypatch, capfd):
     monkeypatch.setenv("CXX", "clang++")
     monkeypatch.setenv("KJIT_LOG", "1")
     for factor, flags in [(2, []), (3, []), (4, ["-O3", "-fvisibility=hidden"])]:
@@ -278,7 +288,7 @@ def test_clang_has_a_precompiled_header_of_its_own(tmp_path, monkeypatch, capfd)
         assert routes() == ["lean"]
         log = capfd.readouterr().err
         assert "-include-pch" in log
-        assert factor != 3 or "made headers" not in log  # a kept TEST_CACHE may have the others too
+        assert ("made headers" in log) == (factor != 3)
 
 
 def test_a_kernel_with_a_very_long_name_is_split(tmp_path, monkeypatch):
