@@ -211,6 +211,8 @@ void index_forget_history(Index *index) {
 
 void index_set_note(Index *index, const char *name, const char *value) {
     json_decref(query(index, "REPLACE INTO notes VALUES (?, ?)", "ss", name, value));
+    // Each can be worked out again, and a harness's ever new sources would leave notes without end.
+    json_decref(query(index, "DELETE FROM notes WHERE rowid <= last_insert_rowid() - 10000", ""));
 }
 
 void index_begin(Index *index) { json_decref(query(index, "BEGIN IMMEDIATE", "")); }
