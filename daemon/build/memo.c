@@ -82,7 +82,7 @@ static json_t *answer_if_it_holds(const json_t *note) {
     return equal(now.hex, get_string_or(note, "stamp", "")) ? json_object_get(note, "answer") : NULL;
 }
 
-static json_t *look_up(Task *task, const Key *question) { return answer_if_it_holds(read_note(task, question)); }
+json_t *peek_at_memo(Task *task, const Key *question) { return answer_if_it_holds(read_note(task, question)); }
 
 // For a run of hits. Another host's changes to a shared disk raise no events, so the files are looked at each second
 // too.
@@ -115,10 +115,10 @@ static json_t *look_up_on_loop(Task *task, const Key *question) {
 
 json_t *recall_memo(Task *task, const Key *question) {
     if (task->request->on_loop) return look_up_on_loop(task, question);
-    json_t *answer = look_up(task, question);
+    json_t *answer = peek_at_memo(task, question);
     if (answer) return answer;
     wait_for_turn(task, question);
-    answer = look_up(task, question);
+    answer = peek_at_memo(task, question);
     if (answer) mark_answered(question);
     return answer;
 }

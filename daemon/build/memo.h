@@ -7,6 +7,9 @@
 // While another request is working the answer out, this waits a few seconds for it.
 json_t *recall_memo(Task *task, const Key *question);
 
+// The same, for an answer that is nobody's to work out: it never waits.
+json_t *peek_at_memo(Task *task, const Key *question);
+
 // Takes the answer, and returns it as recall_memo would.
 json_t *remember_memo(Task *task, const Key *question, json_t *answer, Strings files);
 

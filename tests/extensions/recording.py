@@ -17,6 +17,10 @@ class Reached(NamedTuple):
         listed = subprocess.run(["readelf", "-sW", self.module], capture_output=True, text=True, check=True).stdout
         return {line.split()[-1] for line in listed.splitlines() if " FUNC " in line and " UND " not in line}
 
+    def instructions(self):
+        command = ["readelf", "-x", f".text.{self.kernel}", self.module]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
 
 def calls_reached(runtime, folder, code, *arguments, **environment):
     settings = {"LD_PRELOAD": str(runtime), "MODULES": str(folder), "TORCH_CUDA_ARCH_LIST": "9.0", **environment}

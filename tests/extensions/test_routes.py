@@ -407,19 +407,6 @@ def test_relocatable_device_code_is_linked(tmp_path, launch):
     assert not launch or stored_by(path) == 42
 
 
-def test_an_edit_compiles_only_the_shard_that_it_reaches(tmp_path, monkeypatch, capfd):
-    def text(edit):
-        work = "x[1] = x[1] * 3 + x[2];" * 150
-        helpers = "".join(f"__device__ int f{i}() {{ return {edit if i == 2 else 0}; }}\n" for i in range(4))
-        return helpers + "".join(f"__global__ void k{i}(int *x) {{ {work} *x = f{i}(); }}\n" for i in range(4))
-
-    monkeypatch.setenv("KJIT_JOBS", "2")
-    monkeypatch.setenv("KJIT_LOG", "1")
-    for edit, compiles in [("1", 4), ("1 +\n2", 1)]:
-        build(tmp_path, {"k.cu": text(edit)}, is_python_module=False)
-        assert capfd.readouterr().err.count("made kernels") == compiles
-
-
 def test_operators_of_the_stable_interface_are_replaced(tmp_path):
     space = unique("stable")
     text = """

@@ -10,6 +10,7 @@ typedef struct {
     const char *signature; // "void (*)(float*, int)"
     uint64_t layout;       // of its parameters (kjit/layout.h)
     const char *address;   // "&k<float>", which may name several overloads
+    size_t number;         // its place among the instances of the build that has it
 } Instance;
 typedef LIST(Instance) Instances;
 

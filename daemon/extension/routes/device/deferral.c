@@ -35,7 +35,7 @@ static Run with_own_text(Arena *arena, Run run) {
 }
 
 // The front end gives no names back, so it is told what the host compiler found.
-static Run check_of(Arena *arena, const DeviceBuild *build, Run whole, LayoutFacts layouts) {
+static Run check_of(Arena *arena, const DeviceBuild *build, Run whole) {
     static const char ASSERTION[] = "static_assert(%s == %lluUL, \"the halves differ in a layout\");\n";
     Run check = with_own_text(arena, whole);
     check.only_checks = true;
@@ -43,6 +43,7 @@ static Run check_of(Arena *arena, const DeviceBuild *build, Run whole, LayoutFac
         text_format(&check.source.text, ASSERTION, parameter_layout(arena, instance),
                     (unsigned long long)instance->layout);
     Table host_values = host_facts(arena, build);
+    LayoutFacts layouts = list_layouts(&whole.half->half);
     EACH(fact, layouts) {
         uint64_t value;
         const void *bytes = table_find(&host_values, (const char *)&fact->id, sizeof fact->id);
@@ -53,29 +54,29 @@ static Run check_of(Arena *arena, const DeviceBuild *build, Run whole, LayoutFac
     return check;
 }
 
-static RecipeModule module_of(Task *task, const Run *run, size_t first, Instances share, LayoutFacts layouts) {
+static RecipeModule module_of(Task *task, const Run *run, size_t first, Instances share) {
     Run eager = with_own_text(task->arena, *run);
-    ask_for_layouts(task->arena, &eager, share, layouts);
+    ask_for_layouts(task->arena, &eager, share, list_layouts(&run->half->half));
     return (RecipeModule){first, share.count, key_of_run(task, &eager), run->source, run->uses_runtime};
 }
 
 static bool add_target(Task *task, DeviceBuild *build, Target *target, Recipe *recipe, Run *check) {
     Arena *arena = task->arena;
-    LayoutFacts layouts;
     size_t first = 0;
     if (has_unsprung_trap(&target->half.half, target->half.half.parts)) return false;
-    EACH(share, build->shards) {
-        Run run = run_for(arena, build, target, share, &layouts);
+    EACH(shard, build->shards) {
+        Run run = run_for(arena, build, target, shard);
         if (run.source.reason.why) return false;
-        PUSH(arena, &recipe->modules, module_of(task, &run, first, *share, layouts));
-        first += share->count;
+        PUSH(arena, &recipe->modules, module_of(task, &run, first, shard->instances));
+        first += shard->instances.count;
     }
-    Run whole = run_for(arena, build, target, &build->instances, &layouts);
+    Shard everything = whole_file(build);
+    Run whole = run_for(arena, build, target, &everything);
     if (whole.source.reason.why || needs_respelling(arena, &whole)) return false;
-    PUSH(arena, &recipe->modules, module_of(task, &whole, 0, build->instances, layouts));
+    PUSH(arena, &recipe->modules, module_of(task, &whole, 0, build->instances));
     recipe->expressions = whole.expressions;
     recipe->has_state |= target->half.has_state;
-    *check = check_of(arena, build, whole, layouts);
+    *check = check_of(arena, build, whole);
     return true;
 }
 
@@ -99,7 +100,7 @@ bool defer_kernels(Task *task, DeviceBuild *build) {
     Bytes text = write_recipe(task, unit->extension, &recipe);
     if (!text.size || text.size > MAX_RECIPE_BYTES) return false;
     inherit_inputs(arena, &unit->reading, reading.inputs, (Strings){0});
-    unit->built.device_log = get_string(checks->entry->meta, "log");
+    unit->built.device_log = checks->log;
     build->recipe = text;
     build->shards.count = 0;
     return true;

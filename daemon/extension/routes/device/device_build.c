@@ -28,7 +28,7 @@ Verdict read_targets(Task *task, DeviceBuild *build) {
 }
 
 // A guessed instance has no signature, and no other kernel of its name.
-static const char *expression_for(Arena *arena, const Instance *instance) {
+const char *expression_for(Arena *arena, const Instance *instance) {
     return instance->signature ? arena_format(arena, "static_cast<%s>(%s)", instance->signature, instance->address)
                                : instance->address;
 }
@@ -56,7 +56,7 @@ Reason split_targets(Arena *arena, DeviceBuild *build) {
     return (Reason){0};
 }
 
-// What no launched kernel reaches must still be checked, so the first shard has it.
+// What no launched kernel reaches must still be checked, so one shard has it.
 static Text unreached_names(Arena *arena, const DeviceBuild *build, Target *target, bool *left_out) {
     const DeviceHalf *whole = &target->half;
     bool *is_unlaunched = NEW_ARRAY(arena, bool, whole->kernels.count + 1);
@@ -73,26 +73,26 @@ static Text unreached_names(Arena *arena, const DeviceBuild *build, Target *targ
     return names;
 }
 
-Run run_for(Arena *arena, const DeviceBuild *build, Target *target, const Instances *share, LayoutFacts *layouts) {
+Run run_for(Arena *arena, const DeviceBuild *build, Target *target, const Shard *shard) {
     const DeviceHalf *half = &target->half;
-    DeviceHalf shard = {0};
-    if (share->count < build->instances.count) {
+    if (shard->instances.count < build->instances.count || !shard->has_rest) {
         bool *left_out = NEW_ARRAY(arena, bool, half->kernels.count + 1);
         memset(left_out, true, half->kernels.count);
-        EACH(instance, *share) left_out[instance->place] = false;
-        Text wanted = share == build->shards.items ? unreached_names(arena, build, target, left_out) : text_new(arena);
-        shard.left_out = left_out;
-        split_for(arena, build, target, *share, wanted, &shard);
-        half = &shard;
+        EACH(instance, shard->instances) left_out[instance->place] = false;
+        Text wanted = shard->has_rest ? unreached_names(arena, build, target, left_out) : text_new(arena);
+        if (shard->more_names) text_add(&wanted, shard->more_names);
+        DeviceHalf *part = NEW(arena, DeviceHalf);
+        part->left_out = left_out;
+        split_for(arena, build, target, shard->instances, wanted, part);
+        half = part;
     }
-    Run run = {build->unit, target->architecture->target, build->uses_nvcc, print_device_half(half)};
-    EACH(instance, *share) ADD(arena, &run.expressions, expression_for(arena, instance));
+    Run run = {build->unit, target->architecture->target, build->uses_nvcc, print_device_half(half), .half = half};
+    EACH(instance, shard->instances) ADD(arena, &run.expressions, expression_for(arena, instance));
     EACH(variable, build->unit->host.variables) ADD(arena, &run.expressions, arena_format(arena, "&::%s", *variable));
     const Table *names = &half->half.names;
     for (const TableSlot *slot = names->slots; slot && slot < names->slots + names->capacity; slot++)
         run.uses_runtime |= slot->key && is_runtime_name(slot->key, slot->length);
     text_add(&run.source.text, "\n#line 1 \"<kernels>\"\n");
-    *layouts = list_layouts(&half->half);
     return run;
 }
 

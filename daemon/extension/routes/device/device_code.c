@@ -10,6 +10,8 @@
 
 #include "daemon/extension/routes/device/deferral.h"
 #include "daemon/extension/routes/device/fatbin.h"
+#include "daemon/extension/routes/device/instance_keys.h"
+#include "daemon/extension/routes/device/reuse.h"
 #include "daemon/extension/routes/mistakes.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/split/guess.h"
@@ -44,11 +46,15 @@ static bool is_nvcc_better(const DeviceBuild *build) {
 static Verdict run_shards(Task *task, DeviceBuild *build) {
     build->runs.count = build->run_layouts.count = 0;
     EACH(target, build->targets) {
-        EACH(share, build->shards) {
-            LayoutFacts layouts;
-            Run run = run_for(task->arena, build, target, share, &layouts);
+        EACH(shard, build->shards) {
+            Run run = run_for(task->arena, build, target, shard);
             if (run.source.reason.why) return declined(LACKS_NVCC, run.source.reason);
-            ask_for_layouts(task->arena, &run, *share, layouts);
+            LayoutFacts layouts = list_layouts(&run.half->half);
+            ask_for_layouts(task->arena, &run, shard->instances, layouts);
+            if (shard->modules)
+                adopt_module(task->arena, target, shard, shard->modules[target - build->targets.items], &run, &layouts);
+            else if (build->has_keys)
+                run.contents = describe_contents(task, build, target, shard, &run, layouts);
             PUSH(task->arena, &build->runs, run);
             PUSH(task->arena, &build->run_layouts, layouts);
         }
@@ -64,16 +70,23 @@ static Verdict compile_split(Task *task, DeviceBuild *build) {
     EACH(target, build->targets) has_code |= target->half.has_code;
     build->runs.count = build->shards.count = 0;
     if (!has_code) return built();
+    EACH(instance, build->instances) instance->number = (size_t)(instance - build->instances.items);
     build->shards = deal_instances(task, build->unit, half, build->instances);
     if (build->may_defer && defer_kernels(task, build)) return built();
+    build->has_keys = key_instances(task, build);
+    bool reuses = build->has_keys && build->unit->extension->reuses_modules;
+    if (reuses) reuse_modules(task, build);
     Verdict verdict = run_shards(task, build);
     bool must_be_one = verdict.kind == DECLINED && compiler_says(verdict.failure.log, SAYS_TRAP);
     for (size_t i = 0; verdict.kind == BUILT && i < build->runs.count; i += build->shards.count)
         must_be_one |= shards_share_something(task, half, build->runs.items + i, build->shards.count);
-    if (!must_be_one || build->shards.count == 1) return verdict;
-    build->shards = (Shards){0};
-    PUSH(task->arena, &build->shards, build->instances);
-    return run_shards(task, build);
+    if (must_be_one && build->shards.count > 1) {
+        build->shards = (Shards){0};
+        PUSH(task->arena, &build->shards, whole_file(build));
+        return run_shards(task, build);
+    }
+    if (reuses && verdict.kind == BUILT) remember_modules(task, build);
+    return verdict;
 }
 
 static Verdict compile_device_half(Task *task, DeviceBuild *build) {
@@ -98,26 +111,25 @@ static Verdict compile_device_half(Task *task, DeviceBuild *build) {
 }
 
 // _ZN4kjit4factILm1234EE...
-static uint64_t number_in(const char *symbol) {
-    const char *start = symbol ? strstr(symbol, "4factILm") : NULL;
+static uint64_t number_at(Strings symbols, size_t place) {
+    const char *start = place < symbols.count ? strstr(symbols.items[place], "4factILm") : NULL;
     return start ? strtoull(start + strlen("4factILm"), NULL, 10) : 0;
 }
 
 static Reason compare_layouts(Arena *arena, const DeviceBuild *build) {
     Table host_values = host_facts(arena, build);
-    const Instance *instance = NULL;
     for (size_t i = 0; i < build->runs.count; i++) {
-        const json_t *lowered = json_object_get(build->runs.items[i].entry->meta, "lowered");
-        size_t count = build->shards.items[i % build->shards.count].count,
-               next = count + build->unit->host.variables.count;
-        if (i % build->shards.count == 0) instance = build->instances.items;
-        for (; count; count--, instance++) {
-            if (number_in(string_at(lowered, next++)) != instance->layout)
+        const Shard *shard = &build->shards.items[i % build->shards.count];
+        Strings lowered = build->runs.items[i].lowered;
+        size_t next = shard->instances.count + build->unit->host.variables.count;
+        EACH(dealt, shard->instances) {
+            const Instance *instance = &build->instances.items[dealt->number]; // what was dealt may be the guess
+            if (number_at(lowered, next++) != instance->layout)
                 return because_of(build->unit->host.kernels.items[instance->place]->name,
                                   "the halves lay out a kernel's parameters differently");
         }
         EACH(fact, build->run_layouts.items[i]) {
-            uint64_t own = number_in(string_at(lowered, next++));
+            uint64_t own = number_at(lowered, next++);
             const void *other = table_find(&host_values, (const char *)&fact->id, sizeof fact->id);
             if (other && memcmp(other, &own, sizeof own) != 0)
                 return because_of(fact->name, arena_format(arena, "the halves lay out %s differently",
@@ -130,26 +142,25 @@ static Reason compare_layouts(Arena *arena, const DeviceBuild *build) {
 static Verdict add_images(Task *task, const DeviceBuild *build) {
     Arena *arena = task->arena;
     Unit *unit = build->unit;
-    const Instance *instance = build->instances.items;
     Text log = text_new(arena);
     for (size_t shard = 0; shard < build->shards.count; shard++) {
         Image image = {0};
-        for (size_t i = 0; i < build->shards.items[shard].count; i++)
-            ADD(arena, &image.host_names, instance++->type_name);
+        EACH(dealt, build->shards.items[shard].instances)
+            ADD(arena, &image.host_names, build->instances.items[dealt->number].type_name);
         strings_extend(arena, &image.host_names, unit->host.variables);
         CacheEntry **entries = NEW_ARRAY(arena, CacheEntry *, build->targets.count);
         for (size_t target = 0; target < build->targets.count; target++) {
-            CacheEntry *entry = entries[target] = build->runs.items[target * build->shards.count + shard].entry;
+            const Run *run = &build->runs.items[target * build->shards.count + shard];
+            CacheEntry *entry = entries[target] = run->entry;
             inherit_inputs(arena, &unit->reading, json_object_get(entry->meta, "inputs"), (Strings){0});
             unit->reading.is_transient |= is_transient(entry);
-            Strings names = strings_from_json(arena, json_object_get(entry->meta, "lowered"));
-            if (!target) image.device_names = names;
+            if (!target) image.device_names = run->lowered;
             for (size_t i = 0; i < image.host_names.count; i++)
-                if (!equal(names.items[i], image.device_names.items[i]))
+                if (!equal(run->lowered.items[i], image.device_names.items[i]))
                     return declined(LACKS_NVCC, (Reason){"its kernels' symbols differ between architectures",
                                                          unit->source->path, 1});
         }
-        text_add(&log, get_string_or(entries[0]->meta, "log", ""));
+        text_add(&log, build->runs.items[shard].log);
         if (!image.host_names.count) continue;
         if (!pack_image(task, unit->extension, entries, &image.code)) return judge_header_failure(task, unit);
         PUSH(arena, &unit->built.images, image);

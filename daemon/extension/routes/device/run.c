@@ -74,14 +74,27 @@ Key key_of_run(Task *task, const Run *run) {
     return key_finish(&key);
 }
 
+static bool make_module(Task *task, void *context, Product *product) {
+    const Run *run = context;
+    if (run->contents) {
+        json_object_set(product->meta, "contents", run->contents);
+        json_object_set_new(product->meta, "run", json_string(key_of_run(task, run).hex));
+    }
+    return (run->uses_nvcc ? make_with_nvcc : make_with_nvrtc)(task, context, product);
+}
+
 bool perform_run(Task *task, void *item) {
     Run *run = item;
+    if (run->entry) return true;
     Step step = {.key = key_of_run(task, run),
                  .kind = "kernels",
                  .name = base_name(run->unit->source->path),
                  .target = run->target,
-                 .make = run->uses_nvcc ? make_with_nvcc : make_with_nvrtc,
+                 .make = make_module,
                  .context = run};
     run->entry = step_run(task, &step);
-    return run->entry;
+    if (!run->entry) return false;
+    run->lowered = strings_from_json(task->arena, json_object_get(run->entry->meta, "lowered"));
+    run->log = get_string_or(run->entry->meta, "log", "");
+    return true;
 }

@@ -4,7 +4,7 @@
 #include "daemon/extension/routes/unit.h"
 #include "daemon/extension/split/device_half.h"
 
-// Its entry's payload is the cubin, then "ptx_bytes" of PTX. Its "lowered" has each expression's mangled name.
+// Its entry's payload is the cubin, then "ptx_bytes" of PTX.
 typedef struct {
     const Unit *unit;
     const char *target;
@@ -12,13 +12,18 @@ typedef struct {
     DeviceSource source;
     Strings expressions; // each the address of a kernel, a variable or a kjit::fact
     bool uses_runtime;
-    bool only_checks; // the front end alone runs, and the entry is empty
+    bool only_checks;       // the front end alone runs, and the entry is empty
+    const DeviceHalf *half; // that the source was printed from, except in a lazy library's runs
+    json_t *contents;       // for the entry to keep (instance_keys.h), or NULL
+
     CacheEntry *entry;
+    Strings lowered; // each expression's mangled name
+    const char *log;
 } Run;
 
 Key key_of_run(Task *task, const Run *run);
 
-// Sets the entry. It has the form that in_parallel takes.
+// Sets the last three members, unless they are set. It has the form that in_parallel takes.
 bool perform_run(Task *task, void *run);
 
 bool read_run_result(Task *task, const CacheEntry *entry, Bytes *cubin, Bytes *ptx);

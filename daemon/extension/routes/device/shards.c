@@ -27,25 +27,28 @@ static bool takes_a_kernels_address(Arena *arena, const DeviceHalf *half) {
     return false;
 }
 
-// Neighbours stay together, so that an edit of one kernel reaches few shards. Instances differ much in cost, so there
-// are more shards than cores.
+bool needs_one_module(Arena *arena, const Unit *unit, const DeviceHalf *half) {
+    return half->has_state || unit->host.variables.count || takes_a_kernels_address(arena, half);
+}
+
+// Neighbours stay together, as they share most of their text. Instances differ much in cost, so there are more shards
+// than cores.
 Shards deal_instances(Task *task, const Unit *unit, const DeviceHalf *half, Instances instances) {
     size_t total = 0, most = 3 * (size_t)task->request->job_limit;
     if (most < MOST_SHARDS_FOR_EDITS && !half->library.is_real) most = MOST_SHARDS_FOR_EDITS;
     EACH(instance, instances) total += weight(half, instance);
     size_t limit = power_of_two_below(2 * total / most, half->library.is_real ? TOKENS_FOR_NVCC : TOKENS_FOR_NVRTC);
-    if (half->has_state || unit->host.variables.count || task->request->job_limit < 2 || total < 2 * limit ||
-        takes_a_kernels_address(task->arena, half))
+    if (task->request->job_limit < 2 || total < 2 * limit || needs_one_module(task->arena, unit, half))
         limit = SIZE_MAX;
     Shards shards = {0};
-    PUSH(task->arena, &shards, (Instances){0});
+    PUSH(task->arena, &shards, (Shard){.has_rest = true});
     size_t filled = 0;
     EACH(instance, instances) {
         if (filled >= limit) {
-            PUSH(task->arena, &shards, (Instances){0});
+            PUSH(task->arena, &shards, (Shard){0});
             filled = 0;
         }
-        PUSH(task->arena, &shards.items[shards.count - 1], *instance);
+        PUSH(task->arena, &shards.items[shards.count - 1].instances, *instance);
         filled += weight(half, instance);
     }
     return shards;
