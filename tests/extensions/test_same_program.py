@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from extension_support import NVCC, build, device_compilers, kjit_check, needs_nvcc, routes, write
+from kjit import CompileError
 from kjit.cpp_extension import last_build
 
 MARK = struct.pack("<q", 0x6B6A697421212121)
@@ -402,6 +403,19 @@ def test_a_missing_include_is_a_warning_or_under_strict_an_error(tmp_path, monke
     monkeypatch.setenv("KJIT_STRICT", "1")
     with pytest.raises(RuntimeError, match=rf"a\.cpp:2: error: {said}"):
         build(tmp_path, {"a.cpp": text}, is_python_module=False)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("lazy", [False, True])
+def test_strict_reads_templates_as_nvcc_does(tmp_path, monkeypatch, lazy):
+    def build_with(body):
+        text = f"template <class T> __global__ void unused(T *x) {{\n{body}\n}}\n__global__ void a() {{}} __global__ void b() {{}}"
+        build(tmp_path, {"k.cu": text}, is_python_module=False, lazy=lazy)
+
+    monkeypatch.setenv("KJIT_STRICT", "1")
+    with pytest.raises(CompileError, match=r"k\.cu:2.*missing"):
+        build_with("*x = missing;")
+    build_with("#ifdef __CUDA_ARCH__\n*x = missing;\n#endif")
 
 
 def test_strict_goes_by_a_names_qualifier(tmp_path, monkeypatch):

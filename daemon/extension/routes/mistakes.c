@@ -227,13 +227,13 @@ static bool is_nvrtc_believed(const Evidence *e, const DeviceHalf *half) {
     return compiler_says(e->message, SAYS_BAD_SYNTAX) || compiler_says(e->message, SAYS_BAD_USE);
 }
 
-Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool drops_unknown_headers) {
+Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool may_be_unfair) {
     if (task->failure.status != KJIT_ERROR_COMPILE) return failed(task);
     Evidence e = gather(task, unit);
     const Table *dropped = &half->half.dropped_names;
     if (compiler_says(e.message, SAYS_TOO_LARGE_FOR_GPU)) return failed(task);
     bool is_unknown = compiler_says(e.message, SAYS_UNKNOWN_NAME);
-    bool is_doubted = !e.arose_here || drops_unknown_headers || compiler_says(e.message, SAYS_TRAP) ||
+    bool is_doubted = !e.arose_here || may_be_unfair || compiler_says(e.message, SAYS_TRAP) ||
                       compiler_says(e.message, SAYS_INCOMPLETE) || compiler_says(e.message, SAYS_TORCH_TYPE) ||
                       compiler_says(e.message, SAYS_UNDEDUCED) || names_any(&e, dropped) ||
                       mentions_foreign(&half->half, e.line.items, e.line.items + e.line.count) ||

@@ -8,7 +8,9 @@
 
 Verdict judge_header_failure(Task *task, const Unit *unit); // in indexing PyTorch's headers
 Verdict judge_host_failure(Task *task, const Unit *unit);   // of host code, or of nvcc on a whole file
-Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool drops_unknown_headers);
+
+// `may_be_unfair` says that the run saw the source otherwise than nvcc would, beyond what the half tells.
+Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool may_be_unfair);
 
 // The names in the failure's log that may be PyTorch's types, and one that it says is unknown. Never empty.
 Tokens types_named_in(Task *task, const Unit *unit);

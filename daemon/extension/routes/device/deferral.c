@@ -39,6 +39,7 @@ static Run check_of(Arena *arena, const DeviceBuild *build, Run whole) {
     static const char ASSERTION[] = "static_assert(%s == %lluUL, \"the halves differ in a layout\");\n";
     Run check = with_own_text(arena, whole);
     check.only_checks = true;
+    check.parses_templates = build->unit->extension->is_strict;
     EACH(instance, build->instances)
         text_format(&check.source.text, ASSERTION, parameter_layout(arena, instance),
                     (unsigned long long)instance->layout);

@@ -43,6 +43,34 @@ static bool is_nvcc_better(const DeviceBuild *build) {
     return false;
 }
 
+// nvcc reads each template's body where it stands, but only in its pass for the host, which a split file never gets. A
+// device pass can be told to do the same. That may change what a name means, so such a run only checks.
+static bool needs_template_check(const DeviceBuild *build) {
+    if (!build->uses_nvcc || !build->unit->extension->is_strict) return false;
+    EACH(part, build->targets.items->half.half.parts) {
+        if (part->is_kept && part->form == FORM_WHOLE && find_word(part->item->begin, part->item->end, "template"))
+            return true;
+    }
+    return false;
+}
+
+static Verdict perform_runs(Task *task, DeviceBuild *build) {
+    Target *first = build->targets.items;
+    size_t count = build->runs.count;
+    bool is_doubted = build->runs.items->source.drops_unknown_headers;
+    if (needs_template_check(build)) {
+        Shard everything = whole_file(build);
+        Run check = run_for(task->arena, build, first, &everything);
+        check.expressions = (Strings){0};
+        check.only_checks = check.parses_templates = true;
+        PUSH(task->arena, &build->runs, check);
+        is_doubted |= strstr(build->unit->source->text.data, "__CUDA_ARCH__") != NULL; // the host's pass differs
+    }
+    bool is_built = in_parallel_until_failure(task, perform_run, build->runs.items, build->runs.count, sizeof(Run));
+    build->runs.count = count;
+    return is_built ? built() : judge_device_failure(task, build->unit, &first->half, is_doubted);
+}
+
 static Verdict run_shards(Task *task, DeviceBuild *build) {
     build->runs.count = build->run_layouts.count = 0;
     EACH(target, build->targets) {
@@ -59,9 +87,7 @@ static Verdict run_shards(Task *task, DeviceBuild *build) {
             PUSH(task->arena, &build->run_layouts, layouts);
         }
     }
-    if (in_parallel_until_failure(task, perform_run, build->runs.items, build->runs.count, sizeof(Run))) return built();
-    return judge_device_failure(task, build->unit, &build->targets.items->half,
-                                build->runs.items->source.drops_unknown_headers);
+    return perform_runs(task, build);
 }
 
 static Verdict compile_split(Task *task, DeviceBuild *build) {

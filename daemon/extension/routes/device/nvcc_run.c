@@ -67,6 +67,7 @@ static bool make_ptx(Task *task, const Run *run, const char *folder, Product *pr
     ADD(arena, &command, "-I", own_headers(task, "extension/subsets"), "-Xcompiler",
         arena_format(arena, "-include,%s", macros), "-diag-suppress=114,177,550,821", "-MD", "-MF", depfile, "-ptx",
         path, "-o", output, run->only_checks ? "-fdevice-syntax-only" : NULL);
+    if (run->parses_templates) ADD(arena, &command, "-Xcudafe=--no_defer_parse_function_templates");
     LoggedSource logged = logged_source(task, extension, run->unit->source);
     CompilerRun ran = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
     if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) return false;

@@ -71,6 +71,7 @@ Key key_of_run(Task *task, const Run *run) {
     key_add(&key, flags->debug || flags->line_info ? run->source.text.data : run->source.shape.hex);
     key_add_strings(&key, run->source.headers);
     key_add(&key, run->only_checks ? run->source.text.data : NULL);
+    key_add_number(&key, run->parses_templates);
     return key_finish(&key);
 }
 

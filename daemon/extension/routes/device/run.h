@@ -13,6 +13,7 @@ typedef struct {
     Strings expressions; // each the address of a kernel, a variable or a kjit::fact
     bool uses_runtime;
     bool only_checks;       // the front end alone runs, and the entry is empty
+    bool parses_templates;  // that check, if nvcc's, also reads the templates that nothing instantiates
     const DeviceHalf *half; // that the source was printed from, except in a lazy library's runs
     json_t *contents;       // for the entry to keep (instance_keys.h), or NULL
 
