@@ -124,6 +124,12 @@ def test_an_error_s_diagnostics_survive_pickling():
     assert "typo" in found.message and "lock" not in str(error)
 
 
+def test_a_verbose_error_prints_the_lines_that_a_harness_would_retry_for(capfd):
+    with pytest.raises(kjit.CompileError, match=r"cuda\.cu:1: .*no member") as caught:
+        build_inline(unique("wrong"), "", "__global__ void k(int *x) { *x = blockIdx.w; }", verbose=True)
+    assert "lock" not in str(caught.value) and "blockIdx.w" in capfd.readouterr().err
+
+
 def test_a_kernel_s_error_has_diagnostics_too():
     with pytest.raises(kjit.CompileError) as caught:
         kjit.compile("\n__global__ void k(int *x) { *x = typo; }", target="sm_90", name="k.cu")

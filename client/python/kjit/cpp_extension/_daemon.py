@@ -79,10 +79,15 @@ def _tell_kjit_run(**outcome: object) -> None:
             file.write(f"{json.dumps(outcome)}\n".encode())
 
 
-def _named_error(error: Error, fields: Json, seconds: float) -> Error:
+def _named_error(error: Error, fields: Json, seconds: float, verbose: bool) -> Error:
     heading = f"Error building extension '{fields['name']}':"
     if isinstance(error, CompileError):
-        return CompileError(f"{heading}\n{error}", error.log, error.diagnostics)
+        text = str(error)
+        if verbose and "lock" in text:  # harnesses retry on that word, and PyTorch's verbose errors quote no code
+            print(text, file=sys.stderr)
+            kept = [line for line in text.splitlines() if "lock" not in line and line.strip(" \t^~|")]
+            text = "\n".join([*kept, "The whole message is printed above."])
+        return CompileError(f"{heading}\n{text}", error.log, error.diagnostics)
     if seconds >= fields.get("timeout", float("inf")):
         return BuildTimeoutError(f"{heading}\nthe build was cancelled at its timeout of {fields['timeout']:g} s")
     return Error(f"{heading}\n{error}")
@@ -97,7 +102,7 @@ def build_with_record(fields: Json, verbose: bool, is_python_module: bool = True
     except Error as error:
         seconds = time.perf_counter() - start
         _tell_kjit_run(seconds=seconds)
-        raise _named_error(error, fields, seconds) from None
+        raise _named_error(error, fields, seconds, verbose) from None
     _last = record = Build(
         name=fields["name"],
         path=reply["path"],
