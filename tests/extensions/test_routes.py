@@ -375,6 +375,18 @@ def test_nvcc_takes_a_whole_file_over_the_excerpt(tmp_path, launch):
     assert not launch or module.f(torch.tensor([21], dtype=torch.half, device="cuda")).item() == 42
 
 
+def test_a_signature_keeps_the_header_that_it_needs(tmp_path, monkeypatch, capfd):
+    text = """
+        #include <cuda/std/type_traits>
+        template <class T, cuda::std::enable_if_t<cuda::std::is_integral_v<T>, int> = 0>
+        __host__ __device__ void put(T *x) { *x = 42; }
+        __global__ void k(int *x) { put(x); }
+    """
+    monkeypatch.setenv("KJIT_LOG", "1")
+    build(tmp_path, {"k.cu": text + RUN}, is_python_module=False)
+    assert routes() == ["lean"] and "stepping down" not in capfd.readouterr().err
+
+
 def test_an_autograd_function_is_lean(tmp_path):
     body = """
         using namespace torch::autograd;

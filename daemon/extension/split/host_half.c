@@ -40,11 +40,25 @@ static void replace_torch_cuh(Splitter *splitter, const Token *include) {
     include_instead(splitter, include, "ATen/ceil_div.h");
 }
 
+// template <class T, cuda::std::enable_if_t<...> = 0> __device__ void put(T *);   A half's names leave out such a
+// head's.
+static bool signature_names_cuda(Parts parts) {
+    EACH(part, parts) {
+        const Item *item = part->item;
+        if (!part->is_kept) continue;
+        if (part->form == FORM_SIGNATURE && find_word(item->begin, item->body ? item->body : item->end, "cuda"))
+            return true;
+        if (signature_names_cuda(part->members)) return true;
+    }
+    return false;
+}
+
 static void copy_include(Splitter *splitter, const Token *include) {
     const char *header = include->text;
     if (is_narrow_float_header(header) && !mentions_narrow_floats(&splitter->half->names)) return;
     if (starts_with(header, "cuda/std/") && !table_get(&splitter->half->names, "cuda") &&
-        !any_name_contains(&splitter->half->names, "_CCCL _LIBCUDACXX"))
+        !any_name_contains(&splitter->half->names, "_CCCL _LIBCUDACXX") &&
+        !signature_names_cuda(splitter->copier.half->parts))
         return;
     if (starts_with_any(header, DEVICE_HEADERS))
         splitter->half->drops_headers = true;
