@@ -9,7 +9,17 @@
 
 typedef struct {
     const Extension *extension;
-    enum { CORE, OPTIMISED_CORE, CU_CORE, OPTIMISED_CU_CORE, PRECOMPILE_FULL, LIST_MACROS, FIRST_HELPER } work;
+    enum {
+        BINDING_CORE,
+        OPTIMISED_BINDING_CORE,
+        CORE,
+        OPTIMISED_CORE,
+        CU_CORE,
+        OPTIMISED_CU_CORE,
+        PRECOMPILE_FULL,
+        LIST_MACROS,
+        FIRST_HELPER
+    } work;
 } WarmItem;
 
 static bool can_split_cu_files(const Extension *extension) {
@@ -22,13 +32,13 @@ static bool has_second_compiler(const Extension *extension) {
            !equal(extension->cu_flags.compiler.proper, extension->cpp_flags.compiler.proper);
 }
 
-static bool precompile_core(Task *task, const Extension *extension, HostFlags flags, bool optimised) {
+static bool precompile_core(Task *task, const Extension *extension, HostFlags flags, const Core *core, bool optimised) {
     flags.optimised = optimised;
     HeaderIndex index;
     CacheEntry *entry;
-    if (!load_index(task, extension, &flags, &COMMON_CORE, &index)) return false;
-    Precompiled core = lean_core(task->arena, extension, &flags, &COMMON_CORE, &index);
-    return precompile(task, &core, &entry);
+    if (!load_index(task, extension, &flags, core, &index)) return false;
+    Precompiled header = lean_core(task->arena, extension, &flags, core, &index);
+    return precompile(task, &header, &entry);
 }
 
 static bool list_macros(Task *task, const Extension *extension) {
@@ -47,10 +57,14 @@ static bool run_job(Task *task, void *item) {
     if (job->work >= FIRST_HELPER) return build_helper(task, job->extension, (Helper)(job->work - FIRST_HELPER));
     if (job->work == PRECOMPILE_FULL) return precompile_full(task, job->extension);
     if (job->work == LIST_MACROS) return list_macros(task, job->extension);
+    if (job->work == BINDING_CORE || job->work == OPTIMISED_BINDING_CORE)
+        return precompile_core(task, job->extension, job->extension->cpp_flags,
+                               &(Core){"", REAL_BINDINGS_INCLUDE, false}, job->work == OPTIMISED_BINDING_CORE);
     if (job->work == CORE || job->work == OPTIMISED_CORE)
-        return precompile_core(task, job->extension, job->extension->cpp_flags, job->work == OPTIMISED_CORE);
-    return !has_second_compiler(job->extension) ||
-           precompile_core(task, job->extension, job->extension->cu_flags, job->work == OPTIMISED_CU_CORE);
+        return precompile_core(task, job->extension, job->extension->cpp_flags, &COMMON_CORE,
+                               job->work == OPTIMISED_CORE);
+    return !has_second_compiler(job->extension) || precompile_core(task, job->extension, job->extension->cu_flags,
+                                                                   &COMMON_CORE, job->work == OPTIMISED_CU_CORE);
 }
 
 // nvcc's macros depend on the target. With neither a GPU nor a list, there is none to prepare for.

@@ -224,6 +224,8 @@ def test_after_warm_a_build_compiles_only_its_own_files(tmp_path, monkeypatch, c
     monkeypatch.setenv("KJIT_LOG", "1")
     build(tmp_path, {"a.cpp": module_with("auto f() { return torch::ones({8765}); }")}, extra_cflags=["-O3"])
     assert made(capfd) == ["object", "link", "extension"]
+    build(tmp_path, {"b.cpp": module_with("struct Warm {};", 'py::class_<Warm>(m, "Warm", py::module_local());')})
+    assert made(capfd) == ["object", "link", "extension"]
 
 
 @needs_nvcc

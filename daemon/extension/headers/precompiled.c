@@ -6,10 +6,11 @@
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 
-// What each route keeps of precompiled headers, apart from lean's two common ones.
+// What each route keeps of precompiled headers, apart from lean's common ones.
 static const long long KEPT_BYTES[] = {[ROUTE_LEAN] = 450LL << 20, [ROUTE_FULL] = 1600LL << 20};
 
-enum { FILES_THAT_REPAY = 4 }; // a precompiled core within one build
+// Making a core takes as long as reading it this many times, and holds up all of the build's jobs.
+enum { READINGS_THAT_REPAY = 4 };
 
 static const char EXTENSION_MACRO[] = "#define TORCH_API_INCLUDE_EXTENSION_H 1\n";
 
@@ -23,7 +24,7 @@ Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags 
     bool is_common = !*core->macros && flags->dialect.count == 1 &&
                      equal(flags->dialect.items[0], extension->torch.standard) &&
                      (!*core->includes || equal(core->includes, REAL_BINDINGS_INCLUDE));
-    return (Precompiled){extension, flags, ROUTE_LEAN, text, start, is_common};
+    return (Precompiled){extension, flags, ROUTE_LEAN, text, start, is_common, core->is_thin};
 }
 
 Precompiled full_headers(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble) {
@@ -111,7 +112,8 @@ bool add_precompiled(Task *task, const Precompiled *header, const char *folder, 
     CacheEntry *entry = step_find(task, &step);
     bool fits = task->request->cache_limit > 2 * KEPT_BYTES[header->route] / 3 &&
                 access(task->request->service->cache_folder, W_OK) == 0;
-    bool is_for_many = header->route == ROUTE_LEAN && header->extension->sources.count >= FILES_THAT_REPAY;
+    bool is_for_many =
+        header->is_thin && header->extension->sources.count >= READINGS_THAT_REPAY * (size_t)task->request->job_limit;
     if (!entry && fits && (header->is_common || is_for_many || was_wanted_before(task, &step)) &&
         !precompile(task, header, &entry))
         return false;

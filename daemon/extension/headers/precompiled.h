@@ -12,6 +12,7 @@ typedef struct {
     const char *text;
     const char *portable_text; // tells it from other texts, wherever PyTorch is installed
     bool is_common;            // most builds need it, so it pays from the first
+    bool is_thin;              // else few of an extension's files are likely to want it
 } Precompiled;
 
 Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const Core *core,

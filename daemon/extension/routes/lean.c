@@ -22,6 +22,11 @@ static bool has_casters(const Unit *unit) {
     return includes_reach(unit->host_pass.installed, "torch/csrc/utils/pybind.h");
 }
 
+// Its headers double the core, so other files take what little they reach of them from the excerpt.
+static bool uses_dispatcher(const Unit *unit) {
+    return any_name_contains(&unit->host.names, "TORCH_LIBRARY RegisterOperators CustomClassHolder Dispatcher");
+}
+
 // pybind11's headers need none of PyTorch's, so they can stay where they are.
 static bool stays_in_place(const char *header) { return starts_with(header, "pybind11/"); }
 
@@ -56,7 +61,9 @@ static Verdict choose_core(Task *task, const Unit *unit, const HeaderUse *use, C
     const HostFlags *flags = flags_of(unit->extension, unit->source);
     Text includes = text_new(arena);
     *core = (Core){.macros = use->preamble, .is_thin = unit->plan.headers == THIN_BINDINGS};
-    if (!core->is_thin) text_add(&includes, has_casters(unit) ? REAL_BINDINGS_INCLUDE : "#include <torch/library.h>\n");
+    if (!core->is_thin && has_casters(unit)) text_add(&includes, REAL_BINDINGS_INCLUDE);
+    if (!core->is_thin && (!has_casters(unit) || uses_dispatcher(unit)))
+        text_add(&includes, "#include <torch/library.h>\n");
     *groups = 1U << GROUP_CORE | 1U << GROUP_LIBTORCH;
     EACH(include, use->includes) {
         const char *header = (*include)->text;
