@@ -37,11 +37,12 @@ extern "C" void run(int *x) {{
 FIRST = dict.fromkeys(["offset", "pad", "add", "times", "helper", "plain", "uncalled", "unlaunched"], 2)
 
 RUN_EACH = """
-import ctypes, json, sys, torch
+import ctypes, json, pathlib, sys, torch
 from kjit.cpp_extension import build
-for name, text in json.loads(sys.argv[1]):
-    open(sys.argv[2], "w").write(text)
-    ctypes.CDLL(build(name, sys.argv[2:], is_python_module=False).path).run(None)
+for number, (stem, text) in enumerate(json.loads(sys.argv[1])):
+    path = pathlib.Path(sys.argv[2], f"{stem}.cu")
+    path.write_text(text)
+    ctypes.CDLL(build(f"version_{number}", path, is_python_module=False).path).run(None)
 """
 
 
@@ -55,10 +56,10 @@ def edited(count):
 
 @pytest.fixture
 def launches(runtime, tmp_path):
-    """For each (name, text) in turn, what its launches reach."""
+    """For each (name of a file, text) in turn, what its launches reach."""
 
     def run(versions, **environment):
-        reached = calls_reached(runtime, tmp_path, RUN_EACH, json.dumps(versions), tmp_path / "k.cu", **environment)
+        reached = calls_reached(runtime, tmp_path, RUN_EACH, json.dumps(versions), tmp_path, **environment)
         size = len(reached) // len(versions)
         return [reached[start : start + size] for start in range(0, len(reached), size)]
 
@@ -141,7 +142,7 @@ def test_kernels_that_share_a_variable_stay_in_one_module(launches):
 
 def test_a_mistake_in_what_nothing_launches_is_found_and_a_mended_warning_goes(tmp_path, capfd):
     def load(**changes):
-        build(tmp_path, {"k.cu": PARTS.format(**FIRST | changes)}, name, is_python_module=False, verbose=True)
+        build(tmp_path, {f"{name}.cu": PARTS.format(**FIRST | changes)}, name, is_python_module=False, verbose=True)
         return "".join(capfd.readouterr())
 
     name = unique("edited")
@@ -157,7 +158,7 @@ def test_any_series_of_edits_gives_the_right_values(tmp_path, monkeypatch, compi
     monkeypatch.setenv("KJIT_DEVICE_COMPILER", compiler)
     name, x = unique("edited"), torch.zeros(5, dtype=torch.int32, device="cuda")
     for v in edited(12):
-        path = build(tmp_path, {"k.cu": PARTS.format(**v)}, name, is_python_module=False)
+        path = build(tmp_path, {f"{name}.cu": PARTS.format(**v)}, name, is_python_module=False)
         ctypes.CDLL(path).run(ctypes.c_void_p(x.data_ptr()))
         assert x.tolist() == [v["plain"], v["helper"] + v["offset"], 11 + 4 * v["pad"], 5 + v["add"], 5 * v["times"]]
 

@@ -8,14 +8,14 @@
 
 typedef enum { EDITED, BESIDE_AN_EDIT, REUSED } Standing;
 
-// It only says where to look: the modules' own records decide what is taken.
+// It only says where to look: the modules' own records decide what is taken. Many users give each version of an
+// extension a name of its own, so a file is known by its name and its first kernel's.
 static Key key_of_history(Task *task, const DeviceBuild *build) {
     const Unit *unit = build->unit;
     KeyBuilder key;
     key_start(&key, "last modules");
-    key_add(&key, unit->extension->name);
     key_add(&key, base_name(unit->source->path));
-    key_add_number(&key, (long long)unit->namesakes);
+    key_add(&key, token_string(task->arena, unit->host.kernels.items[0]->name));
     EACH(target, build->targets)
         key_add(&key, key_of_run(task, &(Run){unit, target->architecture->target, build->uses_nvcc}).hex);
     return key_finish(&key);
