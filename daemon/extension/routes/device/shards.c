@@ -3,7 +3,9 @@
 #include "daemon/extension/routes/device/ptx_state.h"
 
 // A module is worth a run of its own from about this many tokens of kernel bodies, counted once an instance.
-enum { TOKENS_FOR_NVRTC = 2048, TOKENS_FOR_NVCC = 8192, LEAST_WEIGHT = 128, MOST_SHARDS_FOR_EDITS = 16 };
+enum { TOKENS_FOR_NVRTC = 2048, TOKENS_FOR_NVCC = 8192, LEAST_WEIGHT = 128 };
+// However few the cores, a file may have this many.
+enum { SHARDS_FOR_NVRTC = 16, SHARDS_FOR_NVCC = 4 };
 
 // Rounded, so that most edits move no instance to another shard.
 static size_t power_of_two_below(size_t number, size_t least) {
@@ -31,11 +33,19 @@ bool needs_one_module(Arena *arena, const Unit *unit, const DeviceHalf *half) {
     return half->has_state || unit->host.variables.count || takes_a_kernels_address(arena, half);
 }
 
-// Neighbours stay together, as they share most of their text. Instances differ much in cost, so there are more shards
-// than cores.
+// Instances differ much in cost, so a file that is alone has more shards than there are cores. But nvcc reads its
+// headers anew for each, which is sheer loss where other files keep the cores busy.
+static size_t most_shards(const Task *task, const Unit *unit, const DeviceHalf *half) {
+    size_t jobs = (size_t)task->request->job_limit, others = 0;
+    EACH(source, unit->extension->sources) others += source->is_cuda && source != unit->source;
+    size_t most = half->library.is_real && others >= 2 ? jobs : 3 * jobs;
+    size_t least = half->library.is_real ? SHARDS_FOR_NVCC : SHARDS_FOR_NVRTC;
+    return most < least ? least : most;
+}
+
+// Neighbours stay together, as they share most of their text.
 Shards deal_instances(Task *task, const Unit *unit, const DeviceHalf *half, Instances instances) {
-    size_t total = 0, most = 3 * (size_t)task->request->job_limit;
-    if (most < MOST_SHARDS_FOR_EDITS && !half->library.is_real) most = MOST_SHARDS_FOR_EDITS;
+    size_t total = 0, most = most_shards(task, unit, half);
     EACH(instance, instances) total += weight(half, instance);
     size_t limit = power_of_two_below(2 * total / most, half->library.is_real ? TOKENS_FOR_NVCC : TOKENS_FOR_NVRTC);
     if (task->request->job_limit < 2 || total < 2 * limit || needs_one_module(task->arena, unit, half))
