@@ -409,7 +409,8 @@ def test_a_missing_include_is_a_warning_or_under_strict_an_error(tmp_path, monke
 @pytest.mark.parametrize("lazy", [False, True])
 def test_strict_reads_templates_as_nvcc_does(tmp_path, monkeypatch, lazy):
     def build_with(body):
-        text = f"template <class T> __global__ void unused(T *x) {{\n{body}\n}}\n__global__ void a() {{}} __global__ void b() {{}}"
+        text = f"template <class T> __global__ void unused(T *x) {{\n{body}\n}}\n"
+        text += "__global__ void a() {} __global__ void b() {}"
         build(tmp_path, {"k.cu": text}, is_python_module=False, lazy=lazy)
 
     monkeypatch.setenv("KJIT_STRICT", "1")
