@@ -5,7 +5,8 @@
 // names of what could be used in that way, and the key of the text that they reach.
 #include "daemon/extension/routes/device/instance_keys.h"
 
-enum { MOST_TOKEN_READS = 20000000 };
+// Each distinct text takes a split of the file, and each instance a search of the modules.
+enum { MOST_TOKEN_READS = 20000000, MOST_INSTANCES = 4096 };
 
 // Empty if no compiler may have that text.
 static Key key_of_shard(Task *task, const DeviceBuild *build, Target *target, Shard shard) {
@@ -39,7 +40,7 @@ static Key key_of_instance(Arena *arena, const Key *text, const Instance *instan
 
 bool key_instances(Task *task, DeviceBuild *build) {
     Arena *arena = task->arena;
-    if (build->instances.count < 2) return false;
+    if (build->instances.count < 2 || build->instances.count > MOST_INSTANCES) return false;
     Table alike = {0};
     const Instance **first_alike = NEW_ARRAY(arena, const Instance *, build->instances.count);
     EACH(instance, build->instances) {
@@ -56,6 +57,7 @@ bool key_instances(Task *task, DeviceBuild *build) {
         Key *texts = NEW_ARRAY(arena, Key, build->instances.count);
         target->instance_keys = NEW_ARRAY(arena, Key, build->instances.count);
         EACH(instance, build->instances) {
+            if (is_cancelled(task)) return false;
             const Instance *first = first_alike[instance->number];
             if (first == instance) texts[first->number] = key_of_shard(task, build, target, (Shard){{instance, 1}});
             target->instance_keys[instance->number] = key_of_instance(arena, &texts[first->number], instance);
