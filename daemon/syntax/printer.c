@@ -68,7 +68,7 @@ static long long *lines_skipped(Printer *printer, const char *file) {
 }
 
 void print_token(Printer *printer, const Token *token) {
-    if (token->kind == TOKEN_GAP) *lines_skipped(printer, token->file) += token->length;
+    if (token->kind == TOKEN_GAP) *lines_skipped(printer, token->file) += token->gap_lines;
     if ((token->flags & UNPRINTED) || token->kind == TOKEN_GAP) return;
     if (is_directive(token)) {
         print_directive(printer, token);

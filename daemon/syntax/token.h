@@ -16,7 +16,7 @@ typedef enum {
     TOKEN_INCLUDE, // of an installed header; the text is the header's name
     TOKEN_DEFINE,  // or #undef; the text is the line
     TOKEN_PRAGMA,  // the text is the line
-    TOKEN_GAP,     // stands for code that was taken out; the length is the number of lines that it spanned
+    TOKEN_GAP,     // stands for code that was taken out; it has no text
 } TokenKind;
 
 typedef enum {
@@ -34,6 +34,7 @@ typedef struct {
     uint32_t length, line;
     uint16_t column;
     uint8_t kind, flags;
+    uint32_t gap_lines; // that a TOKEN_GAP's code spanned
 } Token;
 
 // The zeroed item after a list's last is its TOKEN_END.

@@ -105,6 +105,22 @@ static void a_shard_is_untouched_by_edits_that_it_does_not_reach(void **state) {
                             print_device_half(device_of(after, only_a)).shape.hex);
 }
 
+// Under AddressSanitizer this also shows that a gap as tall as a kernel's name is long is not read as text.
+static void the_height_of_a_gap_changes_neither_guess_nor_shape(void **state) {
+    const char *format = "__device__ int f() {%s return 1; }\nvoid host() {%s}"
+                         "template <int N> __global__ void scale() {}\nvoid run() { scale<8><<<1, 1>>>(); }";
+    Key flat = print_device_half(device_of(arena_format(&arena, format, "", ""), NULL)).shape;
+    for (const char *lines = "\n\n\n\n\n\n\n\n"; *lines; lines++) {
+        const char *text = arena_format(&arena, format, "", lines);
+        assert_string_equal(print_device_half(device_of(text, NULL)).shape.hex, flat.hex);
+        HostHalf host = host_of(arena_format(&arena, format, lines, ""));
+        Instances guessed;
+        assert_true(guess_instances(&arena, &host, &guessed));
+        assert_int_equal(guessed.count, 1);
+        assert_string_equal(guessed.items->address, "&::scale<8>");
+    }
+}
+
 static void instances_are_guessed_only_from_literals(void **state) {
     const char *format = "template <int N> __global__ void k() {}\nvoid run() { k<8><<<1, 1>>>(); k<%s><<<1, 1>>>(); }";
     Instances guessed, real = {0};
@@ -136,6 +152,7 @@ int main(void) {
         cmocka_unit_test(a_trait_and_a_trap_together_are_declined),
         cmocka_unit_test(an_assertion_follows_its_types),
         cmocka_unit_test(a_shard_is_untouched_by_edits_that_it_does_not_reach),
+        cmocka_unit_test(the_height_of_a_gap_changes_neither_guess_nor_shape),
         cmocka_unit_test(instances_are_guessed_only_from_literals),
         cmocka_unit_test(nvrtc_has_only_plain_code),
     };

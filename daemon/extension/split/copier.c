@@ -21,9 +21,9 @@ void leave_gap(Copier *copier, const Token *begin, const Token *end) {
         PUSH(copier->arena, &copier->out,
              (Token){.text = "",
                      .file = begin->file,
-                     .length = end[-1].line - begin->line,
                      .line = begin->line,
-                     .kind = TOKEN_GAP});
+                     .kind = TOKEN_GAP,
+                     .gap_lines = end[-1].line - begin->line});
 }
 
 void insert_code(Copier *copier, const Token *place, const char *code) {

@@ -242,8 +242,7 @@ static Key shape_of(Tokens tokens) {
     EACH(token, tokens) {
         if (token->kind == TOKEN_GAP || (token->flags & UNPRINTED)) continue;
         key_add_bytes(&key, token->text, token->length);
-        key_add_number(&key, token > tokens.items && !is_directive(token) && token[-1].length &&
-                                 needs_space(token - 1, token));
+        key_add_number(&key, token > tokens.items && !is_directive(token) && needs_space(token - 1, token));
     }
     return key_finish(&key);
 }
