@@ -17,13 +17,15 @@ fuzz: system-packages
 	@make/install-packages clang libclang-rt-dev
 	+@$(SUBMAKE) --silent run-fuzzers BUILD=build-fuzz CC=clang CFLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link"
 
-# Clang 14's ASan can't start under the address randomisation of newer kernels.
+# Clang 14's ASan can't start under the address randomisation of newer kernels. Its table of shadow bytes would push the
+# stack out of a report.
 run-fuzzers: $(FUZZ:%=$(BUILD)/fuzz/%)
 	@fixed_addresses=$$(setarch -R true 2>/dev/null && echo setarch -R); \
 	for fuzzer in $^; do \
 	  mkdir -p $$fuzzer.corpus; seeds=tests/fuzz/seeds/$${fuzzer##*/}; \
 	  $$fixed_addresses $$fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$$fuzzer- \
-	    $$fuzzer.corpus $$(test -d $$seeds && echo $$seeds) > $$fuzzer.log 2>&1 || { tail -60 $$fuzzer.log; exit 1; }; \
+	    $$fuzzer.corpus $$(test -d $$seeds && echo $$seeds) > $$fuzzer.log 2>&1 || \
+	    { sed '/^Shadow bytes/,/ABORTING/d' $$fuzzer.log | tail -60; exit 1; }; \
 	  echo "$$fuzzer: $$(tail -1 $$fuzzer.log)"; \
 	done
 

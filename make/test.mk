@@ -20,7 +20,7 @@ QUICK_TESTS := tests/backends/test_compiling.py tests/backends/test_example_kern
 SANITIZED_EXTENSION_TESTS := $(addprefix tests/extensions/test_,cases.py errors.py routes.py::test_the_splitter_takes)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects_in,tests/unit))
-SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all -DCHECKS_EDGES
 SANITIZER_REPORTS := $(abspath build-sanitized/reports)
 MIXED := build-sanitized/mixed
 

@@ -5,11 +5,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#ifndef CHECKS_EDGES
+#define CHECKS_EDGES 0
+#endif
+
 enum { BLOCK_BYTES = 32 << 10 };
 
 struct ArenaBlock {
     struct ArenaBlock *next;
     size_t used, size;
+    void *apart; // freed with the block
     alignas(max_align_t) char data[];
 };
 
@@ -25,7 +30,16 @@ void *allocated(void *pointer) {
     _exit(1);
 }
 
+// AddressSanitizer sees the edges of an allocation only if malloc made it.
+static void *alloc_apart(Arena *arena, size_t size) {
+    struct ArenaBlock *block = allocated(malloc(sizeof *block));
+    *block = (struct ArenaBlock){.next = arena->blocks, .apart = allocated(calloc(1, size))};
+    arena->blocks = block;
+    return block->apart;
+}
+
 void *arena_alloc(Arena *arena, size_t size) {
+    if (CHECKS_EDGES) return alloc_apart(arena, size);
     size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     struct ArenaBlock *block = arena->blocks;
     if (!block || block->size - block->used < size) {
@@ -45,6 +59,7 @@ void arena_free(Arena *arena) {
         cleanup->release(cleanup->thing);
     for (struct ArenaBlock *block = arena->blocks, *next; block; block = next) {
         next = block->next;
+        free(block->apart);
         free(block);
     }
     *arena = (Arena){0};
