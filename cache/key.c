@@ -35,3 +35,9 @@ void key_add(KeyBuilder *builder, const char *text) {
 Key key_finish(const KeyBuilder *builder) { return spell(XXH3_128bits_digest(&builder->state)); }
 
 Key key_of(const void *data, size_t size) { return spell(XXH3_128bits(data, size)); }
+
+Key key_from_digits(const char *digits) {
+    Key key;
+    snprintf(key.hex, sizeof key.hex, "%s", digits ? digits : "");
+    return key;
+}

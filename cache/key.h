@@ -20,3 +20,6 @@ void key_add(KeyBuilder *builder, const char *text); // NULL differs from ""
 void key_add_number(KeyBuilder *builder, long long number);
 Key key_finish(const KeyBuilder *builder);
 Key key_of(const void *data, size_t size);
+
+// A stored key, cut to a key's length. Empty if `digits` is NULL.
+Key key_from_digits(const char *digits);

@@ -93,7 +93,7 @@ static UploadOutcome with_blob(Upload upload, UploadOutcome (*put)(Upload *)) {
     upload.candidate = (Candidate){.bytes = (size_t)file.st_size,
                                    .signer = upload.remote->signer.public_key,
                                    .inputs = json_object_get(blob.meta, "inputs")};
-    snprintf(upload.candidate.key.hex, sizeof upload.candidate.key.hex, "%s", get_string_or(blob.meta, "key", ""));
+    upload.candidate.key = key_from_digits(get_string(blob.meta, "key"));
     UploadOutcome outcome = put(&upload);
     json_decref(blob.meta);
     return outcome;

@@ -1,6 +1,5 @@
 #include "daemon/extension/routes/device/recipe.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "cache/inputs.h"
@@ -43,11 +42,7 @@ Bytes write_recipe(Task *task, const Extension *extension, const Recipe *recipe)
     return text ? string_bytes(text) : (Bytes){0};
 }
 
-static Key key_in(const json_t *object, const char *name) {
-    Key key;
-    snprintf(key.hex, sizeof key.hex, "%s", get_string_or(object, name, ""));
-    return key;
-}
+static Key key_in(const json_t *object, const char *name) { return key_from_digits(get_string(object, name)); }
 
 static RecipeModule read_module(Arena *arena, const json_t *module, const json_t *texts) {
     DeviceSource source = {.text = text_new(arena),

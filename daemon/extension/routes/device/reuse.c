@@ -1,7 +1,5 @@
 #include "daemon/extension/routes/device/reuse.h"
 
-#include <stdio.h>
-
 #include "daemon/build/memo.h"
 #include "daemon/extension/routes/device/instance_keys.h"
 #include "daemon/extension/routes/device/ptx_state.h"
@@ -33,8 +31,7 @@ static CacheEntry **find_modules(Task *task, const DeviceBuild *build, const jso
     size_t shard_count = json_array_size(keys) / build->targets.count;
     CacheEntry **modules = NEW_ARRAY(task->arena, CacheEntry *, build->targets.count);
     for (size_t i = 0; i < build->targets.count; i++) {
-        Step step = {0};
-        snprintf(step.key.hex, sizeof step.key.hex, "%s", string_at(keys, i * shard_count + shard));
+        Step step = {.key = key_from_digits(string_at(keys, i * shard_count + shard))};
         if (!*step.key.hex || !(modules[i] = step_find(task, &step))) return NULL;
     }
     return modules;
