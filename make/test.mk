@@ -17,7 +17,7 @@ QUICK_TESTS := tests/backends/test_compiling.py tests/backends/test_example_kern
                tests/extensions/test_cases.py tests/extensions/test_errors.py \
                tests/service/test_cache_commands.py tests/service/test_cli.py tests/service/test_daemon.py \
                tests/service/test_never_stale.py tests/service/test_protocol.py tests/service/test_released_formats.py
-SANITIZED_EXTENSION_TESTS := $(addprefix tests/extensions/test_,cases.py errors.py routes.py::test_the_splitter_takes)
+SANITIZED_EXTENSION_TESTS := $(addprefix tests/extensions/test_,cases.py edits.py errors.py routes.py::test_the_splitter_takes)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects_in,tests/unit))
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all -DCHECKS_EDGES
@@ -56,8 +56,9 @@ test-gpu:
 	$(PYTEST) -m gpu $(TESTS)
 
 # A daemon has no terminal, so the sanitizers report to files. Python can't load a sanitized library, so the tests of
-# extensions get a copy of the plain build with the sanitized daemon in it.
-test-sanitized: export ASAN_OPTIONS = log_path=$(SANITIZER_REPORTS)/asan
+# extensions get a copy of the plain build with the sanitized daemon in it. Some preload a recording CUDA runtime, which
+# the daemon inherits and ASan would refuse.
+test-sanitized: export ASAN_OPTIONS = log_path=$(SANITIZER_REPORTS)/asan:verify_asan_link_order=0
 test-sanitized: export UBSAN_OPTIONS = log_path=$(SANITIZER_REPORTS)/ubsan:print_stacktrace=1
 test-sanitized:
 	@rm -rf $(SANITIZER_REPORTS) && mkdir -p $(SANITIZER_REPORTS)

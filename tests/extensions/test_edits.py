@@ -72,7 +72,6 @@ def recompiled(before, after):
     ]
 
 
-@pytest.mark.unsanitized
 @each_compiler
 def test_an_edit_compiles_only_the_instances_that_it_reaches(launches, compiler):
     name, values = unique("edited"), dict(FIRST)
@@ -92,14 +91,12 @@ def test_an_edit_compiles_only_the_instances_that_it_reaches(launches, compiler)
         assert all(each.kernels() == {each.kernel} for each in after if each.kernel in expected)
 
 
-@pytest.mark.unsanitized
 def test_after_its_first_edit_a_function_is_compiled_with_its_callers_alone(launches):
     name = unique("edited")
     _, second, third = launches([(name, PARTS.format(**FIRST | {"helper": value})) for value in (20, 21, 22)])
     assert recompiled(second, third) == ["_Z6helpedPi"]
 
 
-@pytest.mark.unsanitized
 @each_compiler
 def test_any_series_of_edits_gives_the_code_of_a_first_build(launches, compiler):
     name, texts = unique("edited"), [PARTS.format(**values) for values in edited(12 if compiler == "nvrtc" else 4)]
@@ -108,7 +105,6 @@ def test_any_series_of_edits_gives_the_code_of_a_first_build(launches, compiler)
     assert all(code[0]) and code[: len(texts)] == code[len(texts) :]
 
 
-@pytest.mark.unsanitized
 @each_compiler
 def test_an_edit_reaches_a_kernel_through_a_library(launches, compiler):
     text = """
@@ -127,7 +123,6 @@ def test_an_edit_reaches_a_kernel_through_a_library(launches, compiler):
     assert new == fresh and old[0] != new[0]
 
 
-@pytest.mark.unsanitized
 def test_kernels_that_share_a_variable_stay_in_one_module(launches):
     text = """
     template <class T> __device__ T total;

@@ -53,7 +53,6 @@ def test_an_edit_of_the_files_own_device_code_leaves_the_host_half(tmp_path, nam
         assert reaches_library or "made kernels" in log
 
 
-@pytest.mark.unsanitized
 def test_a_stub_in_nvccs_object_reaches_the_device_half(tmp_path, name, runtime):
     code = "import sys, kjit.cpp_extension as k; k.load(sys.argv[1], sys.argv[2:]).own(0)"
     (reached,) = calls_reached(runtime, tmp_path, code, name, *write(tmp_path, {"a.cu": SOURCE}))

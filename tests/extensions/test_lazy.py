@@ -55,7 +55,6 @@ def no_background_left():
     wait_for_background()
 
 
-@pytest.mark.unsanitized
 @pytest.mark.parametrize("compiler", ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)])
 def test_a_first_use_compiles_its_own_instance_once(uses, compiler):
     source = module_with(SCALING.replace("*= Factor", f"*= Factor + {time.time_ns() % 9973}"))
@@ -66,7 +65,6 @@ def test_a_first_use_compiles_its_own_instance_once(uses, compiler):
     assert again == first and first.registrations == "1"
 
 
-@pytest.mark.unsanitized
 def test_a_first_use_needs_neither_the_sources_nor_the_cache_nor_the_builds_settings(uses, fresh_cache, pool, tmp_path):
     change = f"""
 import os
@@ -80,7 +78,6 @@ module.f(3, 0)
     assert b"sm_90" in reached.module.read_bytes()
 
 
-@pytest.mark.unsanitized
 def test_each_call_on_a_kernels_address_is_a_first_use_in_any_file(uses):
     kernels = (
         "template <int N> __global__ void k() {}\nconst void *pick(int n) { const void *all[] = {%s}; return all[n]; }"
@@ -103,7 +100,6 @@ def test_each_call_on_a_kernels_address_is_a_first_use_in_any_file(uses):
     assert [each.kernel for each in reached] == [f"_Z1kILi{n}EEvv" for n in range(5)]
 
 
-@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "shared",
     [
@@ -122,7 +118,6 @@ def test_kernels_that_share_something_come_from_one_module(uses, shared):
     assert put.module == get.module and put.kernels() >= {put.kernel, get.kernel}
 
 
-@pytest.mark.unsanitized
 def test_threads_that_meet_at_a_first_use_register_it_once(uses):
     source = module_with(SCALING, 'm.def("f", f, py::call_guard<py::gil_scoped_release>()); m.def("held", f);')
     calls = """
@@ -133,7 +128,6 @@ list(ThreadPoolExecutor(8).map(lambda n: (module.f if n % 2 else module.held)(11
     assert len(reached) == 8 and {each.registrations for each in reached} == {"1"}
 
 
-@pytest.mark.unsanitized
 def test_what_only_the_assembler_refuses_is_raised_at_the_first_use(uses):
     kernel = """
     template <int Size> __global__ void k(char *x) { __shared__ char tile[Size]; tile[x[0]] = x[1]; x[2] = tile[x[3]]; }
@@ -147,7 +141,6 @@ module.f(False)
     assert [each.kernel for each in uses({"a.cu": module_with(kernel)}, calls)] == ["_Z1kILi16EEvPc"]
 
 
-@pytest.mark.unsanitized
 @needs_nvcc
 def test_a_first_use_packs_every_architecture(uses):
     (reached,) = uses({"a.cu": module_with(SCALING)}, "module.f(2, 0)", TORCH_CUDA_ARCH_LIST="8.0;9.0+PTX")
@@ -165,7 +158,6 @@ def test_the_rest_is_compiled_in_the_background(tmp_path):
     assert build(name, sources, lazy=True).path == record.path
 
 
-@pytest.mark.unsanitized
 def test_a_first_use_takes_what_the_background_has_made(uses):
     wait = """
 import json, time, kjit
