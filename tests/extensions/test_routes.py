@@ -375,12 +375,21 @@ def test_nvcc_takes_a_whole_file_over_the_excerpt(tmp_path, launch):
     assert not launch or module.f(torch.tensor([21], dtype=torch.half, device="cuda")).item() == 42
 
 
-def test_a_signature_keeps_the_header_that_it_needs(tmp_path, monkeypatch, capfd):
-    text = """
-        #include <cuda/std/type_traits>
-        template <class T, cuda::std::enable_if_t<cuda::std::is_integral_v<T>, int> = 0>
-        __host__ __device__ void put(T *x) { *x = 42; }
-        __global__ void k(int *x) { put(x); }
+@pytest.mark.parametrize("side", ["__device__", "__host__"])
+@pytest.mark.parametrize(
+    ("header", "signature"),
+    [
+        ("cuda/std/type_traits", "template <class T, cuda::std::enable_if_t<sizeof(T) == 4, int> = 0> {} int put(T *)"),
+        ("cuda_fp16.h", "template <class T = __half> {} int put(T *)"),
+        ("cuda_bf16.h", "template <class T> {} auto put(T *) -> decltype(sizeof(__nv_bfloat16))"),
+    ],
+)
+def test_a_signature_keeps_the_header_that_it_needs(tmp_path, monkeypatch, capfd, side, header, signature):
+    text = f"""
+        #include <{header}>
+        {signature.format(side)} {{ return 1; }}
+        int on_host() {{ int put = 42; return put; }}
+        __global__ void k(int *x) {{ int put = 42; *x = put; }}
     """
     monkeypatch.setenv("KJIT_LOG", "1")
     build(tmp_path, {"k.cu": text + RUN}, is_python_module=False)

@@ -35,8 +35,9 @@ static void print_source(Arena *arena, const Unit *unit, const HostSource *sourc
     }
     print_lines(printer, first_lines(arena, unit, source));
     bool needs_halves = unit->source->is_cuda && source->has_torch; // under nvcc, PyTorch's headers include these
-    if (needs_halves && any_name_contains(&half->names, "half")) print_lines(printer, "#include <cuda_fp16.h>");
-    if (needs_halves && any_name_contains(&half->names, "bfloat16")) print_lines(printer, "#include <cuda_bf16.h>");
+    if (needs_halves && any_name_contains(&half->printed_names, "half")) print_lines(printer, "#include <cuda_fp16.h>");
+    if (needs_halves && any_name_contains(&half->printed_names, "bfloat16"))
+        print_lines(printer, "#include <cuda_bf16.h>");
     for (const Token *token = begin; token < end; token++) {
         bool is_spent = token->kind == TOKEN_DEFINE && starts_with(token->text, "#define TORCH_EXTENSION_NAME ") &&
                         !table_get(&half->names, "TORCH_EXTENSION_NAME");

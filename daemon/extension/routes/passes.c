@@ -114,6 +114,7 @@ Verdict make_host_half(Task *task, Unit *unit) {
     if (!unit->source->is_cuda || !unit->plan.is_split) {
         unit->host = (HostHalf){.tokens = tokens};
         add_names(task->arena, &unit->host.names, tokens.items, tokens.items + tokens.count);
+        unit->host.printed_names = unit->host.names;
         return built();
     }
     Reason reason = match_brackets(task->arena, tokens);

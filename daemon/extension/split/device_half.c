@@ -3,6 +3,7 @@
 #include "daemon/extension/split/device_half.h"
 
 #include "daemon/extension/split/copier.h"
+#include "daemon/extension/split/signature.h"
 #include "daemon/syntax/printer.h"
 
 static const char KNOWN_NAMESPACES[] = "std at c10 torch nvcuda wmma cooperative_groups cub cuda";
@@ -250,8 +251,9 @@ static Key shape_of(Tokens tokens) {
 DeviceSource print_device_half(const DeviceHalf *device) {
     const Half *half = &device->half;
     Arena *arena = half->arena;
+    Table names = printed_names(half);
     Printing printing = {{arena, half, copy_run, copy_part, {.items = NEW(arena, Token)}},
-                         {arena, &device->library, &half->names}};
+                         {arena, &device->library, &names}};
     copy_parts(&printing.copier, half->parts);
     Tokens tokens = printing.copier.out;
     DeviceSource source = {.command_line = "",

@@ -7,6 +7,7 @@
 #include "daemon/extension/split/host_rules.h"
 #include "daemon/extension/split/launches.h"
 #include "daemon/extension/split/layouts.h"
+#include "daemon/extension/split/signature.h"
 #include "daemon/syntax/kernel_address.h"
 
 static const char DEVICE_HEADERS[] =
@@ -40,25 +41,11 @@ static void replace_torch_cuh(Splitter *splitter, const Token *include) {
     include_instead(splitter, include, "ATen/ceil_div.h");
 }
 
-// template <class T, cuda::std::enable_if_t<...> = 0> __device__ void put(T *);   A half's names leave out such a
-// head's.
-static bool signature_names_cuda(Parts parts) {
-    EACH(part, parts) {
-        const Item *item = part->item;
-        if (!part->is_kept) continue;
-        if (part->form == FORM_SIGNATURE && find_word(item->begin, item->body ? item->body : item->end, "cuda"))
-            return true;
-        if (signature_names_cuda(part->members)) return true;
-    }
-    return false;
-}
-
 static void copy_include(Splitter *splitter, const Token *include) {
     const char *header = include->text;
-    if (is_narrow_float_header(header) && !mentions_narrow_floats(&splitter->half->names)) return;
-    if (starts_with(header, "cuda/std/") && !table_get(&splitter->half->names, "cuda") &&
-        !any_name_contains(&splitter->half->names, "_CCCL _LIBCUDACXX") &&
-        !signature_names_cuda(splitter->copier.half->parts))
+    const Table *names = &splitter->half->printed_names;
+    if (is_narrow_float_header(header) && !mentions_narrow_floats(names)) return;
+    if (starts_with(header, "cuda/std/") && !table_get(names, "cuda") && !any_name_contains(names, "_CCCL _LIBCUDACXX"))
         return;
     if (starts_with_any(header, DEVICE_HEADERS))
         splitter->half->drops_headers = true;
@@ -236,6 +223,7 @@ Reason split_host_half(Arena *arena, Items items, const HostOptions *options, Ho
     Reason reason = sort_out_host_half(arena, items, options->is_for_nvcc, &half);
     *out = (HostHalf){.names = half.names, .dropped_names = half.dropped_names};
     if (reason.why) return reason;
+    out->printed_names = printed_names(&half);
 
     Splitter splitter = {
         {arena, &half, options->is_for_nvcc ? copy_run_for_nvcc : copy_run, copy_part, {.items = NEW(arena, Token)}},

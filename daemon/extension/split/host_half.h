@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     Tokens tokens;
-    Table names, dropped_names;
+    Table names, dropped_names, printed_names;
     Strings variables;                             // the device variables that host code names, with their namespaces
     LIST(const Item *) kernels;                    // the definitions, in order
     Strings defined_templates, borrowed_templates; // its template kernels, with and without a definition here

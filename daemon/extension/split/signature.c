@@ -125,3 +125,29 @@ void copy_signature(Copier *copier, const Part *part) {
     insert_code(copier, function->body, has_no_result ? ";" : part->new_body);
     leave_gap(copier, function->body, function->end);
 }
+
+// template <class T = __half> auto f(T) -> cuda::std::decay_t<T>;   No Opaque stands in before or after the declarator.
+static void add_signature_names(const Half *half, Parts parts, Table *names) {
+    EACH(part, parts) {
+        const Item *function = part->item;
+        if (!part->is_kept) continue;
+        add_signature_names(half, part->members, names);
+        if (part->form != FORM_SIGNATURE) continue;
+        const Token *closing = closing_bracket(function->parameters);
+        if (can_leave_out(half, part) &&
+            !has_known_types(half, function, parameters_in(half->arena, function->parameters), closing))
+            continue;
+        add_names(half->arena, names, function->begin, function->specifiers);
+        add_names(half->arena, names, closing, function->body ? function->body : function->end);
+    }
+}
+
+Table printed_names(const Half *half) {
+    Table names = {0};
+    for (size_t i = 0; i < half->names.capacity; i++) {
+        const TableSlot *slot = &half->names.slots[i];
+        if (slot->key) table_put(half->arena, &names, slot->key, slot->length, slot->value);
+    }
+    add_signature_names(half, half->parts, &names);
+    return names;
+}
