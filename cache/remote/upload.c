@@ -1,7 +1,6 @@
 #include "cache/remote/upload.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -90,10 +89,10 @@ static UploadOutcome with_blob(Upload upload, UploadOutcome (*put)(Upload *)) {
     if (fstat(upload.fd, &file) != 0) return UPLOAD_FAILED;
     if (file.st_size > MAX_SHARED_BYTES) return UPLOAD_TOO_LARGE;
     if (blob_describe((Slice){upload.fd, 0, (size_t)file.st_size}, &blob) != BLOB_OK) return UPLOAD_FAILED;
-    upload.candidate = (Candidate){.bytes = (size_t)file.st_size,
+    upload.candidate = (Candidate){.key = key_from_digits(get_string(blob.meta, "key")),
+                                   .bytes = (size_t)file.st_size,
                                    .signer = upload.remote->signer.public_key,
                                    .inputs = json_object_get(blob.meta, "inputs")};
-    upload.candidate.key = key_from_digits(get_string(blob.meta, "key"));
     UploadOutcome outcome = put(&upload);
     json_decref(blob.meta);
     return outcome;
