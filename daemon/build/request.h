@@ -41,7 +41,8 @@ typedef struct Request {
     atomic_bool client_gone, daemon_stopping, has_stored;
     atomic_int followers; // other requests that wait for one of this one's steps
     atomic_int compiles;
-    pthread_mutex_t lock; // guards the lists
+    atomic_ulong folder_changes; // kept by folder_digest.c
+    pthread_mutex_t lock;        // guards the lists
     json_t *notices, *unsent_progress;
     void (*wake_loop)(void);
 } Request;

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "cache/inputs.h"
+#include "daemon/build/folder_digest.h"
 #include "daemon/build/queue.h"
 #include "daemon/build/sharing.h"
 #include "util/clock.h"
@@ -70,6 +71,7 @@ static bool make(Task *task, Step *step, Product *product) {
     json_object_set_new(product->meta, "seconds", json_real(seconds));
     json_object_set_new(product->meta, "created", json_real(wall_seconds()));
     if (!inputs_pin_if_named(product->inputs, product->payload)) product->is_transient = true;
+    if (folders_have_changed(task->request)) product->is_transient = true; // its key may be of other headers
     if (client_variable(task, "KJIT_LOG")) send_progress(task, "made %s %s in %.3f s", step->kind, step->name, seconds);
     return true;
 }

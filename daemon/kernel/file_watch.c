@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cache/inputs.h"
+#include "daemon/toolchain/compiler_inputs.h"
 #include "daemon/toolchain/diagnostics.h"
 
 static _Thread_local FileWatch *current;
@@ -35,6 +36,12 @@ static FILE *open_copy(FileWatch *watch, const char *path) {
     return file;
 }
 
+// Other packages' headers in a toolkit's folder, such as cuDNN's, are tracked as the user's are.
+static bool is_installed(const FileWatch *watch, const char *path) {
+    return is_below_any(path, watch->installed_dirs) &&
+           (counts_through_identity(path, watch->installed_dirs) || !is_file(path));
+}
+
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 __attribute__((visibility("default"))) FILE *fopen(const char *path, const char *mode) {
     FileWatch *watch = current;
@@ -43,8 +50,7 @@ __attribute__((visibility("default"))) FILE *fopen(const char *path, const char 
     if (watch->marker && !watch->before_marker && equal(path, watch->marker))
         watch->before_marker = arena_json(watch->arena, json_deep_copy(watch->inputs));
     const char *absolute = absolute_path(watch->arena, watch->folder, path);
-    bool is_users = *mode == 'r' && !is_below_any(absolute, watch->installed_dirs) &&
-                    !starts_with(absolute, "/proc/") && !starts_with(absolute, "/sys/") &&
-                    !(watch->marker && equal(path, watch->marker));
+    bool is_users = *mode == 'r' && !is_installed(watch, absolute) && !starts_with(absolute, "/proc/") &&
+                    !starts_with(absolute, "/sys/") && !(watch->marker && equal(path, watch->marker));
     return is_users ? open_copy(watch, absolute) : real_fopen(path, mode);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cache/inputs.h"
+#include "daemon/build/folder_digest.h"
 #include "daemon/support/table.h"
 #include "daemon/syntax/token.h"
 #include "daemon/toolchain/diagnostics.h"
@@ -66,14 +67,43 @@ static bool is_private_folder_of_headers(const char *folder) {
                                                 ends_with(folder, "/kjit/include"));
 }
 
+static bool is_known_name(const char *name) {
+    return starts_with_any(name, KNOWN_BEGINNINGS) || one_of(name, C_HEADERS);
+}
+
 bool counts_through_identity(const char *path, Strings installed_dirs) {
     EACH(folder, installed_dirs) {
         const char *name = path_below(path, *folder);
-        if (name && (is_private_folder_of_headers(*folder) || starts_with_any(name, KNOWN_BEGINNINGS) ||
-                     one_of(name, C_HEADERS)))
-            return true;
+        if (name && (is_private_folder_of_headers(*folder) || is_known_name(name))) return true;
     }
     return false;
+}
+
+// c++/ has a folder for each version of GCC. The one in use is searched itself, and the others needn't count.
+static bool is_known_but_for_gcc(const char *name) { return is_known_name(name) && !starts_with(name, "c++/"); }
+
+static NameFilter *filter_for(const char *folder) {
+    return is_private_folder_of_headers(folder) ? NULL : is_known_but_for_gcc;
+}
+
+static bool is_covered_by_another(Arena *arena, const char *folder, Strings folders) {
+    EACH(outer, folders) {
+        const char *name = path_below(folder, *outer);
+        NameFilter *counts = filter_for(*outer);
+        if (name && *name && !strstr(name, "..") && (!counts || counts(arena_format(arena, "%s/", name)))) return true;
+    }
+    return false;
+}
+
+const char *identity_with_headers(Task *task, const char *identity, Strings folders) {
+    KeyBuilder key;
+    key_start(&key, identity);
+    EACH(folder, folders) {
+        if (!is_covered_by_another(task->arena, *folder, folders) &&
+            !key_add_folder(task, &key, *folder, filter_for(*folder)))
+            return NULL;
+    }
+    return arena_format(task->arena, "%s", key_finish(&key).hex);
 }
 
 static bool changed_since_start(const Recorder *recorder, const char *path) {

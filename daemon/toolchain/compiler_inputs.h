@@ -26,6 +26,10 @@ Strings parse_depfile(Arena *arena, const char *text);
 // PyTorch, Python or the core of CUDA. Other headers in their folders, such as cuDNN's, are tracked one by one.
 bool counts_through_identity(const char *path, Strings installed_dirs);
 
+// An installation's identity, joined with the contents of all such headers in its folders, so that an edit of one gives
+// other keys. NULL when the request needs a thread.
+const char *identity_with_headers(Task *task, const char *identity, Strings folders);
+
 // The first of `names` that a file below one of the folders would answer to, or NULL. The rest are recorded as absent.
 const char *find_shadowing_file(Task *task, Strings folders, Strings names, Product *product);
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "daemon/build/memo.h"
+#include "daemon/toolchain/compiler_inputs.h"
 #include "daemon/toolchain/glob.h"
 
 #define NVRTC_NAMES "libnvrtc.so.{[0-9][0-9],11.2}" // every CUDA 11 from 11.2 on has the latter
@@ -256,7 +257,8 @@ static const json_t *look_up(Task *task, bool wants_newest, CudaToolkit *out) {
     *out = (CudaToolkit){
         get_string(answer, "nvrtc"), strings_from_json(task->arena, json_object_get(answer, "include_dirs")),
         get_string(answer, "identity"), (int)get_integer(answer, "major"), (int)get_integer(answer, "minor")};
-    return answer;
+    out->identity = identity_with_headers(task, out->identity, out->include_dirs);
+    return out->identity ? answer : NULL;
 }
 
 bool find_cuda_toolkit(Task *task, CudaToolkit *out) {

@@ -147,5 +147,5 @@ bool find_named_compiler(Task *task, const char *named, Strings flags, HostCompi
                           get_string(answer, "proper"),
                           get_string(answer, "added_flag"),
                           get_flag(answer, "is_clang")};
-    return true;
+    return (out->identity = identity_with_headers(task, out->identity, out->installed_dirs));
 }

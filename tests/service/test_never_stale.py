@@ -1,11 +1,13 @@
 """Whatever could change a kernel's code gives new code, and nothing else does."""
 
+import json
 import os
 import shutil
 
 import pytest
 
-from service_support import GPU_TARGET, Build, build, refusal, report, script, source, wait_until, write
+from service_support import GPU_TARGET, Build, build, refusal, report, run, script, source, wait_until, write
+from support import stop_daemon
 
 on_each_backend = pytest.mark.parametrize("backend", [GPU_TARGET, "cpu"])
 
@@ -126,6 +128,42 @@ def test_headers_rewritten_all_through_nvrtc_s_compiles(project):
         for value in range(1000 * round_number, 1000 * round_number + 3):
             write(header, f"#define VALUE {value}\n")
             assert outcome(project, GPU_TARGET)[0] == value
+
+
+@pytest.fixture(scope="module")
+def nvrtc_major():
+    return json.loads(run("doctor", "--quick", "--json").stdout)["parts"]["nvrtc"].partition(".")[0]
+
+
+@pytest.mark.parametrize("way", ["in place", "by a hard link", "by a symbolic link", "with no daemon"])
+@pytest.mark.parametrize("header", ["cub/deep/value.cuh", "another_package.h"])
+def test_a_header_in_the_toolkit_edited_by_hand(tmp_path, nvrtc_major, fresh_cache, header, way):
+    home = tmp_path / "cuda"
+    installed = edited = write(home / "include" / header, "#define VALUE 0\n")
+    if "link" in way:
+        edited = installed.rename(tmp_path / "elsewhere.h")
+        (os.link if "hard" in way else os.symlink)(edited, installed)
+    write(home / "include/cuda_runtime_api.h", f"#define CUDART_VERSION {nvrtc_major}000\n")
+    path = write(tmp_path / "k.cu", source(preamble=f"#include <{header}>"))
+    before, seen = edited.stat(), []
+    for value in (1, 2, 1):
+        if way == "with no daemon":
+            stop_daemon(fresh_cache)
+        edited.write_text(f"#define VALUE {value}\n")
+        os.utime(edited, ns=(before.st_atime_ns, before.st_mtime_ns))
+        seen.append(build(path, CUDA_HOME=home).outcome)
+    assert seen == [(1, "miss"), (2, "miss"), (1, "hit")]
+
+
+def test_a_header_of_the_compilers_edited_while_it_runs(tmp_path):
+    """The first build has the key of one text and the code of another, so it must not be kept."""
+    header = write(tmp_path / "gcc/own/value.h", "#define VALUE 1\n")
+    edit = f'case "$*" in *-MD*) [ -e {tmp_path}/go ] || echo "#define VALUE 2" > {header}; touch {tmp_path}/go; esac'
+    compiler = script(tmp_path / "cxx", f'{edit}\nexec c++ -iprefix {tmp_path}/gcc/ -iwithprefix own "$@"')
+    path = write(tmp_path / "k.cu", source(preamble="#include <value.h>"))
+    assert build(path, target="cpu", CXX=compiler).value == 2
+    write(header, "#define VALUE 1\n")
+    assert build(path, target="cpu", CXX=compiler).outcome == (1, "miss")
 
 
 def test_another_compiler_at_the_same_path(tmp_path):

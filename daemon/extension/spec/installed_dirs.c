@@ -15,7 +15,9 @@ void find_installed_dirs(Task *task, Extension *extension, const char *cuda_home
     key_start(&key, "installed headers");
     if (folders->count) key_add_fingerprint(&key, arena_format(arena, "%s/cuda_runtime_api.h", own));
     strings_extend(arena, folders, others);
-    key_add(&key, extension->torch.identity);
+    Strings searched = system_include_dirs(task, extension, false);
+    if (own) ADD(arena, &searched, own); // nvcc reads it even if it is not of NVRTC's version
+    key_add(&key, identity_with_headers(task, extension->torch.identity, searched));
     key_add(&key, extension->toolkit.identity);
     for (size_t i = 0; i < COUNT(variables); i++) key_add(&key, client_variable(task, variables[i]));
     extension->installed_identity = key_finish(&key);
