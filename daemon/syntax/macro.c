@@ -4,7 +4,7 @@
 // again. An argument is expanded on its own first, unless it is an operand of # or ##. Two invariants hold:
 //   1. A macro is disabled exactly while a context of its expansion is on the stack.
 //   2. Only the user's macros are expanded in code. An installed one stays as its name, so wherever its value would
-//      have mattered by now, as under ## or #, the source is refused.
+//      have mattered by now, as under ## or # or as a comma, the source is refused.
 #include <assert.h>
 
 #include "daemon/syntax/preprocessor.h"
@@ -91,6 +91,7 @@ Tokens read_parenthesized(Preprocessor *pp) {
 
 static Arguments read_arguments(Preprocessor *pp, const Macro *macro) {
     Tokens tokens = read_parenthesized(pp);
+    check_arguments(pp, macro, tokens);
     Arguments arguments = {0};
     PUSH(pp->arena, &arguments, (Argument){0});
     size_t depth = 0, wanted = macro->parameters.count;
@@ -271,11 +272,16 @@ Token read_expanded(Preprocessor *pp) {
         if (token.kind != TOKEN_NAME || (token.flags & NEVER_EXPANDS)) return token;
         if (pp->in_condition && is_any(&token, "defined __has_include")) return condition_operator(pp, &token);
         Macro *macro = find_macro(pp, &token);
+        if (!macro) check_installed_call(pp, &token);
         token.flags |= RESCANNED;
         if (!macro) protect_arguments(pp, &token);
         if (!macro) return builtin_value(pp, &token);
         if (macro->disabled) token.flags |= NEVER_EXPANDS;
-        if (macro->disabled || (macro->takes_arguments && !is(peek_token(pp), "("))) return token;
+        if (macro->disabled) return token;
+        if (macro->takes_arguments && !is(peek_token(pp), "(")) {
+            check_is_no_call(pp, &token);
+            return token;
+        }
 
         Arguments arguments = macro->takes_arguments ? read_arguments(pp, macro) : (Arguments){0};
         Tokens expansion = substitute(pp, macro, &token, arguments);

@@ -19,6 +19,8 @@ typedef struct Installed {
     MacroState (*macro)(struct Installed *self, const char *name, const char **definition);
     unsigned (*uses)(struct Installed *self, const Token *name);
     bool (*has_header)(struct Installed *self, const char *name);
+    // Every text that follows "#define " for the name, in any branch of the headers. It asks no compiler.
+    Strings (*definitions)(struct Installed *self, const char *name);
 } Installed;
 
 typedef struct {

@@ -1,5 +1,5 @@
 // State shared by the preprocessor's parts: directives (preprocess.c), macros (macro.c), conditions (condition.c) and
-// what is left for the real compiler to expand (handover.c).
+// what is left for the real compiler to expand (handover.c, separators.c).
 //
 // Tokens are read from a stack of contexts: files, macro expansions and barriers. A macro is disabled while its
 // expansion is on the stack. A barrier holds tokens that are expanded on their own, and reading stops at its end.
@@ -68,6 +68,11 @@ Tokens read_parenthesized(Preprocessor *pp);
 // handover.c
 void protect_arguments(Preprocessor *pp, const Token *name);
 void emit_token(Preprocessor *pp, Token token); // a TOKEN_END ends the output
+
+// separators.c
+void check_arguments(Preprocessor *pp, const Macro *macro, Tokens call); // the tokens from "(" to ")"
+void check_installed_call(Preprocessor *pp, const Token *name);          // which was the last token read
+void check_is_no_call(Preprocessor *pp, const Token *name);              // likewise, and no "(" follows it
 
 // condition.c
 bool is_defined(Preprocessor *pp, const Token *name);

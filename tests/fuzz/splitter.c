@@ -11,6 +11,10 @@ static MacroState no_macro(Installed *self, const char *name, const char **defin
 static unsigned uses(Installed *self, const Token *name) {
     return is(name, "assert") ? USE_DEFINES | USE_QUOTES_ARGUMENTS : is(name, "offsetof");
 }
+static Strings definitions(Installed *self, const char *name) {
+    static const char *pair[] = {"offsetof(a, b) a, b"};
+    return (Strings){pair, equal(name, "offsetof"), 0};
+}
 static bool no_header(Installed *self, const char *name) { return false; }
 static bool has_header(void *context, const char *header) { return *header == 'c'; }
 
@@ -37,7 +41,7 @@ static void split(Arena *arena, Items items) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Arena arena = {0};
-    Installed installed = {take_any, no_macro, uses, no_header};
+    Installed installed = {take_any, no_macro, uses, no_header, definitions};
     PreprocessRequest request = {.name = "a.cu",
                                  .folder = "/dev/null",
                                  .text = {arena_copy(&arena, (const char *)data, size), size},

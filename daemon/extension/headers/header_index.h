@@ -32,6 +32,7 @@ typedef enum {
     KEY_NAMESPACE, // by its last name: one declaration, then one for each namespace that it sees into, as `scope`
     KEY_FILE,      // by the name that includes it: a declaration with its group
     KEY_WORD,      // any name in PyTorch's code
+    KEY_CORE_WORD, // any name in those of its files that the core includes
     KEY_CONDITION, // any name that an #if tests
 } KeyKind;
 

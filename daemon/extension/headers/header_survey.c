@@ -1,4 +1,4 @@
-// A survey is stored as a SurveyHead, the hashes, and then the names.
+// A survey is stored as a SurveyHead, the hashes, the macros, and then strings.
 #include "daemon/extension/headers/header_survey.h"
 
 #include <stdlib.h>
@@ -11,10 +11,16 @@
 #include "daemon/support/table.h"
 
 enum { USE_INCLUDES = 16 }; // beside the MacroUse ones
+enum { MAX_NAMING_DEPTH = 16, MAX_SPELLINGS = 1000 };
 
 typedef struct {
-    uint64_t count, has_computed_include;
+    uint64_t count, macro_count;
+    uint64_t names, naming_words, unfollowed; // places among the strings
 } SurveyHead;
+
+typedef struct {
+    const char *folder, *operand;
+} ComputedInclude;
 
 typedef struct {
     Task *task;
@@ -26,7 +32,10 @@ typedef struct {
     Table files, names;
     LIST(uint64_t) hashes;
     Text listed;
-    bool has_computed_include;
+    Table definitions; // the Strings of each macro
+    LIST(ComputedInclude) computed;
+    Strings naming_words;
+    const char *unfollowed;
 } Surveyor;
 
 static uint64_t hash_of(unsigned use, const char *name, size_t length) {
@@ -62,29 +71,51 @@ static void add_header(Surveyor *surveyor, const char *name) {
     if (exists && *name != '/') text_format(&surveyor->listed, "%s\n", name);
 }
 
-static void read_include(Surveyor *surveyor, Arena *arena, const char *path, const char *operand) {
-    operand += strspn(operand, " \t");
-    if (*operand != '<' && *operand != '"') {
-        surveyor->has_computed_include = true;
+// The operand starts with < or ".
+static void add_included(Surveyor *surveyor, Arena *arena, const char *folder, const char *operand) {
+    const char *name = arena_copy(arena, operand + 1, strcspn(operand + 1, ">\"\n"));
+    if (*operand == '<' || !add_file(surveyor, folder, name)) add_header(surveyor, name);
+}
+
+static Tokens rest_of_line(Lexer *lexer) {
+    Tokens line = {.items = NEW(lexer->arena, Token)};
+    for (Token token; !((token = lexer_next(lexer)).flags & STARTS_LINE);) PUSH(lexer->arena, &line, token);
+    return line;
+}
+
+static void read_include(Surveyor *surveyor, Lexer *lexer) {
+    Arena *arena = surveyor->task->arena;
+    const char *operand = lexer->at + strspn(lexer->at, " \t");
+    if (*operand == '<' || *operand == '"') {
+        add_included(surveyor, lexer->arena, folder_of(lexer->arena, lexer->file), operand);
         return;
     }
-    const char *name = arena_copy(arena, operand + 1, strcspn(operand + 1, ">\"\n"));
-    if (*operand == '<' || !add_file(surveyor, folder_of(arena, path), name)) add_header(surveyor, name);
+    Tokens line = rest_of_line(lexer);
+    PUSH(arena, &surveyor->computed,
+         (ComputedInclude){folder_of(arena, lexer->file), spell(arena, line.items, line.items + line.count)});
 }
 
 // ", ##__VA_ARGS__" only drops a comma.
 static void read_definition(Surveyor *surveyor, Lexer *lexer) {
-    Token name = lexer_next(lexer), previous = name;
-    add_use(surveyor, USE_DEFINES, name.text, name.length);
+    Arena *arena = surveyor->task->arena;
+    Tokens line = rest_of_line(lexer);
+    const Token *name = line.items;
+    if (!line.count) return;
+    add_use(surveyor, USE_DEFINES, name->text, name->length);
     bool quotes = false;
-    for (Token token; !((token = lexer_next(lexer)).flags & STARTS_LINE); previous = token)
-        quotes |= is(&token, "#") || (is(&token, "##") && !is(&previous, ","));
-    if (quotes) add_use(surveyor, USE_QUOTES_ARGUMENTS, name.text, name.length);
+    for (const Token *token = name + 1; token->kind; token++)
+        quotes |= is(token, "#") || (is(token, "##") && !is(token - 1, ","));
+    if (quotes) add_use(surveyor, USE_QUOTES_ARGUMENTS, name->text, name->length);
+
+    const char *text = spell(arena, name, name + line.count);
+    Strings *known = table_find(&surveyor->definitions, name->text, name->length);
+    if (!known) table_put(arena, &surveyor->definitions, text, name->length, known = NEW(arena, Strings));
+    if (!strings_contain(*known, text)) ADD(arena, known, text);
 }
 
 static void read_directive(Surveyor *surveyor, Lexer *lexer) {
     Token word = lexer_next(lexer);
-    if (is_any(&word, "include include_next")) read_include(surveyor, lexer->arena, lexer->file, lexer->at);
+    if (is_any(&word, "include include_next")) read_include(surveyor, lexer);
     if (is(&word, "define")) read_definition(surveyor, lexer);
     unsigned use = is(&word, "undef") ? USE_UNDEFINES : is_any(&word, "if ifdef ifndef elif") ? USE_TESTS : 0;
     for (Token token; use && !((token = lexer_next(lexer)).flags & STARTS_LINE);)
@@ -107,9 +138,85 @@ static void read_header(Surveyor *surveyor, const char *path) {
     arena_free(&arena);
 }
 
+// Adds what the text may expand to, with each macro defined in any of the ways that the survey has seen, or not at all.
+// False if that takes a macro with arguments, or has no end.
+static bool add_spellings(Surveyor *surveyor, const char *text, int depth, Strings *out) {
+    Arena *arena = surveyor->task->arena;
+    Tokens tokens = tokenize(arena, string_bytes(text), "");
+    Strings starts = {0};
+    ADD(arena, &starts, "");
+    EACH(token, tokens) {
+        const char *word = token_string(arena, token);
+        Strings values = {0}, longer = {0};
+        ADD(arena, &values, word);
+        if (is(token, "##") || depth > MAX_NAMING_DEPTH) return false;
+        if (token->kind == TOKEN_NAME && !strings_contain(surveyor->naming_words, word))
+            ADD(arena, &surveyor->naming_words, word);
+        const Strings *known = table_get(&surveyor->definitions, word);
+        for (size_t i = 0; known && i < known->count; i++) {
+            const char *body = known->items[i] + token->length;
+            if (*body == '(' || !add_spellings(surveyor, body, depth + 1, &values)) return false;
+        }
+        if (starts.count * values.count > MAX_SPELLINGS) return false;
+        EACH(start, starts)
+            EACH(value, values) ADD(arena, &longer, arena_format(arena, "%s%s", *start, *value));
+        starts = longer;
+    }
+    strings_extend(arena, out, starts);
+    return true;
+}
+
+// Thrust has "#define HEADER <SYSTEM_ROOT/detail/sort.h>" and then "#include HEADER".
+static void follow_computed_includes(Surveyor *surveyor) {
+    Arena *arena = surveyor->task->arena;
+    EACH(include, surveyor->computed) {
+        Strings spellings = {0};
+        if (!add_spellings(surveyor, include->operand, 0, &spellings)) surveyor->unfollowed = include->operand;
+        EACH(spelling, spellings) {
+            if (**spelling == '<' || **spelling == '"') add_included(surveyor, arena, include->folder, *spelling);
+        }
+    }
+}
+
+// A SurveyedMacro starts with its hash.
 static int compare_hashes(const void *left, const void *right) {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);
+}
+
+static uint64_t add_string(Text *strings, const char *string) {
+    size_t place = strings->size;
+    text_add_bytes(strings, string, strlen(string) + 1);
+    return place;
+}
+
+static Bytes assemble(const Surveyor *surveyor) {
+    Arena *arena = surveyor->task->arena;
+    uint64_t *hashes = surveyor->hashes.items;
+    size_t count = 0;
+    if (hashes) qsort(hashes, surveyor->hashes.count, sizeof *hashes, compare_hashes);
+    EACH(hash, surveyor->hashes) {
+        if (!count || hashes[count - 1] != *hash) hashes[count++] = *hash;
+    }
+    Text strings = text_new(arena), block = text_new(arena);
+    LIST(SurveyedMacro) macros = {0};
+    for (size_t i = 0; i < surveyor->definitions.capacity; i++) {
+        const TableSlot *slot = &surveyor->definitions.slots[i];
+        if (!slot->value) continue;
+        const char *lines = strings_join(arena, *(const Strings *)slot->value, "\n");
+        PUSH(arena, &macros,
+             (SurveyedMacro){hash_of(USE_DEFINES, slot->key, slot->length), add_string(&strings, lines)});
+    }
+    if (macros.count) qsort(macros.items, macros.count, sizeof(SurveyedMacro), compare_hashes);
+    SurveyHead head = {.count = count, .macro_count = macros.count};
+    head.names = add_string(&strings, surveyor->listed.data);
+    head.naming_words = add_string(&strings, strings_join(arena, surveyor->naming_words, "\n"));
+    head.unfollowed = add_string(&strings, surveyor->unfollowed ? surveyor->unfollowed : "");
+    text_add_bytes(&block, (const char *)&head, sizeof head);
+    if (count) text_add_bytes(&block, (const char *)hashes, count * sizeof *hashes);
+    if (macros.count) text_add_bytes(&block, (const char *)macros.items, macros.count * sizeof(SurveyedMacro));
+    text_add_bytes(&block, strings.data, strings.size);
+    return text_bytes(&block);
 }
 
 static bool make_survey(Task *task, void *context, Product *product) {
@@ -120,19 +227,11 @@ static bool make_survey(Task *task, void *context, Product *product) {
     surveyor->listed = text_new(task->arena);
     add_header(surveyor, surveyor->header);
     product->is_transient = !surveyor->unread.count; // it may be installed later
-    while (surveyor->unread.count) read_header(surveyor, surveyor->unread.items[--surveyor->unread.count]);
-
-    uint64_t *hashes = surveyor->hashes.items;
-    size_t count = 0;
-    if (hashes) qsort(hashes, surveyor->hashes.count, sizeof *hashes, compare_hashes);
-    EACH(hash, surveyor->hashes) {
-        if (!count || hashes[count - 1] != *hash) hashes[count++] = *hash;
+    while (surveyor->unread.count) {
+        read_header(surveyor, surveyor->unread.items[--surveyor->unread.count]);
+        if (!surveyor->unread.count) follow_computed_includes(surveyor);
     }
-    Text block = text_new(task->arena);
-    text_add_bytes(&block, (const char *)&(SurveyHead){count, surveyor->has_computed_include}, sizeof(SurveyHead));
-    if (count) text_add_bytes(&block, (const char *)hashes, count * sizeof *hashes);
-    text_add_bytes(&block, surveyor->listed.data, surveyor->listed.size + 1);
-    product->payload = text_bytes(&block);
+    product->payload = assemble(surveyor);
     return true;
 }
 
@@ -159,7 +258,16 @@ bool survey_header(Task *task, const Extension *extension, const HostFlags *flag
     if (product) inherit_inputs(task->arena, product, json_object_get(entry->meta, "inputs"), (Strings){0});
     const SurveyHead *head = (const SurveyHead *)block.data;
     const uint64_t *hashes = (const uint64_t *)(head + 1);
-    *out = (HeaderSurvey){hashes, head->count, (const char *)(hashes + head->count), head->has_computed_include};
+    const SurveyedMacro *macros = (const SurveyedMacro *)(hashes + head->count);
+    const char *strings = (const char *)(macros + head->macro_count);
+    *out = (HeaderSurvey){.hashes = hashes,
+                          .count = head->count,
+                          .macros = macros,
+                          .macro_count = head->macro_count,
+                          .strings = strings,
+                          .names = strings + head->names,
+                          .naming_words = strings + head->naming_words,
+                          .unfollowed = strings + head->unfollowed};
     return true;
 }
 
@@ -173,6 +281,12 @@ unsigned surveyed_uses(const HeaderSurvey *survey, const char *name, size_t leng
     for (unsigned use = USE_DEFINES; use <= USE_QUOTES_ARGUMENTS; use *= 2)
         if (has_use(survey, use, name, length)) uses |= use;
     return uses;
+}
+
+Strings surveyed_definitions(Arena *arena, const HeaderSurvey *survey, const char *name) {
+    uint64_t hash = hash_of(USE_DEFINES, name, strlen(name));
+    const SurveyedMacro *macro = bsearch(&hash, survey->macros, survey->macro_count, sizeof *macro, compare_hashes);
+    return macro ? strings_split(arena, survey->strings + macro->text, '\n') : (Strings){0};
 }
 
 bool survey_reaches(const HeaderSurvey *survey, const char *header) {

@@ -7,6 +7,7 @@
 typedef struct {
     LIST(const Token *) includes; // of PyTorch's headers
     const char *preamble;         // the macro directives before them that they test
+    LIST(const Token *) clashes;  // the others before them whose names are words of their code
     Reason reason;                // to reading them ahead of the source
     HeaderIndex index;            // if there are includes
 } HeaderUse;
@@ -14,5 +15,8 @@ typedef struct {
 // Fails when there are includes and no index can be made.
 bool study_header_use(Task *task, const Extension *extension, const HostFlags *flags, Tokens tokens, HeaderUse *out);
 
-// Sets the preamble and the reason again, by another index.
+// A clash that would change what a lean build has of the headers.
+Reason find_clash_in_excerpt(Arena *arena, const HeaderUse *use, const char *excerpt);
+
+// Sets the preamble, the clashes and the reason again, by another index.
 void weigh_macros(Arena *arena, const Extension *extension, Tokens tokens, HeaderUse *use);

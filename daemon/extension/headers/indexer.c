@@ -171,7 +171,9 @@ static void read_code(Indexer *indexer, Bytes text) {
         if (token.kind == TOKEN_PUNCTUATOR) indexer->depth += (*token.text == '{') - (*token.text == '}');
         if (file->flags & IS_FOREIGN) continue;
         indexer->has_torch_code |= !(file->flags & NEEDS_FULL);
-        if (token.kind == TOKEN_NAME) add_word(&indexer->builder, KEY_WORD, &token);
+        if (token.kind != TOKEN_NAME) continue;
+        add_word(&indexer->builder, KEY_WORD, &token);
+        if (file->flags & IS_PRECOMPILED) add_word(&indexer->builder, KEY_CORE_WORD, &token);
     }
     indexer->line = lexer.line;
 }

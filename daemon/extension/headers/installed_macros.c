@@ -152,17 +152,11 @@ static bool is_third_partys(const Oracle *oracle, const Include *include) {
            !is_in_folders(arena, oracle->extension->cuda_include_dirs, header);
 }
 
-// PyTorch's and CUDA's computed includes choose among their own headers, and define no macro that users test.
-static bool is_opaque(const Oracle *oracle, const Include *include) {
-    return include->survey.has_computed_include && is_third_partys(oracle, include);
-}
-
 // Short lists of includes are asked about first, as they are the likeliest to have been asked about before.
 static const char *find_definition(Oracle *oracle, size_t include_count, const char *name) {
     size_t unasked = oracle->pass_macros.count ? 1 : 0, first_definer = 0, last_definer = 0, last_undefiner = unasked;
     for (size_t i = unasked; i < include_count; i++) {
-        unsigned uses = is_opaque(oracle, &oracle->includes.items[i]) ? USE_UNDEFINES
-                                                                      : uses_in(oracle, i, i + 1, name, strlen(name));
+        unsigned uses = uses_in(oracle, i, i + 1, name, strlen(name));
         if (uses & USE_UNDEFINES) last_undefiner = i + 1, first_definer = last_definer = 0;
         if (!(uses & USE_DEFINES)) continue;
         last_definer = i + 1;
@@ -211,6 +205,39 @@ static unsigned uses_of(Installed *installed, const Token *name) {
     return uses_in(oracle, 0, oracle->includes.count, name->text, name->length);
 }
 
+static Strings definitions_of(Installed *installed, const char *name) {
+    Oracle *oracle = (Oracle *)installed;
+    Arena *arena = oracle->task->arena;
+    Strings all = {0};
+    EACH(include, oracle->includes) {
+        Strings more = surveyed_definitions(arena, &include->survey, name);
+        EACH(definition, more) {
+            if (!strings_contain(all, *definition)) ADD(arena, &all, *definition);
+        }
+    }
+    return all;
+}
+
+static bool is_defined_by_user(const Oracle *oracle, const char *name) {
+    size_t place = (size_t)table_get(&oracle->latest_macros, name);
+    return place && starts_with(oracle->macros.items[place - 1].directive.text, "#define");
+}
+
+// A survey follows a computed include by the definitions that it has seen itself. With any other, as from
+// -DEIGEN_MATRIX_PLUGIN='"mine.h"', the include may lead to a header that nobody has surveyed.
+static Reason check_computed_includes(Oracle *oracle, const Include *include) {
+    Arena *arena = oracle->task->arena;
+    const char *culprit = include->survey.unfollowed;
+    Strings words = strings_split(arena, include->survey.naming_words, '\n');
+    EACH(word, words) {
+        size_t surveyed = surveyed_definitions(arena, &include->survey, *word).count;
+        if (is_defined_by_user(oracle, *word) || definitions_of(&oracle->base, *word).count > surveyed) culprit = *word;
+    }
+    if (!*culprit) return (Reason){0};
+    return because_of(&include->directive, arena_format(arena, "<%s> includes a header that is named by %s",
+                                                        include->directive.text, culprit));
+}
+
 static bool is_unchanged(Arena *arena, const OwnMacro *macro, const char *definition) {
     if (starts_with(macro->directive.text, "#undef")) return definition == UNDEFINED;
     const char *own = macro->directive.text + strlen("#define ");
@@ -250,7 +277,8 @@ static Reason note(Installed *installed, const Token *directive) {
     }
     if (directive->kind != TOKEN_INCLUDE || table_get(&oracle->included, directive->text)) return (Reason){0};
     if (!add_include(oracle, *directive)) return because_of(directive, "an installed header can't be read");
-    return check_own_macros_survive(oracle);
+    Reason reason = check_computed_includes(oracle, &oracle->includes.items[oracle->includes.count - 1]);
+    return reason.why ? reason : check_own_macros_survive(oracle);
 }
 
 static bool has_header(Installed *installed, const char *name) {
@@ -269,7 +297,8 @@ static bool has_header(Installed *installed, const char *name) {
 Installed *installed_headers(Task *task, const Extension *extension, const HostFlags *flags, Strings pass_macros,
                              Product *product) {
     Oracle *oracle = NEW(task->arena, Oracle);
-    *oracle = (Oracle){{note, look_up, uses_of, has_header}, task, extension, flags, pass_macros, product};
+    *oracle =
+        (Oracle){{note, look_up, uses_of, has_header, definitions_of}, task, extension, flags, pass_macros, product};
     return &oracle->base;
 }
 

@@ -5,7 +5,8 @@
 #include "daemon/extension/routes/mistakes.h"
 
 static bool starts_with_extension_header(const HeaderUse *use, Tokens tokens) {
-    for (const Token *token = tokens.items; !use->reason.why && is_directive(token); token++)
+    if (use->reason.why || use->clashes.count) return false;
+    for (const Token *token = tokens.items; is_directive(token); token++)
         if (token->kind == TOKEN_INCLUDE && equal(token->text, "torch/extension.h")) return true;
     return false;
 }

@@ -117,6 +117,8 @@ Verdict choose_lean_headers(Task *task, Unit *unit, Tokens code, LeanHeaders *ou
 
     Excerpt excerpt = take_excerpt(arena, &use.index, joined(arena, code, unit->plan.more_types), groups);
     if (excerpt.reason.why) return declined(core.is_thin ? LACKS_REAL_BINDINGS : LACKS_REAL_HEADERS, excerpt.reason);
+    reason = find_clash_in_excerpt(arena, &use, excerpt.text);
+    if (reason.why) return declined(LACKS_REAL_HEADERS, reason);
     unit->built.missing_include =
         find_unincluded_name(arena, &use.index, unit->host_pass.tokens, unit->host_pass.installed);
     out->core = lean_core(arena, extension, flags, &core, &use.index);
