@@ -4,6 +4,7 @@
 //     index/HOST-UID-1.sqlite    the index of this host and user
 //     tuned/                     the winners of kjit.tune, which the Python package writes
 //     sources/                   source text that debuggers are pointed to
+//     libraries/                 links to the extensions that have old versions (old_versions.h)
 //
 // Invariants: a blob appears by rename and never changes; it is verified before it is handed out; an entry that has
 // been handed out stays readable through its descriptor, whatever happens to the folder; finding an entry never waits

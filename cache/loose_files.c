@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cache/index.h"
+#include "cache/old_versions.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/strings.h"
@@ -52,7 +53,7 @@ static bool describe_idle_index(const char *path, LooseFile *file) {
     char log[PATH_MAX];
     struct stat status;
     if (!ends_with(path, ".sqlite") || lstat(path, &status) != 0) return false;
-    *file = (LooseFile){.bytes = status.st_size, .used = seconds_of(status.st_mtim), .is_index = true};
+    *file = (LooseFile){.bytes = status.st_size, .used = seconds_of(status.st_mtim), .kind = LOOSE_INDEX};
     if (!format_path(log, "%s-wal", path) || lstat(log, &status) != 0) return true;
     file->bytes += status.st_size;
     if (seconds_of(status.st_mtim) > file->used) file->used = seconds_of(status.st_mtim);
@@ -74,6 +75,13 @@ static void add_folder(LooseFiles *loose, const char *parent, const char *name, 
             add_file(loose, path, file);
     }
     closedir(listing);
+}
+
+static void add_old_version(const char *path, void *loose) {
+    LooseFile file;
+    if (!describe_file(path, &file)) return;
+    file.kind = LOOSE_OLD_VERSION;
+    add_file(loose, path, file);
 }
 
 static int later_first(const void *first, const void *second) {
@@ -109,12 +117,15 @@ static double date_of(const char *cache_folder, const char *name) {
 }
 
 void loose_survey(LooseFiles *loose, const char *cache_folder, const char *own_index, bool is_forced) {
-    double start = monotonic_seconds(), dates = date_of(cache_folder, "tuned") + date_of(cache_folder, "sources");
+    double start = monotonic_seconds();
+    double dates =
+        date_of(cache_folder, "tuned") + date_of(cache_folder, "sources") + date_of(cache_folder, "libraries");
     if (!is_forced && (dates == loose->folder_dates || start < loose->next_survey)) return;
     loose_forget(loose);
     add_recent_indexes(loose, cache_folder, own_index);
     add_folder(loose, cache_folder, "tuned", 1, NULL);
     add_folder(loose, cache_folder, "sources", 2, NULL);
+    visit_old_versions(cache_folder, add_old_version, loose);
     sort_by_use(loose);
     loose->folder_dates = dates;
     loose->next_survey = start + SURVEYS_SHARE * (monotonic_seconds() - start);
@@ -127,17 +138,22 @@ static bool remove_with_empty_folder(char *path) {
     return true;
 }
 
+static bool remove_file(LooseFile *file) {
+    if (file->kind == LOOSE_INDEX) return index_remove_files(file->path);
+    if (file->kind == LOOSE_OLD_VERSION) return is_old_version(file->path) && unlink(file->path) == 0;
+    return remove_with_empty_folder(file->path);
+}
+
 bool loose_evict_before(LooseFiles *loose, double time, long long *freed) {
     LooseFile *oldest = loose->count ? &loose->files[loose->count - 1] : NULL, now;
     if (!oldest || oldest->used >= time) return false;
-    bool is_there = (oldest->is_index ? describe_idle_index : describe_file)(oldest->path, &now);
+    bool is_there = (oldest->kind == LOOSE_INDEX ? describe_idle_index : describe_file)(oldest->path, &now);
     if (is_there && now.used > oldest->used) {
         oldest->used = now.used;
         sort_by_use(loose);
         return true;
     }
-    if (is_there && (oldest->is_index ? index_remove_files(oldest->path) : remove_with_empty_folder(oldest->path)))
-        *freed += now.bytes;
+    if (is_there && remove_file(oldest)) *freed += now.bytes;
     drop_last(loose);
     return true;
 }

@@ -1,6 +1,6 @@
-// What the cache holds besides blobs: tuning results, sources kept for debuggers, and the indexes of hosts that have
-// left. No index lists these, so they are found by walking their folders. They count against the size limit, and are
-// evicted with the blobs, in order of use. Not thread-safe.
+// What the cache holds besides blobs: tuning results, sources kept for debuggers, the indexes of hosts that have left,
+// and the old versions of extensions. No index lists these, so they are found by walking their folders. They count
+// against the size limit, and are evicted with the blobs, in order of use. Not thread-safe.
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +10,7 @@ typedef struct {
     char *path;
     long long bytes;
     double used;
-    bool is_index;
+    enum { LOOSE_PLAIN, LOOSE_INDEX, LOOSE_OLD_VERSION } kind;
 } LooseFile;
 
 typedef struct {

@@ -158,9 +158,10 @@ static void clear_blob(Cache *cache, const BlobName *name, void *opaque) {
 bool cache_clear(Cache *cache, Amount *removed) {
     Clearing clearing = {.is_complete = true};
     visit_blobs(cache, clear_blob, &clearing);
-    char tuned[PATH_MAX], sources[PATH_MAX];
-    if (format_path(tuned, "%s/tuned", cache->folder)) remove_tree(tuned);
-    if (format_path(sources, "%s/sources", cache->folder)) remove_tree(sources);
+    static const char *const folders[] = {"tuned", "sources", "libraries"}; // the last has links, and the files stay
+    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT(folders); i++)
+        if (format_path(path, "%s/%s", cache->folder, folders[i])) remove_tree(path);
     cache_reconcile(cache);
     index_forget_history(lock_index(cache));
     unlock_index(cache, NULL);

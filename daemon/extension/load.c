@@ -2,6 +2,7 @@
 // file.
 #include "build_id.h"
 #include "cache/inputs.h"
+#include "cache/upkeep.h"
 #include "daemon/build/background.h"
 #include "daemon/extension/lazy/choice.h"
 #include "daemon/extension/lazy/settings.h"
@@ -80,6 +81,22 @@ static bool build_units(Task *task, const Extension *extension, Units *units) {
            share_templates(task, *units) && check_one_module(task, *units);
 }
 
+// The section of kjit/operator_blocks.h.
+static const char OPERATOR_HOOKS[] = ".kjit_operators";
+
+// Its address within the library, or 0.
+static json_int_t find_operator_hooks(Bytes library) {
+    ElfFile elf;
+    if (!elf_open(&elf, library.data, library.size)) return 0;
+    for (size_t i = 1; i < elf.section_count; i++) {
+        Elf64_Shdr header;
+        elf_section(&elf, i, &header);
+        if (equal(elf_string(&elf, elf.header.e_shstrndx, header.sh_name), OPERATOR_HOOKS))
+            return (json_int_t)header.sh_addr;
+    }
+    return 0;
+}
+
 // The operator namespaces that an object defines or adds to, from the names of the macros' objects.
 static bool add_namespaces(Task *task, const Unit *unit, json_t *list) {
     static const char *const marks[] = {"TORCH_LIBRARY_static_init_", "TORCH_LIBRARY_FRAGMENT_static_init_"};
@@ -87,8 +104,7 @@ static bool add_namespaces(Task *task, const Unit *unit, json_t *list) {
     ElfFile elf;
     if (!map_entry(task, unit->built.object, &object)) return false;
     if (!elf_open(&elf, object.data, object.size)) return true;
-    bool is_replaceable =
-        unit->built.needs_helper[HELPER_OPERATORS] || memmem(object.data, object.size, "kjit_release_operators", 22);
+    bool is_replaceable = unit->built.needs_helper[HELPER_OPERATORS] || elf_section_named(&elf, OPERATOR_HOOKS).size;
     for (size_t i = 0; i < elf_symbol_count(&elf); i++) {
         Elf64_Sym symbol;
         const char *name = elf_symbol(&elf, i, &symbol);
@@ -182,7 +198,7 @@ static Step plan(Task *task, const Extension *extension) {
     key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
     key_add_number(&key, (long long)extension->include_dirs.count);
     key_add_number(&key, (long long)extension->cpp_flags.include_dirs.count);
-    key_add(&key, extension->ldflags.count ? client_variable(task, "LIBRARY_PATH") : NULL);
+    key_add_linker_variables(task, &key, extension);
     EACH(source, extension->sources) {
         key_add(&key, base_name(source->path));
         key_add(&key, source->preamble);
@@ -255,14 +271,11 @@ bool load_extension(Task *task, Frame *reply) {
     Bytes library;
     if (!entry || !map_entry(task, entry, &library)) return false;
     Key digest = key_of(library.data, library.size);
-    bool is_lazy = has_deferred_kernels(entry);
-    if (is_lazy) {
-        library.data = arena_copy(task->arena, library.data, library.size);
-        write_lazy_settings(task, library);
-    }
+    json_t *settings = has_deferred_kernels(entry) ? lazy_settings(task) : NULL;
+    if (settings) library = with_lazy_settings(task, library, settings);
     const char *path = deliver(task, &extension, library, &digest);
     if (!path) return false;
-    if (is_lazy) work_in_background(task->request, as_sent, extension.name, &digest, build_eagerly);
+    if (settings) work_in_background(task->request, as_sent, extension.name, &digest, build_eagerly);
     json_t *files = json_deep_copy(json_object_get(entry->meta, "files"));
     EACH(source, extension.sources)
         json_object_set_new(json_array_get(files, (size_t)(source - extension.sources.items)), "path",
@@ -271,6 +284,25 @@ bool load_extension(Task *task, Frame *reply) {
         json_pack("{s:s,s:s,s:s,s:b,s:o,s:O,s:o}", "path", path, "key", entry->key.hex, "digest", digest.hex,
                   "cache_hit", !task->request->compiles, "files", files, "namespaces",
                   json_object_get(entry->meta, "namespaces"), "inputs", files_read(task, &extension, &step, entry));
+    json_object_set_new(reply->header, "operator_hooks", json_integer(find_operator_hooks(library)));
+    json_object_set_new(
+        reply->header, "entry",
+        json_pack("{s:s,s:s,s:O*}", "request", step.key.hex, "key", entry->key.hex, "settings", settings));
+    return true;
+}
+
+// The request is the "entry" of a load's reply, and a "path". The sources may have changed since, or be gone.
+bool restore_extension(Task *task, Frame *reply) {
+    const json_t *header = task->request->frame.header, *settings = json_object_get(header, "settings");
+    const char *path = get_string(header, "path");
+    if (!path) return task_fail(task, KJIT_ERROR_REQUEST, "the library needs a \"path\"");
+    const CacheEntry *entry = own_entry(task, cache_read(task->request->service->cache, header));
+    if (!entry) return task_fail(task, KJIT_ERROR_NOT_FOUND, "the cache no longer has the library of %s", path);
+    Bytes library;
+    if (!map_entry(task, entry, &library)) return false;
+    if (settings) library = with_lazy_settings(task, library, settings);
+    if (!deliver_again(task, client_path(task, path), library)) return false;
+    reply->header = json_object();
     return true;
 }
 

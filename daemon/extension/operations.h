@@ -5,6 +5,9 @@
 
 bool load_extension(Task *task, Frame *reply);
 
+// Writes the library of an earlier load again, from the cache.
+bool restore_extension(Task *task, Frame *reply);
+
 // Builds what the lean route needs for any extension.
 bool warm_extensions(Task *task, Frame *reply);
 

@@ -47,6 +47,7 @@ static const struct {
 } OPERATIONS[] = {
     {"compile", compile_kernels},
     {"load", load_extension, THEN_NOTHING},
+    {"restore", restore_extension, THEN_NOTHING, NEEDS_THREAD},
     {"first_use", compile_at_first_use, THEN_NOTHING},
     {"check", check_extension, THEN_NOTHING},
     {"warm", warm_extensions, THEN_NOTHING},

@@ -70,13 +70,6 @@ def test_operators_are_registered_by_the_load_and_not_the_build():
     assert getattr(torch.ops, name).answer() == 42
 
 
-def test_a_library_that_is_gone():
-    record = build_inline(unique("gone"), "int f() { return 1; }", functions="f")
-    os.unlink(record.path)
-    with pytest.raises(kjit.Error, match=r"is gone from .*: build it again"):
-        record.load()
-
-
 def test_a_timeout_ends_the_compiler_and_harms_no_later_build(tmp_path, monkeypatch):
     (source,) = write(tmp_path, {"a.cpp": '#include "late.h"\nextern "C" int f() { return VALUE; }'})
     os.mkfifo(tmp_path / "late.h")

@@ -1,6 +1,8 @@
 """Lazy builds. Without a GPU, a stand-in for the CUDA runtime shows which module each launch would run."""
 
 import json
+import os
+import re
 import time
 from pathlib import Path
 
@@ -8,9 +10,10 @@ import pytest
 import torch
 
 import kjit
-from extension_support import module_with, needs_nvcc, unique, write
+from extension_support import NVCC, module_with, needs_nvcc, unique, write
 from kjit.cpp_extension import build, last_build, load
 from recording import calls_reached
+from support import ROOT
 
 SCALING = """
 template <int Factor> __global__ void scale(float *x) { x[threadIdx.x] *= Factor; }
@@ -71,6 +74,7 @@ import os
 os.remove(sys.argv[2])
 os.remove(record.path)
 os.environ.update(KJIT_CACHE_DIR={str(fresh_cache)!r}, TORCH_CUDA_ARCH_LIST="8.0", CUDA_HOME="/nowhere", CC="none")
+os.environ["PATH"] = "/nowhere"
 module.f(3, 0)
 """
     (reached,) = uses({"a.cu": module_with(SCALING)}, change, KJIT_CACHE_DIR=str(pool.cache))
@@ -211,10 +215,26 @@ def test_halves_that_differ_in_a_layout_are_not_deferred(tmp_path):
 def test_the_argument_overrules_the_variable_and_a_library_holds_no_other(tmp_path, monkeypatch):
     monkeypatch.setenv("KJIT_LAZY", "1")
     monkeypatch.setenv("SOME_TOKEN", "not for the library")
+    monkeypatch.syspath_prepend("/not for the library")
+    for variable in ("PATH", "LD_LIBRARY_PATH", "CPATH"):
+        monkeypatch.setenv(variable, "/not for the library", prepend=os.pathsep)
     name, sources = unique("lazy"), write(tmp_path, {"a.cu": module_with(SCALING)})
     record = build(name, sources)
     assert record.files[0].lazy and b"not for the library" not in Path(record.path).read_bytes()
     assert not build(name, sources, lazy=False).files[0].lazy
+
+
+@needs_nvcc
+def test_every_call_of_this_toolkit_that_takes_a_kernel_is_wrapped_or_declined():
+    header = re.sub(r"(?s)/\*.*?\*/", "", (NVCC.parent.parent / "include/cuda_runtime_api.h").read_text())
+    kernel = (
+        r"void ?\* ?(func|entryFuncAddr|symbolPtr)\b|cudaKernel_t \w|struct cuda(KernelNode|GraphNode|Launch)Params"
+    )
+    declared = re.findall(r"CUDARTAPI (\w+)\(([^;{]*)\);", header)
+    calls = {name for name, parameters in declared if re.search(kernel, parameters) and "NodeGetParams" not in name}
+    wrapped = re.findall(r"X\((cuda\w+)", (ROOT / "kernels/include/extension/kjit/lazy.h").read_text())
+    declined = tuple(re.findall(r"cuda[A-Z]\w+", (ROOT / "daemon/extension/lazy/choice.c").read_text()))
+    assert len(calls) > 15 and not {name for name in calls.difference(wrapped) if not name.startswith(declined)}
 
 
 @pytest.mark.gpu

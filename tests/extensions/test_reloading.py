@@ -2,12 +2,14 @@
 
 import ctypes
 import importlib
+import os
 import subprocess
+import sys
 
 import pytest
 import torch
 
-from extension_support import build, made, module_with, routes, unique
+from extension_support import build, made, module_with, routes, unique, write
 from kjit.cpp_extension import last_build
 
 OPERATOR = """
@@ -28,19 +30,22 @@ def test_each_version_keeps_its_own_code(tmp_path):
     assert last_build().cache_hit
     assert importlib.import_module(name) is modules[2]
     assert modules[1].__name__ == modules[1].f.__module__ == name
+    assert build(tmp_path, {"a.cpp": module_with(body % 2)}, name) is importlib.import_module(name) is modules[1]
 
 
 def test_the_real_pybind11_gives_new_code_too(tmp_path, monkeypatch):
     monkeypatch.setenv("KJIT_ROUTE", "exact")
     source = """
         #include <pybind11/pybind11.h>
-        inline int &count() { static int value = %d; return value; }
-        PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("f", [] { return count(); }); }
+        inline int &tally() { static int value = %d; return value; }
+        PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("f", [] { return tally(); }); }
     """
     name = unique("pybind")
     modules = [build(tmp_path, {"a.cpp": source % value}, name) for value in (1, 2)]
     assert [module.f() for module in modules] == [1, 2]
     assert modules[1].__name__ == modules[1].__spec__.name == name
+    monkeypatch.syspath_prepend(os.path.dirname(modules[1].__file__))
+    assert importlib.import_module(name) is modules[1]
 
 
 @pytest.mark.parametrize("route", ["lean", "full"])
@@ -61,6 +66,54 @@ def test_a_failed_reload_leaves_the_old_operators(tmp_path):
     with pytest.raises(RuntimeError, match="can't register the extension's operators"):
         build(tmp_path, {"op.cpp": bad_schema}, space, is_python_module=False)
     assert getattr(torch.ops, space).f() == 1
+
+
+def test_a_version_script_does_not_stop_operators_being_replaced(tmp_path):
+    space = unique("scripted")
+    write(tmp_path, {"exports.map": "{ global: PyInit_*; local: *; };"})
+    flags = [f"-Wl,--version-script={tmp_path}/exports.map", "-Wl,--gc-sections", "-s"]
+    for value in (1, 2):
+        build(tmp_path, {"op.cpp": OPERATOR % (space, value)}, space, is_python_module=False, extra_ldflags=flags)
+        assert getattr(torch.ops, space).f() == value
+
+
+def test_a_namesake_keeps_the_operators_of_another_namespace(tmp_path):
+    name, first, second = unique("namesakes"), unique("first"), unique("second")
+    for space, value in [(first, 1), (second, 2), (first, 3)]:
+        operator_library(tmp_path, space, value, name)
+    assert (getattr(torch.ops, first).f(), getattr(torch.ops, second).f()) == (3, 2)
+
+
+def test_a_namesake_keeps_the_other_operators_of_a_shared_namespace(tmp_path):
+    space = unique("fragments")
+    for operator, value in [("f", 1), ("g", 2), ("f", 3)]:
+        source = OPERATOR.replace("LIBRARY", "LIBRARY_FRAGMENT").replace('"f"', f'"{operator}"') % (space, value)
+        build(tmp_path, {"op.cpp": source}, space, is_python_module=False)
+    assert (getattr(torch.ops, space).f(), getattr(torch.ops, space).g()) == (3, 2)
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*Overriding a previously registered kernel")
+def test_the_kernel_that_was_loaded_last_runs(tmp_path):
+    space = unique("implemented")
+    defined = torch.library.Library(space, "DEF")
+    defined.define("f() -> int")
+    source = OPERATOR.replace("LIBRARY(%s,", "LIBRARY_IMPL(%s, CompositeExplicitAutograd,").replace("def", "impl")
+    for value in (1, 2, 1):
+        build(tmp_path, {"op.cpp": source % (space, value)}, space, is_python_module=False)
+        assert getattr(torch.ops, space).f() == value
+
+
+def test_a_python_module_of_the_same_name_stays_itself(tmp_path, monkeypatch):
+    name = unique("wrapped")
+    wrapper = f"""
+        from kjit.cpp_extension import load
+        compiled = load(__name__, [{str(tmp_path / "a.cpp")!r}])
+    """
+    write(tmp_path, {"a.cpp": module_with("int f() { return 7; }"), f"python/{name}.py": wrapper})
+    compiled = build(tmp_path, {"a.cpp": (tmp_path / "a.cpp").read_text()}, name)
+    assert name not in sys.modules
+    monkeypatch.syspath_prepend(tmp_path / "python")
+    assert importlib.import_module(name).compiled is compiled and compiled.f() == 7
 
 
 def test_another_extension_cannot_take_a_namespace(tmp_path):

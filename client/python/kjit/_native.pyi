@@ -6,6 +6,12 @@ _Configuration: TypeAlias = tuple[_Extent, _Extent] | tuple[_Extent, _Extent, in
 
 VERSION: str
 
+def find_statics(library: int, extensions: set[int], /) -> list[int]:
+    """The addresses of the names of a library's own unique symbols. Libraries are given by their load addresses."""
+
+def flip_statics(names: list[int], /) -> None:
+    """Hides those symbols from the dynamic linker, or shows them again."""
+
 def request(header: str, /) -> str: ...
 def restore(saved: bytes, /) -> Module: ...
 def show_method(kind: type, name: str, function: Callable[..., Any], /) -> None: ...

@@ -131,6 +131,8 @@ PyMODINIT_FUNC PyInit__native(void) {
                                       {"restore", restore_module, METH_O},
                                       {"request", request, METH_O},
                                       {"encode_tensor_map", encode_tensor_map, METH_VARARGS},
+                                      {"find_statics", find_statics, METH_VARARGS},
+                                      {"flip_statics", flip_statics, METH_VARARGS},
                                       {"show_method", show_method, METH_VARARGS},
                                       {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kjit._native", "libkjit for Python.", -1, functions};

@@ -74,5 +74,7 @@ BufferObject *new_buffer(void *origin);
 PyObject *compile_module(PyObject *self, PyObject *arguments);
 PyObject *restore_module(PyObject *self, PyObject *bytes);
 PyObject *encode_tensor_map(PyObject *self, PyObject *arguments);
+PyObject *find_statics(PyObject *self, PyObject *arguments);
+PyObject *flip_statics(PyObject *self, PyObject *arguments);
 PyObject *kernel_configure(PyObject *kernel, PyObject *configuration);
 PyObject *kernel_call(PyObject *kernel, PyObject *arguments, PyObject *keywords);

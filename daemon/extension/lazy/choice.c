@@ -4,9 +4,10 @@
 #include "daemon/extension/spec/commands.h"
 #include "util/elf.h"
 
-static const char GRAPH_NODE_CALLS[] =
-    "cudaGraphAddKernelNode cudaGraphAddNode cudaGraphKernelNodeSetParams "
-    "cudaGraphNodeSetParams cudaGraphExecKernelNodeSetParams cudaGraphExecNodeSetParams";
+// Each takes a kernel's address inside a struct.
+static const char GRAPH_NODE_CALLS[] = "cudaGraphAddKernelNode cudaGraphAddNode cudaGraphKernelNodeSetParams "
+                                       "cudaGraphNodeSetParams cudaGraphExecKernelNodeSetParams "
+                                       "cudaGraphExecNodeSetParams cudaLaunchCooperativeKernelMultiDevice";
 
 bool builds_graph_nodes(Task *task, const Unit *unit) {
     Bytes object;

@@ -5,62 +5,106 @@
 #include "kernels/include/extension/kjit/lazy.h"
 
 static const char *const MEMBERS[] = {"name", "torch", "python", "gpus", "package_dirs", "cuda_cflags"};
-// Those that choose a compiler or its headers. No other is kept, as it may hold a credential.
-static const char *const VARIABLES[] = {"PATH",
-                                        "CC",
-                                        "CXX",
-                                        "CUDA_HOME",
-                                        "CUDA_PATH",
-                                        "CUDA_INC_PATH",
-                                        "CUDNN_HOME",
-                                        "CUDNN_PATH",
-                                        "CPATH",
-                                        "CPLUS_INCLUDE_PATH",
-                                        "LD_LIBRARY_PATH",
-                                        "COMPILER_PATH",
-                                        "GCC_EXEC_PREFIX",
-                                        "NVCC_CCBIN",
-                                        "NVCC_PREPEND_FLAGS",
-                                        "NVCC_APPEND_FLAGS",
-                                        "PYTORCH_NVCC",
-                                        "HIPCC_COMPILE_FLAGS_APPEND",
-                                        "TORCH_CUDA_ARCH_LIST",
-                                        "KJIT_TARGET"};
 
-static void copy_members(json_t *into, const json_t *from, const char *const *names, size_t count) {
-    for (const char *const *name = names; name < names + count; name++) {
-        json_object_del(into, *name);
-        if (json_object_get(from, *name)) json_object_set(into, *name, json_object_get(from, *name));
-    }
+// The parts of a compiler's command that PyTorch or nvcc takes from a variable.
+static const struct {
+    const char *member, *variable;
+} CHOICES[] = {
+    {"host_compiler", "CXX"},
+    {"nvcc_host_compiler", "CC"},
+    {"nvcc_ccbin", "NVCC_CCBIN"},
+    {"nvcc", "PYTORCH_NVCC"},
+    {"nvcc_first_flags", "NVCC_PREPEND_FLAGS"},
+    {"nvcc_last_flags", "NVCC_APPEND_FLAGS"},
+    {"hipcc_last_flags", "HIPCC_COMPILE_FLAGS_APPEND"},
+    {"toolkit", "CUDA_HOME"},
+    {"second_toolkit", "CUDA_PATH"},
+    {"conda_toolkit", "CONDA_PREFIX"},
+    {"cuda_headers", "CUDA_INC_PATH"},
+    {"cudnn", "CUDNN_HOME"},
+    {"second_cudnn", "CUDNN_PATH"},
+    {"architectures", "TORCH_CUDA_ARCH_LIST"},
+    {"target", "KJIT_TARGET"},
+};
+
+// A null value removes the member.
+static void set_member(json_t *object, const char *name, json_t *value) {
+    json_object_del(object, name);
+    if (value) json_object_set(object, name, value);
 }
 
-static Text settings_of(Task *task) {
-    const json_t *header = task->request->frame.header;
-    json_t *settings = arena_json(task->arena, json_pack("{s:{}}", "env"));
-    copy_members(settings, header, MEMBERS, COUNT(MEMBERS));
-    copy_members(json_object_get(settings, "env"), json_object_get(header, "env"), VARIABLES, COUNT(VARIABLES));
+// The folders of the client's PATH that hold a compiler, or else those that don't. Each folder with one counts, as a
+// wrapper such as ccache goes on to the next.
+static Strings path_folders(Task *task, bool with_compilers) {
+    Arena *arena = task->arena;
+    Strings path = strings_split(arena, client_variable(task, "PATH"), ':'), programs = {0}, chosen = {0};
+    ADD(arena, &programs, "nvcc", "c++", "gcc");
+    strings_extend(arena, &programs, strings_split(arena, client_variable(task, "CXX"), ' '));
+    strings_extend(arena, &programs, strings_split(arena, client_variable(task, "CC"), ' '));
+    EACH(entry, path) {
+        const char *folder = client_path(task, *entry);
+        bool has_compiler = false;
+        EACH(program, programs) has_compiler |= is_file(arena_format(arena, "%s/%s", folder, *program));
+        if (has_compiler == with_compilers && !strings_contain(chosen, folder)) ADD(arena, &chosen, folder);
+    }
+    return chosen;
+}
+
+// sys.path is the builder's own. Importing PyTorch needs only the folders of installed packages.
+static json_t *without_search_path(Task *task, const json_t *torch) {
+    json_t *copy = json_deep_copy(torch);
+    Strings path = strings_from_json(task->arena, json_object_get(torch, "search_path")), installed = {0};
+    EACH(folder, path) {
+        if (one_of(base_name(*folder), "site-packages dist-packages")) ADD(task->arena, &installed, *folder);
+    }
+    json_object_set_new(copy, "search_path", strings_to_json(installed));
+    return copy;
+}
+
+json_t *lazy_settings(Task *task) {
+    const json_t *header = task->request->frame.header, *variables = json_object_get(header, "env");
+    json_t *settings = arena_json(task->arena, json_object());
+    for (size_t i = 0; i < COUNT(MEMBERS); i++) set_member(settings, MEMBERS[i], json_object_get(header, MEMBERS[i]));
+    for (size_t i = 0; i < COUNT(CHOICES); i++)
+        set_member(settings, CHOICES[i].member, json_object_get(variables, CHOICES[i].variable));
+    json_object_set_new(settings, "torch", without_search_path(task, json_object_get(header, "torch")));
+    json_object_set_new(settings, "compiler_dirs", strings_to_json(path_folders(task, true)));
+    return settings;
+}
+
+static Text as_embedded(Task *task, const json_t *settings) {
     Text text = text_new(task->arena);
     const char *library = task->request->service->library;
     text_add_bytes(&text, library, strlen(library) + 1);
-    text_add(&text, arena_own(task->arena, free, allocated(json_dumps(settings, JSON_COMPACT))));
+    text_add(&text, arena_own(task->arena, free, allocated(json_dumps(settings, JSON_COMPACT | JSON_ENCODE_ANY))));
     return text;
 }
 
-bool lazy_settings_fit(Task *task) { return settings_of(task).size < KJIT_SETTINGS_BYTES; }
+bool lazy_settings_fit(Task *task) { return as_embedded(task, lazy_settings(task)).size < KJIT_SETTINGS_BYTES; }
 
-void write_lazy_settings(Task *task, Bytes library) {
+Bytes with_lazy_settings(Task *task, Bytes library, const json_t *settings) {
+    Text text = as_embedded(task, settings);
+    library.data = arena_copy(task->arena, library.data, library.size);
     char *room = memmem(library.data, library.size, KJIT_SETTINGS_MARK, sizeof KJIT_SETTINGS_MARK);
-    if (!room || library.data + library.size - room < KJIT_SETTINGS_BYTES) return;
-    Text settings = settings_of(task);
-    memcpy(room, settings.data, settings.size + 1);
+    if (room && library.data + library.size - room >= KJIT_SETTINGS_BYTES && text.size < KJIT_SETTINGS_BYTES)
+        memcpy(room, text.data, text.size + 1);
+    return library;
 }
 
 bool adopt_lazy_settings(Task *task) {
-    json_t *header = task->request->frame.header;
+    json_t *header = task->request->frame.header, *variables = json_object_get(header, "env");
     const json_t *settings = json_object_get(header, "settings");
     if (!json_is_object(settings)) return task_fail(task, KJIT_ERROR_REQUEST, "\"settings\" must be an object");
-    copy_members(header, settings, MEMBERS, COUNT(MEMBERS));
-    copy_members(json_object_get(header, "env"), json_object_get(settings, "env"), VARIABLES, COUNT(VARIABLES));
+    for (size_t i = 0; i < COUNT(MEMBERS); i++) set_member(header, MEMBERS[i], json_object_get(settings, MEMBERS[i]));
+    for (size_t i = 0; i < COUNT(CHOICES); i++)
+        set_member(variables, CHOICES[i].variable, json_object_get(settings, CHOICES[i].member));
+    // The build's compilers, and then this process's other programs, which a wrapper script may need.
+    Strings path = strings_from_json(task->arena, json_object_get(settings, "compiler_dirs"));
+    strings_extend(task->arena, &path, path_folders(task, false));
+    json_object_set_new(variables, "PATH", json_string(strings_join(task->arena, path, ":")));
+    // The recipe's text has all of the user's headers in it.
+    json_object_del(variables, "CPATH");
+    json_object_del(variables, "CPLUS_INCLUDE_PATH");
     json_object_set_new(header, "sources", json_pack("[{s:s,s:s}]", "path", "/kernels.cu", "text", ""));
     return true;
 }

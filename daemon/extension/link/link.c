@@ -8,7 +8,6 @@
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "kernels/include/extension/kjit/lazy.h"
-#include "util/elf.h"
 
 #define WRAP_OPTION(name, parameters, arguments) ",--wrap=" #name
 
@@ -17,7 +16,7 @@ typedef struct {
     LIST(CacheEntry *) objects;
     const char *room; // assembly, or NULL
     bool is_quick;    // PyTorch's libraries are not read
-    bool has_nvcc_object, is_lazy;
+    bool has_nvcc_object, is_lazy, tries_gold;
 } Link;
 
 static bool make_empty_library(Task *task, void *extension, Product *product) {
@@ -125,12 +124,25 @@ static bool run_linker(Task *task, const Link *job, const char *folder, Strings 
     return true;
 }
 
+// Only the default linker may refuse a link, so this one's messages are dropped. It writes the output's name into the
+// library, so that name must not hold the scratch folder's.
+static bool try_gold(Task *task, const char *folder, Strings arguments, bool *is_linked) {
+    Command command = {.folder = folder, .megabytes = SMALL_JOB_MEGABYTES};
+    strings_extend(task->arena, &command.arguments, arguments);
+    ADD(task->arena, &command.arguments, "-fuse-ld=gold", "-o", "output");
+    task->request->compiles++;
+    if (client_variable(task, "KJIT_LOG")) send_progress(task, "%s", strings_join(task->arena, command.arguments, " "));
+    Output printed = {0};
+    bool has_run = run_command(task, &command, &printed);
+    *is_linked = printed.succeeded;
+    return has_run;
+}
+
 static bool make_library(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Link *job = context;
     const char *folder = scratch_folder(task);
     if (!folder) return false;
-    const char *output = arena_format(arena, "%s/output", folder);
     Strings command = {0};
     strings_extend(arena, &command, job->extension->compiler.command);
     EACH(object, job->objects) {
@@ -142,14 +154,16 @@ static bool make_library(Task *task, void *context, Product *product) {
     }
     const char *room = job->room ? scratch_file(task, folder, "room.s", string_bytes(job->room)) : NULL;
     if (job->room && !room) return false;
-    ADD(arena, &command, "-o", output, room);
+    ADD(arena, &command, room);
     if (!job->extension->is_standalone) ADD(arena, &command, "-shared");
     if (job->is_lazy) ADD(arena, &command, "-Wl" KJIT_KERNEL_CALLS(WRAP_OPTION), "-Wl,--no-as-needed", "-ldl");
-    // A compiler from elsewhere may pass options that the system's gold rejects, as conda's does.
-    const char *gold = job->is_quick ? find_program(task, "ld.gold") : NULL;
-    if (gold && starts_with(gold, "/usr/bin/") && starts_with(command.items[0], "/usr/bin/"))
-        ADD(arena, &command, "-fuse-ld=gold");
-    return add_libraries(task, job, folder, &command) && run_linker(task, job, folder, command, output, product);
+    if (!add_libraries(task, job, folder, &command)) return false;
+    bool is_linked = false;
+    if (job->tries_gold && !try_gold(task, folder, command, &is_linked)) return false;
+    const char *output = arena_format(arena, "%s/output", folder);
+    if (is_linked) return map_output(task, output, &product->payload);
+    ADD(arena, &command, "-o", output);
+    return run_linker(task, job, folder, command, output, product);
 }
 
 static bool add_objects(Task *task, Units units, Link *job) {
@@ -169,20 +183,27 @@ static bool add_objects(Task *task, Units units, Link *job) {
     return true;
 }
 
-// The dynamic linker keeps one copy of a "unique" symbol for the whole process, so a reloaded library would see the old
-// version's statics. This does what -fno-gnu-unique does, for every compiler.
-static void weaken_unique_symbols(Bytes library) {
-    ElfFile elf;
-    if (!elf_open(&elf, library.data, library.size)) return;
-    for (size_t i = 0; i < elf.header.e_shnum; i++) {
-        Elf64_Shdr section;
-        memcpy(&section, library.data + elf.header.e_shoff + i * sizeof section, sizeof section);
-        for (size_t at = 0; section.sh_type == SHT_DYNSYM && at + sizeof(Elf64_Sym) <= section.sh_size;
-             at += sizeof(Elf64_Sym)) {
-            unsigned char *info = (unsigned char *)library.data + section.sh_offset + at + offsetof(Elf64_Sym, st_info);
-            if (ELF64_ST_BIND(*info) == STB_GNU_UNIQUE) *info = ELF64_ST_INFO(STB_WEAK, ELF64_ST_TYPE(*info));
-        }
-    }
+// GNU ld reads these, and gold doesn't.
+static const char *const LINKER_VARIABLES[] = {"LD_RUN_PATH", "LDEMULATION", "GNUTARGET"};
+
+void key_add_linker_variables(Task *task, KeyBuilder *key, const Extension *extension) {
+    key_add(key, extension->ldflags.count ? client_variable(task, "LIBRARY_PATH") : NULL);
+    for (size_t i = 0; i < COUNT(LINKER_VARIABLES); i++) key_add(key, client_variable(task, LINKER_VARIABLES[i]));
+}
+
+static bool is_systems(const char *program) { return program && starts_with(program, "/usr/bin/"); }
+
+// gold links in under half of GNU ld's time, but has other folders, flags and variables. So it stands in only for the
+// system's own GNU ld, and only when the link has nothing but kjit's objects and kjit's flags.
+static bool gold_can_stand_in(Task *task, const Link *job) {
+    const Strings *compiler = &job->extension->compiler.command;
+    if (!job->is_quick || job->extension->ldflags.count || compiler->count > 1 || !is_systems(compiler->items[0]) ||
+        client_variable(task, "COMPILER_PATH") || client_variable(task, "GCC_EXEC_PREFIX"))
+        return false;
+    for (size_t i = 0; i < COUNT(LINKER_VARIABLES); i++)
+        if (client_variable(task, LINKER_VARIABLES[i])) return false;
+    const char *linker = find_program(task, "ld"), *real = linker ? real_path(task->arena, linker) : NULL;
+    return is_systems(real) && ends_with(real, "ld.bfd") && is_systems(find_program(task, "ld.gold"));
 }
 
 bool link_library(Task *task, const Extension *extension, Units units, Product *product) {
@@ -193,6 +214,7 @@ bool link_library(Task *task, const Extension *extension, Units units, Product *
     CacheEntry *linked_device_code;
     if (!add_objects(task, units, &job) || !link_device_code(task, extension, units, &linked_device_code)) return false;
     if (linked_device_code) PUSH(task->arena, &job.objects, linked_device_code);
+    job.tries_gold = gold_can_stand_in(task, &job);
     KeyBuilder key;
     key_start(&key, "link " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, extension, &extension->compiler, extension->ldflags);
@@ -200,7 +222,8 @@ bool link_library(Task *task, const Extension *extension, Units units, Product *
     key_add_strings(&key, torch_libraries(task->arena, extension));
     key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
     key_add(&key, job.room);
-    key_add(&key, extension->ldflags.count ? client_variable(task, "LIBRARY_PATH") : NULL);
+    key_add_linker_variables(task, &key, extension);
+    key_add_number(&key, job.tries_gold);
     EACH(object, job.objects) {
         Bytes contents = {"", 0}; // a transient object's key doesn't vouch for it
         if (is_transient(*object) && !map_entry(task, *object, &contents)) return false;
@@ -213,7 +236,6 @@ bool link_library(Task *task, const Extension *extension, Units units, Product *
     if (!entry || !entry_payload(task, entry, library)) return false;
     inherit_inputs(task->arena, product, json_object_get(entry->meta, "inputs"), (Strings){0});
     product->is_transient |= is_transient(entry);
-    weaken_unique_symbols(*library);
     return write_image_table(&table, *library) ||
            task_fail(task, KJIT_ERROR_COMPILE, "the linker left out the room for device code");
 }

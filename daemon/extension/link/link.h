@@ -6,5 +6,8 @@
 // nothing.
 bool link_library(Task *task, const Extension *extension, Units units, Product *product);
 
+// Adds the client's variables that change what the linker writes.
+void key_add_linker_variables(Task *task, KeyBuilder *key, const Extension *extension);
+
 // An empty shared library, which stands in for PyTorch's while linking.
 CacheEntry *empty_library(Task *task, const Extension *extension);

@@ -12,7 +12,7 @@ import warnings
 from typing import Any
 
 from kjit import _native
-from kjit._errors import BuildTimeoutError, CompileError, Diagnostic, Error
+from kjit._errors import BuildTimeoutError, CompileError, Diagnostic, Error, NotFoundError
 from kjit._paths import package_dirs
 from kjit.cpp_extension._installation import describe_torch, gpus_in_use
 from kjit.cpp_extension._record import Build, BuiltFile
@@ -113,12 +113,30 @@ def build_with_record(fields: Json, verbose: bool, is_python_module: bool = True
         namespaces=tuple(reply["namespaces"]),
         is_python_module=bool(is_python_module),
         is_standalone=bool(fields.get("standalone")),
+        operator_hooks=reply["operator_hooks"],
+        origin={"fields": fields, "entry": reply["entry"]},
     )
     _tell_kjit_run(seconds=record.seconds, hit=record.cache_hit, routes=[file.route for file in record.files])
     if verbose:
         _report(record, reply)
     _warn(record)
     return reply, record
+
+
+def restore(record: Build) -> None:
+    """Writes the library again: from the cache, or else by a build, if that gives the same bytes."""
+    gone = f"the library of extension '{record.name}' is gone from {record.path} and from the cache"
+    with contextlib.suppress(NotFoundError):
+        ask("restore", {**record.origin["entry"], "path": record.path})
+        return
+    try:
+        reply = ask("load", record.origin["fields"])
+    except Error as error:
+        raise Error(f"{gone}, and can't be built again:\n{error}") from None
+    if reply["digest"] != record.digest:
+        raise Error(f"{gone}, and its sources or compilers have changed: build it again")
+    if not os.path.exists(record.path):
+        ask("restore", {**reply["entry"], "path": record.path})
 
 
 def build(fields: Json, verbose: bool) -> Json:

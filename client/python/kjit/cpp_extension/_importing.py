@@ -5,52 +5,44 @@ from __future__ import annotations
 import ctypes
 import importlib.machinery
 import os
-import sys
 import threading
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from kjit._errors import Error
-from kjit.cpp_extension._daemon import Json, ask
+from kjit import _native
+from kjit.cpp_extension._by_name import make_importable
+from kjit.cpp_extension._daemon import ask
+from kjit.cpp_extension._operators import Operators, check_namespaces_are_free, take_over
 from kjit.cpp_extension._record import Build
 
 
-def _torch() -> Any:
-    """Imported at the first load, as setup.py can do without it."""
-    return importlib.import_module("torch")
-
-
-@dataclass
+@dataclass(eq=False)
 class _Library:
-    """A library that is in the process for good. `namespaces` are those of its TORCH_LIBRARY blocks."""
+    """A library that is in the process for good, at `address`."""
 
     path: str
-    handle: ctypes.CDLL
-    namespaces: tuple[Json, ...]
+    address: int
+    operators: Operators
     module: ModuleType | None = None
+    hidden_statics: list[int] | None = None
 
-    def register_operators(self) -> str | None:
-        """Returns what went wrong."""
-        register = getattr(self.handle, "kjit_register_operators", None)
-        if register is None:
-            return None
-        register.restype = ctypes.c_char_p
-        problem: bytes | None = register()
-        return problem.decode(errors="replace") if problem else None
+    def hide_statics(self) -> None:
+        """Libraries that are loaded from now on don't share them."""
+        if self.hidden_statics is None:
+            statics = _native.find_statics(self.address, _addresses)
+            _native.flip_statics(statics)
+            self.hidden_statics = statics
 
-    def release_operators(self) -> None:
-        if hasattr(self.handle, "kjit_release_operators"):
-            self.handle.kjit_release_operators()
-        for namespace in self.namespaces:
-            looked_up = vars(getattr(_torch().ops, namespace["name"]))
-            for operator in looked_up["_dir"] if namespace["is_replaceable"] else ():
-                looked_up.pop(operator, None)
+    def show_statics(self) -> None:
+        _native.flip_statics(self.hidden_statics or [])
+        self.hidden_statics = None
 
 
 _lock = threading.RLock()
-_by_digest: dict[str, _Library] = {}
-_by_name: dict[str, _Library] = {}
+_addresses: set[int] = set()
+_versions: dict[str, dict[str, _Library]] = {}  # by name, and then by digest
+_latest: dict[str, _Library] = {}
 
 
 def _explained(error: Exception, path: str) -> ImportError:
@@ -58,52 +50,48 @@ def _explained(error: Exception, path: str) -> ImportError:
     return ImportError(f"{error}\n{report['explanation']}" if report["problems"] else str(error), path=path)
 
 
-def _check_namespaces_are_free(namespaces: tuple[Json, ...], earlier: _Library | None) -> None:
-    """PyTorch aborts the process when a library that is being loaded defines a namespace or operator again."""
-    stuck = {space["name"] for space in (earlier.namespaces if earlier else ()) if not space["is_replaceable"]}
-    for namespace in namespaces:
-        name = namespace["name"]
-        if name in stuck:
-            raise Error(
-                f"the operators of {name} were registered as by the exact route, and can't be replaced in this process"
-            )
-        if not namespace["is_fragment"]:
-            try:
-                _torch()._C._dispatch_library("DEF", name, "").reset()
-            except RuntimeError as error:
-                raise Error(f"the operator namespace {name} is already defined: {error}") from None
-
-
-def _open(record: Build, earlier: _Library | None) -> _Library:
-    library = _by_digest.get(record.digest)
-    if library is None:
-        _check_namespaces_are_free(record.namespaces, earlier)
-        try:
-            handle = ctypes.CDLL(record.path, mode=os.RTLD_NOW)
-        except OSError as error:
-            raise _explained(error, record.path) from None
-        library = _by_digest[record.digest] = _Library(record.path, handle, record.namespaces)
-    problem = library.register_operators()
-    if problem:
-        library.release_operators()
-        raise Error(f"can't register the extension's operators: {problem}")
-    return library
+def _open(record: Build) -> _Library:
+    try:
+        handle = ctypes.CDLL(record.path, mode=os.RTLD_NOW)
+    except OSError as error:
+        if not os.path.exists(record.path):  # another build has just had it evicted
+            record._restore()
+            return _open(record)
+        raise _explained(error, record.path) from None
+    address = ctypes.c_size_t.from_address(handle._handle).value  # a handle is a link_map, which starts with l_addr
+    _addresses.add(address)
+    hooks = record.operator_hooks and address + record.operator_hooks
+    return _Library(record.path, address, Operators(record.namespaces, hooks))
 
 
 def _activate(record: Build) -> _Library:
-    name = record.name
-    earlier = _by_name.get(name)
-    if earlier is not None and earlier is _by_digest.get(record.digest):
-        return earlier
-    if earlier:
-        earlier.release_operators()
+    versions = _versions.setdefault(record.name, {})
+    known, latest = versions.get(record.digest), _latest.get(record.name)
+    if latest and latest is known:
+        return latest
+    earlier = [library.operators for library in versions.values() if library is not known]
+
+    def open_library() -> Operators:
+        if known:
+            known.show_statics()
+            known.operators.release()  # so that its kernels are again the latest to be registered
+        else:
+            check_namespaces_are_free(record.namespaces, earlier)
+            versions[record.digest] = _open(record)
+        return versions[record.digest].operators
+
+    if latest:
+        latest.hide_statics()
     try:
-        _by_name[name] = _open(record, earlier)
+        take_over(record.namespaces, earlier, open_library)
     except BaseException:
-        if earlier:
-            earlier.register_operators()
+        if record.digest in versions:
+            versions[record.digest].hide_statics()
+        if latest:
+            latest.show_statics()
         raise
-    return _by_name[name]
+    _latest[record.name] = versions[record.digest]
+    return _latest[record.name]
 
 
 def _create_module(name: str, path: str, digest: str) -> ModuleType:
@@ -123,13 +111,13 @@ def _create_module(name: str, path: str, digest: str) -> ModuleType:
 
 def import_library(record: Build) -> Any:
     """Returns the module, which can then be imported by name; or the library's path."""
-    _torch()  # its libraries must be in the process first
+    torch = importlib.import_module("torch")  # its libraries must be in the process first
     with _lock:
         library = _activate(record)
         if not record.is_python_module:
-            _torch().ops.loaded_libraries.add(os.path.realpath(library.path))
+            torch.ops.loaded_libraries.add(os.path.realpath(library.path))
             return record.path
         if library.module is None:
             library.module = _create_module(record.name, library.path, record.digest)
-        sys.modules[record.name] = library.module
+        make_importable(record.name, library.module)
         return library.module

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from kjit._errors import Diagnostic, Error
+from kjit._errors import Diagnostic
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class BuiltFile:
 class Build:
     """One build. `path` is the library, and `seconds` leaves out importing it.
 
-    `digest` is a hash of the library, and `namespaces` are those of its TORCH_LIBRARY blocks.
+    `digest` is a hash of the library. `namespaces` are those of its TORCH_LIBRARY blocks, and `operator_hooks` is the
+    place in it of the functions that register them. `origin` is what it takes to get the file back.
     """
 
     name: str
@@ -41,11 +42,18 @@ class Build:
     namespaces: tuple[dict[str, Any], ...] = field(default=(), repr=False, compare=False)
     is_python_module: bool = field(default=True, repr=False)
     is_standalone: bool = field(default=False, repr=False)
+    operator_hooks: int = field(default=0, repr=False)
+    origin: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def load(self) -> Any:
         """Imports PyTorch and the library. Returns what load() would: the module, or else the path."""
         from kjit.cpp_extension._importing import import_library
 
         if not os.path.exists(self.path):
-            raise Error(f"the library of extension '{self.name}' is gone from {self.path}: build it again")
+            self._restore()
         return self.path if self.is_standalone else import_library(self)
+
+    def _restore(self) -> None:
+        from kjit.cpp_extension._daemon import restore
+
+        restore(self)

@@ -144,6 +144,20 @@ struct BoundFunction : py::cpp_function {
     }
 };
 
+bool fill_module(PyObject *module, void (*fill)(Module &)) {
+    try {
+        py::detail::get_internals();
+        Module thin{module};
+        fill(thin);
+        return true;
+    } catch (py::error_already_set &error) {
+        py::raise_from(error, PyExc_ImportError, "initialization failed");
+    } catch (const std::exception &error) {
+        PyErr_SetString(PyExc_ImportError, error.what());
+    }
+    return false;
+}
+
 } // namespace
 
 _object *to_python(unsigned char type, void *value) { return CONVERTERS[type].cast(value).ptr(); }
@@ -159,19 +173,22 @@ void bind(_object *object, const char *name, const Function &function, bool tran
                       true);
 }
 
+// A module starts as this pybind11's own would. From version 3 that is in two phases, which leave sys.modules alone.
 _object *create_module(const char *name, void (*fill)(Module &)) {
-    try {
-        py::detail::get_internals();
-        auto module = py::module_::create_extension_module(name, nullptr, new PyModuleDef());
-        Module thin{module.ptr()};
-        fill(thin);
-        return module.ptr(); // create_extension_module left a reference for the importer
-    } catch (py::error_already_set &error) {
-        py::raise_from(error, PyExc_ImportError, "initialization failed");
-    } catch (const std::exception &error) {
-        PyErr_SetString(PyExc_ImportError, error.what());
-    }
-    return nullptr;
+#if PYBIND11_VERSION_MAJOR >= 3
+    struct Definition : PyModuleDef {
+        void (*fill)(Module &);
+    };
+    int (*execute)(PyObject *) = [](PyObject *module) {
+        return fill_module(module, static_cast<Definition *>(PyModule_GetDef(module))->fill) ? 0 : -1;
+    };
+    auto *slots = new PyModuleDef_Slot[2]{{Py_mod_exec, reinterpret_cast<void *>(execute)}};
+    return PyModuleDef_Init(new Definition{{PyModuleDef_HEAD_INIT, name, nullptr, 0, nullptr, slots}, fill});
+#else
+    auto *definition = new PyModuleDef{PyModuleDef_HEAD_INIT, name, nullptr, -1};
+    auto module = py::reinterpret_steal<py::object>(PyModule_Create(definition));
+    return module && fill_module(module.ptr(), fill) ? module.release().ptr() : nullptr;
+#endif
 }
 
 } // namespace kjit::thin

@@ -115,8 +115,6 @@ LibraryInit::LibraryInit(Library::Kind kind, void (*fill)(Library &), const char
 
 namespace kjit {
 [[gnu::visibility("hidden")]] void add_operator_block(std::function<std::shared_ptr<void>()> run) {
-    operator_blocks().push_back({std::move(run), nullptr});
-    run_block(
-        operator_blocks().back()); // a failure is met again, and reported, when the loader registers the operators
+    add_block(std::move(run)); // a failure is met again, and reported, when the loader registers the operators
 }
 } // namespace kjit

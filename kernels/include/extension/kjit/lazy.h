@@ -6,7 +6,8 @@
 enum { KJIT_SETTINGS_BYTES = 64 << 10 };
 
 // The CUDA runtime's functions that take a kernel's address, which the linker sends through the helper. Each has its
-// name, its parameters, and those as arguments.
+// name, its parameters, and those as arguments. These are all of CUDA 13.5's, but for those that take the address
+// inside a struct (daemon/extension/lazy/choice.c).
 // clang-format off
 #define KJIT_LAUNCH_CALLS(X, suffix) \
     X(cudaLaunchKernel##suffix, (Address kernel, Extent grid, Extent block, Address values, size_t bytes, Address stream), \
@@ -20,6 +21,7 @@ enum { KJIT_SETTINGS_BYTES = 64 << 10 };
     KJIT_LAUNCH_CALLS(X, _ptsz) \
     X(cudaFuncGetAttributes, (Address out, Address kernel), (out, kernel)) \
     X(cudaFuncGetName, (Address out, Address kernel), (out, kernel)) \
+    X(cudaFuncGetParamCount, (Address kernel, Address out), (kernel, out)) \
     X(cudaFuncGetParamInfo, (Address kernel, size_t place, Address offset, Address size), (kernel, place, offset, size)) \
     X(cudaFuncSetAttribute, (Address kernel, int which, int value), (kernel, which, value)) \
     X(cudaFuncSetCacheConfig, (Address kernel, int value), (kernel, value)) \
