@@ -2,34 +2,21 @@
 
 #include <stdlib.h>
 
-// NVIDIA doesn't document the entries. The layout is as nvcc writes it, which the tests hold it to.
-typedef struct {
-    uint32_t magic;
-    uint16_t version, header_size;
-    uint64_t size;
-} Container;
+#include "daemon/extension/link/fatbin_format.h"
 
-typedef struct {
-    uint16_t kind, version;
-    uint32_t header_size;
-    uint64_t size;
-    uint32_t unused[3], architecture, more_unused[2];
-    uint64_t flags;
-} Entry;
-
-static const uint32_t MAGIC = 0xBA55ED50;
-enum { KIND_PTX = 1, KIND_CUBIN = 2, ONE_ARCHITECTURE = 1 << 20, ONE_FAMILY = 1 << 21, MOST_ARCHITECTURES = 128 };
+enum { MOST_ARCHITECTURES = 128 };
 
 static void add_entries(Arena *arena, Bytes entries, Strings *found) {
-    Entry entry;
+    FatbinEntry entry;
     for (size_t at = 0; at + sizeof entry <= entries.size; at += entry.header_size + entry.size) {
         memcpy(&entry, entries.data + at, sizeof entry);
         if (entry.header_size < sizeof entry || entry.size > entries.size) return;
-        const char *name = arena_format(arena, "%s_%u%s", entry.kind == KIND_PTX ? "compute" : "sm", entry.architecture,
-                                        entry.flags & ONE_ARCHITECTURE ? "a"
-                                        : entry.flags & ONE_FAMILY     ? "f"
-                                                                       : "");
-        if ((entry.kind == KIND_PTX || entry.kind == KIND_CUBIN) && found->count < MOST_ARCHITECTURES &&
+        const char *name =
+            arena_format(arena, "%s_%u%s", entry.kind == FATBIN_PTX ? "compute" : "sm", entry.architecture,
+                         entry.flags & FATBIN_ONE_ARCHITECTURE ? "a"
+                         : entry.flags & FATBIN_ONE_FAMILY     ? "f"
+                                                               : "");
+        if ((entry.kind == FATBIN_PTX || entry.kind == FATBIN_CUBIN) && found->count < MOST_ARCHITECTURES &&
             !strings_contain(*found, name))
             ADD(arena, found, name);
     }
@@ -41,11 +28,11 @@ static int in_version_order(const void *a, const void *b) {
 
 Strings architectures_in(Arena *arena, Bytes gpu_code) {
     Strings found = {0};
-    Container container;
+    FatbinContainer container;
     for (size_t at = 0; at + sizeof container <= gpu_code.size; at += 8 - at % 8) { // padding lies between them
         memcpy(&container, gpu_code.data + at, sizeof container);
-        at += container.magic == MAGIC ? sizeof container : 0;
-        if (container.magic != MAGIC || container.size > gpu_code.size - at) continue;
+        at += container.magic == FATBIN_MAGIC ? sizeof container : 0;
+        if (container.magic != FATBIN_MAGIC || container.size > gpu_code.size - at) continue;
         add_entries(arena, (Bytes){gpu_code.data + at, container.size}, &found);
         at += container.size - 1;
     }

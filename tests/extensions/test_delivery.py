@@ -1,4 +1,4 @@
-"""The libraries in a build folder: how long they stay, and how a Build gets its own back."""
+"""The libraries in a build folder: what their bytes depend on, how long they stay, and how they come back."""
 
 import ctypes
 import json
@@ -12,17 +12,27 @@ import pytest
 import kjit
 from extension_support import unique, write
 from kjit.cpp_extension import build, build_inline
+from support import stop_daemon
 
 SOURCE = 'char ballast[200000] = {1};\nextern "C" int f() { return %d; }'
 
 
 @pytest.fixture
-def own_cache(fresh_cache, pool):
-    """These builds need nothing that is precompiled, only what PyTorch says of its flags."""
-    for blob in pool.cache.glob("blobs/*/*"):
-        if blob.stat().st_size < 4096 and b'"kind":"toolchain"' in blob.read_bytes():
-            write(fresh_cache, {str(blob.relative_to(pool.cache)): blob.read_bytes()})
-    return fresh_cache
+def new_cache(tmp_path_factory, monkeypatch, pool):
+    """Starts an empty cache, but for what PyTorch says of its flags, which takes seconds to ask."""
+    folders = []
+
+    def start():
+        folders.append(tmp_path_factory.mktemp("fresh") / "cache")
+        for blob in pool.cache.glob("blobs/*/*"):
+            if blob.stat().st_size < 4096 and b'"kind":"toolchain"' in blob.read_bytes():
+                write(folders[-1], {str(blob.relative_to(pool.cache)): blob.read_bytes()})
+        monkeypatch.setenv("KJIT_CACHE_DIR", str(folders[-1]))
+        return folders[-1]
+
+    yield start
+    for folder in folders:
+        stop_daemon(folder)
 
 
 def from_file(folder, name, value):
@@ -55,8 +65,8 @@ def test_a_library_that_is_gone_comes_back_from_the_cache_without_its_sources(tm
     assert (tmp_path / f"build/{name}.so").samefile(latest.path)
 
 
-def test_old_versions_are_within_the_size_limit_and_still_load(tmp_path, own_cache, monkeypatch):
-    limit, name = 2_000_000, unique("bounded")
+def test_old_versions_are_within_the_size_limit_and_still_load(tmp_path, new_cache, monkeypatch):
+    cache, limit, name = new_cache(), 2_000_000, unique("bounded")
     monkeypatch.setenv("KJIT_CACHE_MAX", str(limit))
     write(tmp_path, {f"build/{name}_notes.so": "the user's own"})
     only_version, edited = from_file(tmp_path, unique("single"), 77), from_file(tmp_path, name, 99)
@@ -64,7 +74,7 @@ def test_old_versions_are_within_the_size_limit_and_still_load(tmp_path, own_cac
     assert not os.path.exists(records[0].path)
     subprocess.run(["kjit", "cache", "gc"], check=True, capture_output=True)
     old = [record.path for record in records[:-1] if os.path.exists(record.path)]
-    used = sum(map(os.path.getsize, [*old, *own_cache.glob("blobs/*/*")]))
+    used = sum(map(os.path.getsize, [*old, *cache.glob("blobs/*/*")]))
     assert old and used <= limit
     assert json.loads(subprocess.check_output(["kjit", "cache", "stats", "--json"]))["bytes"] == used
 

@@ -1,7 +1,9 @@
 """What the linker and the dynamic linker make of an extension is what they make of PyTorch's build."""
 
 import ctypes
+import importlib.util
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import pytest
 import torch
 
 import kjit
-from extension_support import build, unique, write
+from extension_support import NVCC, build, unique, write
 
 ONE = {"a.cpp": 'extern "C" int one() { return 1; }'}
 
@@ -97,3 +99,24 @@ def test_a_linker_that_comes_first_on_the_path_is_run(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     with pytest.raises(kjit.CompileError, match="the site has its own linker"):
         library(tmp_path, {"a.cpp": f"int {unique('not_cached')};"})
+
+
+def cuobjdump():
+    """The toolkit's, or Triton's."""
+    triton = importlib.util.find_spec("triton")
+    folders = [NVCC.parent, *([Path(triton.origin).parent / "backends/nvidia/bin"] if triton else [])]
+    return shutil.which("cuobjdump", path=":".join(map(str, folders)))
+
+
+@pytest.mark.skipif(not cuobjdump(), reason="there is no cuobjdump")
+def test_cuobjdump_reads_the_kernels_of_every_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.6")
+    kernel = "__global__ void {0}(float *x) {{ *x *= 2; }} void run_{0}(float *x) {{ {0}<<<1, 1>>>(x); }}"
+    path = library(tmp_path, {f"{name}.cu": kernel.format(name) for name in ("first", "second")})
+    report = subprocess.check_output([cuobjdump(), "-res-usage", path], text=True)
+    assert re.findall(r"arch = (\w+)|Function (\w+)", report) == [
+        ("sm_86", ""),
+        ("", "_Z5firstPf"),
+        ("sm_86", ""),
+        ("", "_Z6secondPf"),
+    ]

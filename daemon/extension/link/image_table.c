@@ -1,5 +1,9 @@
 #include "daemon/extension/link/image_table.h"
 
+#include <elf.h>
+#include <stdlib.h>
+
+#include "daemon/extension/link/fatbin_format.h"
 #include "kernels/include/extension/kjit/images.h"
 
 // The linked library is searched for these, as its symbols may have been stripped.
@@ -9,8 +13,37 @@ static void pad(Text *text, size_t alignment) {
     while (text->size % alignment) text_add_bytes(text, "", 1);
 }
 
+static bool is_cubin(Bytes code) { return code.size > SELFMAG && !memcmp(code.data, ELFMAG, SELFMAG); }
+
+static bool is_fatbin(Bytes code) {
+    return code.size > sizeof(FatbinContainer) && !memcmp(code.data, &(uint32_t){FATBIN_MAGIC}, sizeof(uint32_t));
+}
+
+// cuobjdump reads only fat binaries, and running fatbinary would slow every edit. The runtime never sees these
+// headers: it is given the cubin that follows them.
+static void add_fatbin_headers(Text *images, const char *target, size_t cubin_size) {
+    enum { ENTRY_BYTES = 64 };
+    char *variant;
+    FatbinEntry entry = {.kind = FATBIN_CUBIN,
+                         .version = 0x101,
+                         .header_size = ENTRY_BYTES,
+                         .size = (cubin_size + 7) / 8 * 8,
+                         .code_major = 1,
+                         .code_minor = 8,
+                         .architecture = (uint32_t)strtoul(target + strlen("sm_"), &variant, 10),
+                         .flags = FATBIN_64_BIT | FATBIN_LINUX};
+    entry.flags |= *variant == 'a' ? FATBIN_ONE_ARCHITECTURE : *variant == 'f' ? FATBIN_ONE_FAMILY : 0;
+    FatbinContainer container = {
+        .magic = FATBIN_MAGIC, .version = 1, .header_size = sizeof container, .size = ENTRY_BYTES + entry.size};
+    text_add_bytes(images, (const char *)&container, sizeof container);
+    text_add_bytes(images, (const char *)&entry, sizeof entry);
+    text_add_bytes(images, (const char[ENTRY_BYTES]){0}, ENTRY_BYTES - sizeof entry);
+}
+
 static void add_module(ImageTable *out, const Unit *unit, const Image *image) {
     Arena *arena = out->table.arena;
+    if (is_cubin(image->code)) // there is then one architecture
+        add_fatbin_headers(&out->images, unit->extension->architectures.list.items->target, image->code.size);
     KjitModule module = {.image_offset = out->images.size, .symbol_count = image->host_names.count};
     if (image->is_recipe) module.recipe_size = image->code.size;
     memcpy(module.unit, unit->built.id.hex, sizeof module.unit);
@@ -42,17 +75,20 @@ static void reserve(Text *assembly, const char *section, const char *symbol, con
 
 ImageTable build_image_table(Arena *arena, const Unit *units, size_t count, bool fits_exactly) {
     ImageTable out = {text_new(arena), text_new(arena), NULL};
-    bool is_needed = false;
+    bool is_needed = false, has_only_fatbins = true; // cuobjdump stops at anything else in .nv_fatbin, but for zeros
     for (const Unit *unit = units; unit < units + count; unit++) {
         is_needed |= unit->built.has_stubs;
-        EACH(image, unit->built.images) add_module(&out, unit, image);
+        EACH(image, unit->built.images) {
+            add_module(&out, unit, image);
+            has_only_fatbins &= is_cubin(image->code) || is_fatbin(image->code);
+        }
     }
     if (!is_needed) return out;
     text_add_bytes(&out.table, (const char *)&(KjitModule){0}, sizeof(KjitModule));
     Text assembly = text_new(arena);
     reserve(&assembly, ".kjit_image_table", "kjit_image_table", TABLE_MARK, out.table.size,
             fits_exactly ? 0 : 16 << 10);
-    reserve(&assembly, fits_exactly && out.images.size ? ".nv_fatbin" : ".kjit_images", "kjit_images", IMAGES_MARK,
+    reserve(&assembly, has_only_fatbins && out.images.size ? ".nv_fatbin" : ".kjit_images", "kjit_images", IMAGES_MARK,
             out.images.size, fits_exactly ? 0 : 256 << 10);
     text_add(&assembly, ".section .note.GNU-stack,\"\",%progbits\n");
     out.room = assembly.data;
