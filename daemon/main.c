@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "cache/remote/upload_queue.h"
+#include "daemon/build/fingerprint.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/runner/runner.h"
 #include "daemon/server/inheritance.h"
@@ -63,6 +64,7 @@ static int run_service(Service *service, Arena *arena, int listener, int lock, c
     match_umask_to(service->cache_folder);
     empty_work_folders(service, arena);
     service->cache = allocated(cache_open(service->cache_folder));
+    keep_fingerprints_in(service->cache);
     service->started = wall_seconds();
     const char *idle = setting("KJIT_IDLE_SECONDS");
     serve(service, listener, idle && strtod(idle, NULL) > 0 ? strtod(idle, NULL) : DEFAULT_IDLE_SECONDS);

@@ -1,10 +1,8 @@
 #include "daemon/build/memo.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "daemon/build/file_events.h"
 #include "daemon/build/queue.h"
@@ -132,19 +130,4 @@ json_t *remember_memo(Task *task, const Key *question, json_t *answer, Strings f
                    arena_own(task->arena, free, allocated(json_dumps(note, JSON_COMPACT))));
     mark_answered(question);
     return answer;
-}
-
-void key_add_fingerprint(KeyBuilder *key, const char *path) {
-    enum { SAMPLES = 32, SAMPLE_BYTES = 32 << 10 };
-    struct stat status = {0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    key_add_number(key, fd >= 0 && fstat(fd, &status) == 0 ? status.st_size : -1);
-    if (fd < 0) return;
-    off_t stride = status.st_size / SAMPLES > SAMPLE_BYTES ? status.st_size / SAMPLES : SAMPLE_BYTES;
-    char sample[SAMPLE_BYTES];
-    for (off_t offset = 0; offset < status.st_size; offset += stride) {
-        ssize_t got = pread(fd, sample, sizeof sample, offset);
-        if (got > 0) key_add_bytes(key, sample, (size_t)got);
-    }
-    close(fd);
 }

@@ -1,6 +1,7 @@
 // Answers that are slow to work out, such as which compiler a client has, kept while the files behind them stay put.
 #pragma once
 
+#include "daemon/build/fingerprint.h"
 #include "daemon/build/request.h"
 
 // The answer belongs to the task's arena. NULL when there is none, or a file has changed, come or gone.
@@ -12,6 +13,3 @@ json_t *peek_at_memo(Task *task, const Key *question);
 
 // Takes the answer, and returns it as recall_memo would.
 json_t *remember_memo(Task *task, const Key *question, json_t *answer, Strings files);
-
-// Tells an installed file from its other versions, wherever it is installed. Samples a large one.
-void key_add_fingerprint(KeyBuilder *key, const char *path);

@@ -196,6 +196,10 @@ static Key identify(Search *search, const Nvrtc *nvrtc) {
     KeyBuilder key;
     key_start(&key, "CUDA toolkit");
     key_add_fingerprint(&key, nvrtc->path);
+    Strings builtins = glob_below(arena, folder_of(arena, nvrtc->path),
+                                  arena_format(arena, "libnvrtc-builtins.so.%d.%d", nvrtc->major, nvrtc->minor));
+    EACH(library, builtins) key_add_fingerprint(&key, *library);
+    strings_extend(arena, &search->evidence, builtins);
     EACH(folder, search->include_dirs) {
         Strings headers = glob_below(arena, *folder, parts);
         key_add_number(&key, (long long)headers.count);

@@ -44,7 +44,7 @@ static Key fingerprints_of(Strings files) {
     KeyBuilder key;
     key_start(&key, "PyTorch");
     key_add(&key, KJIT_PYTHON_HEADERS_ID);
-    EACH(file, files) key_add_fingerprint(&key, *file);
+    EACH(file, files) key_add_sample(&key, *file);
     return key_finish(&key);
 }
 

@@ -63,7 +63,7 @@ static void key_add_file(Task *task, KeyBuilder *key, const char *path) {
     if (!is_file(path)) return;
     Task quiet = *task;
     if (strstr(base_name(path), ".so") || !map_output(&quiet, path, &contents))
-        key_add_fingerprint(key, path); // a shared library's code is not copied
+        key_add_sample(key, path); // a shared library's code is not copied
     else
         key_add_bytes(key, contents.data, contents.size);
 }

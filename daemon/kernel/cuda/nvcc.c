@@ -29,8 +29,12 @@ const char *find_nvcc(Task *task) {
 }
 
 void key_add_nvcc(Task *task, KeyBuilder *key) {
-    const char *nvcc = find_nvcc(task);
-    if (nvcc) key_add_fingerprint(key, nvcc);
+    static const char *const programs[] = {"ptxas", "../nvvm/bin/cicc"};
+    const char *nvcc = find_nvcc(task), *real = nvcc ? real_path(task->arena, nvcc) : NULL;
+    if (!real) return;
+    key_add_fingerprint(key, real);
+    for (size_t i = 0; i < COUNT(programs); i++)
+        key_add_fingerprint(key, arena_format(task->arena, "%s/%s", folder_of(task->arena, real), programs[i]));
 }
 
 static Bytes with_probes(Arena *arena, const KernelSource *source, Strings names) {
