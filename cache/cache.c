@@ -220,6 +220,7 @@ void cache_close(Cache *cache) {
     index_close(cache->index);
     loose_forget(&cache->loose);
     json_decref(cache->uses);
+    json_decref(cache->store_uses);
     json_decref(cache->notes);
     free(cache);
 }

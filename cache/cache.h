@@ -66,6 +66,7 @@ void cache_remove_request(Cache *cache, const Key *request);
 
 // Uses and counts gather in memory until cache_flush.
 void cache_count(Cache *cache, Counter counter, double amount);
+void cache_note_store_use(Cache *cache, const CacheEntry *entry, const Key *store);
 void cache_flush(Cache *cache);
 
 // Small facts about this host that outlive the daemon. The caller frees the value.

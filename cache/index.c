@@ -29,6 +29,9 @@ static const char SCHEMA[] =
     "  SET value = value + iif(name = 'bytes', new.bytes, 1) WHERE name IN ('bytes', 'entries'); END;"
     "CREATE TRIGGER IF NOT EXISTS removed AFTER DELETE ON entries BEGIN UPDATE counters"
     "  SET value = value - iif(name = 'bytes', old.bytes, 1) WHERE name IN ('bytes', 'entries'); END;"
+    "CREATE TABLE IF NOT EXISTS store_uses (key TEXT, store TEXT, PRIMARY KEY (key, store)) WITHOUT ROWID;"
+    "CREATE TRIGGER IF NOT EXISTS forgotten AFTER DELETE ON entries BEGIN"
+    "  DELETE FROM store_uses WHERE key = old.key; END;"
     "COMMIT";
 
 struct Index {
@@ -200,6 +203,11 @@ bool index_touch(Index *index, const char *key, double when, long long hits) {
     return index->db && sqlite3_changes(index->db) > 0;
 }
 
+void index_add_store_use(Index *index, const char *key, const char *store) {
+    json_decref(
+        query(index, "INSERT OR IGNORE INTO store_uses SELECT key, ? FROM entries WHERE key = ?", "ss", store, key));
+}
+
 void index_count(Index *index, const char *counter, double amount) {
     json_decref(query(index, "UPDATE counters SET value = value + ? WHERE name = ?", "ds", amount, counter));
 }
@@ -231,10 +239,11 @@ json_t *index_entries(Index *index, const IndexFilter *filter) {
     return query(index,
                  "SELECT * FROM entries WHERE key >= ?1 AND key < ?1 || 'g' AND kind = ifnull(?2, kind)"
                  " AND target = ifnull(?3, target) AND instr(name, ifnull(?4, name))"
+                 " AND (?7 ISNULL OR key IN (SELECT key FROM store_uses WHERE store = ?7))"
                  " ORDER BY CASE ?5 WHEN 'name' THEN name END, CASE ?5 WHEN 'created' THEN created WHEN 'size' THEN"
                  " bytes WHEN 'seconds' THEN seconds WHEN 'hits' THEN hits END DESC, used DESC LIMIT ?6",
-                 "sssssd", filter->key_start ? filter->key_start : "", filter->kind, filter->target, filter->name_part,
-                 filter->order, filter->limit ? (double)filter->limit : -1.0);
+                 "sssssds", filter->key_start ? filter->key_start : "", filter->kind, filter->target, filter->name_part,
+                 filter->order, filter->limit ? (double)filter->limit : -1.0, filter->store);
 }
 
 json_t *index_shard(Index *index, const char *request_start) {

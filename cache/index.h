@@ -16,6 +16,7 @@ typedef struct {
 // NULL and 0 select all.
 typedef struct {
     const char *key_start, *kind, *target, *name_part;
+    const char *store; // that they were built or used with, as given to cache_note_store_use
     const char *order; // one of INDEX_ORDERS; the most comes first
     int limit;
 } IndexFilter;
@@ -33,6 +34,7 @@ void index_check(Index *index);
 void index_add(Index *index, const BlobName *name, const json_t *meta, long long bytes, double used);
 void index_remove(Index *index, const char *key);
 bool index_touch(Index *index, const char *key, double when, long long hits); // false when it has no such entry
+void index_add_store_use(Index *index, const char *key, const char *store);
 void index_count(Index *index, const char *counter, double amount);
 void index_forget_history(Index *index); // counters and events
 void index_set_note(Index *index, const char *name, const char *value);

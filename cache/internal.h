@@ -28,7 +28,8 @@ struct Cache {
 
     pthread_mutex_t memory_lock; // guards all below, and is never held for any input or output
     double counts[COUNTER_KINDS];
-    json_t *uses; // hits by blob name, since the last flush
+    json_t *uses;       // hits by blob name, since the last flush
+    json_t *store_uses; // a set of an entry's key followed by a store's, since the last flush
     json_t *notes;
     struct stat verified[32]; // large blobs, as their files were when their checksums held
     size_t next_verified;

@@ -26,6 +26,15 @@ void note_use(Cache *cache, const BlobName *name) {
     pthread_mutex_unlock(&cache->memory_lock);
 }
 
+void cache_note_store_use(Cache *cache, const CacheEntry *entry, const Key *store) {
+    char pair[2 * KEY_DIGITS + 1];
+    snprintf(pair, sizeof pair, "%s%s", entry->key.hex, store->hex);
+    pthread_mutex_lock(&cache->memory_lock);
+    if (!cache->store_uses) cache->store_uses = json_object();
+    json_object_set_new(cache->store_uses, pair, json_true());
+    pthread_mutex_unlock(&cache->memory_lock);
+}
+
 void note_verified(Cache *cache, const struct stat *file) {
     pthread_mutex_lock(&cache->memory_lock);
     cache->verified[cache->next_verified++ % COUNT(cache->verified)] = *file;
@@ -80,8 +89,8 @@ void cache_flush(Cache *cache) {
     double counts[COUNTER_KINDS], total = 0;
     pthread_mutex_lock(&cache->flush_lock);
     pthread_mutex_lock(&cache->memory_lock);
-    json_t *uses = cache->uses, *use;
-    cache->uses = NULL;
+    json_t *uses = cache->uses, *store_uses = cache->store_uses, *use;
+    cache->uses = cache->store_uses = NULL;
     memcpy(counts, cache->counts, sizeof counts);
     memset(cache->counts, 0, sizeof counts);
     pthread_mutex_unlock(&cache->memory_lock);
@@ -90,7 +99,12 @@ void cache_flush(Cache *cache) {
     if (uses || total != 0) restart_index_if_needed(cache);
     const char *name;
     json_object_foreach(uses, name, use) record_use(cache, name, use);
+    json_object_foreach(store_uses, name, use) {
+        index_add_store_use(lock_index(cache), key_from_digits(name).hex, name + KEY_DIGITS);
+        unlock_index(cache, NULL);
+    }
     if (total != 0) add_counts(cache, counts);
+    json_decref(store_uses);
     json_decref(uses);
     pthread_mutex_unlock(&cache->flush_lock);
 }

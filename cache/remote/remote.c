@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "cache/remote/address.h"
+
 static const double DEFAULT_TIMEOUT_SECONDS = 0.8;
 enum { LONGEST_TIMEOUT_SECONDS = 600, BACKGROUND_SECONDS = 10 };
 enum { SLOWEST_DOWNLOAD = 2 << 20, SLOWEST_UPLOAD = 256 << 10 }; // bytes a second
@@ -52,6 +54,27 @@ void remote_release(Remote *remote) {
     store_release(remote->store);
     explicit_bzero(&remote->signer, sizeof remote->signer);
     free(remote);
+}
+
+static bool add_address(KeyBuilder *key, const char *url) {
+    Address address;
+    Problem problem;
+    if (!url || !parse_address("", url, &address, &problem)) return false;
+    key_add(key, address.scheme);
+    key_add(key, address.authority);
+    key_add(key, address.path);
+    return true;
+}
+
+bool identify_store(const json_t *variables, Key *identity) {
+    const char *url = variable_in(variables, "KJIT_REMOTE");
+    KeyBuilder key;
+    key_start(&key, "store");
+    if (!add_address(&key, url)) return false;
+    if (starts_with(url, "s3:") && !add_address(&key, variable_in(variables, "AWS_ENDPOINT_URL_S3")))
+        add_address(&key, variable_in(variables, "AWS_ENDPOINT_URL"));
+    *identity = key_finish(&key);
+    return true;
 }
 
 StoreOutcome remote_exchange(Remote *remote, Exchange *exchange) {

@@ -28,6 +28,9 @@ Remote *remote_open(Cache *cache, const json_t *variables, const char *folder, P
 Remote *remote_retain(Remote *remote);
 void remote_release(Remote *remote);
 
+// Tells the store that these variables name from others, whatever the credentials. False when they name none.
+bool identify_store(const json_t *variables, Key *identity);
+
 // store_exchange, which also counts an error.
 StoreOutcome remote_exchange(Remote *remote, Exchange *exchange);
 static inline bool is_error(StoreOutcome outcome) { return outcome == STORE_REFUSED || outcome == STORE_UNREACHABLE; }

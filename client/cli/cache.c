@@ -183,6 +183,7 @@ static const Option LIST_OPTIONS[] = {
 };
 static const Option WHY_OPTIONS[] = {{"limit", 'n', "COUNT", "explain COUNT misses; default: 10"}, {0}};
 static const Option GC_OPTIONS[] = {{"max", 0, "SIZE", "such as 500M; default: KJIT_CACHE_MAX"}, {0}};
+static const Option PUSH_OPTIONS[] = {{"all", 0, NULL, "upload every project in the cache, with its sources"}, {0}};
 
 const Command CACHE_COMMANDS[] = {
     {"ls", NULL, "List the entries, most recently used first.", list, .options = LIST_OPTIONS},
@@ -199,8 +200,8 @@ const Command CACHE_COMMANDS[] = {
      import, 1, 1},
     {"keygen", "FILE", "Write a new signing key for a fleet's store, and print its public key.", keygen, 1, 1},
     {"push", NULL,
-     "Wait for uploads to the store in KJIT_REMOTE.\nThen upload every kernel, extension and tuning result here that "
-     "it still lacks.",
-     push},
+     "Wait for uploads to the store in KJIT_REMOTE.\nThen upload what it still lacks of all that was built or used "
+     "with that store set.",
+     push, .options = PUSH_OPTIONS},
     {0},
 };

@@ -15,6 +15,17 @@ Remote *open_remote(Task *task, Problem *problem) {
                      remote_open(task->request->service->cache, variables, client_folder(task), problem));
 }
 
+bool identify_clients_store(const Task *task, Key *identity) {
+    return identify_store(json_object_get(task->request->frame.header, "env"), identity);
+}
+
+CacheEntry *note_for_push(Task *task, CacheEntry *entry) {
+    Key store;
+    if (entry && client_variable(task, "KJIT_REMOTE") && identify_clients_store(task, &store))
+        cache_note_store_use(task->request->service->cache, entry, &store);
+    return entry;
+}
+
 static bool task_is_cancelled(void *task) { return is_cancelled(task); }
 Cancellation cancellation_of(Task *task) { return (Cancellation){task_is_cancelled, task}; }
 

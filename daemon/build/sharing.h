@@ -29,3 +29,8 @@ void explain_shared_miss(const Sharing *sharing, json_t *meta);
 
 // Uploads the product in the background, unless it is NULL, and lets the hosts that wait for it go on.
 void finish_sharing(Sharing *sharing, const Product *product);
+
+bool identify_clients_store(const Task *task, Key *identity);
+
+// Notes that the entry, which may be NULL, was built or used with the client's store set. Returns it.
+CacheEntry *note_for_push(Task *task, CacheEntry *entry);

@@ -34,8 +34,9 @@ CacheEntry *own_entry(Task *task, CacheEntry *entry) { return arena_own(task->ar
 // A user's file may be on a file server that has stalled, so the loop leaves those to a thread.
 CacheEntry *step_find(Task *task, const Step *step) {
     Cache *cache = task->request->service->cache;
-    return own_entry(task, task->request->on_loop ? cache_find_self_contained(cache, &step->key, step->roots)
-                                                  : cache_find(cache, &step->key, step->roots));
+    CacheEntry *entry = task->request->on_loop ? cache_find_self_contained(cache, &step->key, step->roots)
+                                               : cache_find(cache, &step->key, step->roots);
+    return note_for_push(task, own_entry(task, entry));
 }
 
 static CacheEntry *store(Task *task, const Step *step, const Product *product) {
@@ -166,9 +167,9 @@ CacheEntry *step_run(Task *task, Step *step) {
         LIST_FOREACH(making, &makings, link) {
             if (equal(making->key.hex, step->key.hex)) break;
         }
-        if (!making) return lead(task, step);
+        if (!making) return note_for_push(task, lead(task, step));
         entry = NULL;
-        if (follow(task, step, making, &entry)) return entry;
+        if (follow(task, step, making, &entry)) return note_for_push(task, entry);
     } while (true);
 }
 

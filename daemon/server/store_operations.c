@@ -44,7 +44,10 @@ static bool push_entry(Task *task, void *opaque) {
 
 // `counts` is by UploadOutcome.
 static bool push_entries(Task *task, Remote *remote, json_int_t *counts) {
-    const json_t *rows = arena_json(task->arena, cache_list(remote->cache, &(IndexFilter){0})), *row;
+    Key store = {0};
+    identify_clients_store(task, &store);
+    IndexFilter filter = {.store = get_flag(task->request->frame.header, "all") ? NULL : store.hex};
+    const json_t *rows = arena_json(task->arena, cache_list(remote->cache, &filter)), *row;
     LIST(PushItem) items = {0};
     for (size_t i = 0; (row = json_array_get(rows, i)); i++)
         if (one_of(get_string_or(row, "kind", "?"), SHARED_KINDS)) PUSH(task->arena, &items, (PushItem){remote, row});
@@ -97,7 +100,7 @@ bool find_tuning(Task *task, Frame *reply) {
     Step step;
     if (!plan_tuning(task, &step)) return false;
     Sharing sharing = start_sharing(task, &step);
-    const CacheEntry *entry = find_shared(task, &sharing, false);
+    const CacheEntry *entry = note_for_push(task, find_shared(task, &sharing, false));
     Bytes record = {0};
     if (entry && !entry_payload(task, entry, &record)) return false;
     reply->header = json_pack("{s:o}", "record", entry ? json_lossy_string(record.data, record.size) : json_null());
@@ -115,9 +118,9 @@ bool share_tuning(Task *task, Frame *reply) {
     product.meta =
         arena_json(task->arena, allocated(json_pack("{s:s,s:s,s:s,s:f,s:o}", "kind", step.kind, "name", name, "target",
                                                     "", "created", wall_seconds(), "inputs", product.inputs)));
-    if (own_entry(task,
-                  cache_store(task->request->service->cache, &step.key, product.meta, product.payload, (Bytes){0})))
-        task->request->has_stored = true;
+    CacheEntry *entry =
+        cache_store(task->request->service->cache, &step.key, product.meta, product.payload, (Bytes){0});
+    if (note_for_push(task, own_entry(task, entry))) task->request->has_stored = true;
     Sharing sharing = start_sharing(task, &step);
     finish_sharing(&sharing, &product);
     reply->header = json_object();

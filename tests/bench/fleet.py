@@ -66,7 +66,7 @@ def time_kernel(wire, variables):
 def fresh_host(kind, fleet, builder):
     number = next(numbers)
     with_variables(builder.variables, time_extension, build_inline, number)
-    builder.report("cache", "push")
+    builder.report("cache", "push", "--all")
     times, compiles = [], 0
     for _ in range(7):
         host = fleet.reader(**DEFAULTS)

@@ -122,12 +122,26 @@ def test_push_uploads_what_the_store_lacks(fleet):
     writer = fleet.writer()
     writer.build(1, KJIT_REMOTE=None)
     writer.build(2)
-    assert writer.report("cache", "push") == {"uploaded": 1, "already_held": 1}
+    assert writer.report("cache", "push", "--all") == {"uploaded": 1, "already_held": 1}
     fleet.store.remove(min(name for name in fleet.store.names() if name.endswith(".blob")))
-    assert writer.report("cache", "push") == {"uploaded": 1, "already_held": 1}
+    assert writer.report("cache", "push", "--all") == {"uploaded": 1, "already_held": 1}
     reader = fleet.reader()
     assert [reader.build(value).hit for value in (1, 2)] == [True, True]
     assert "KJIT_REMOTE_SIGNING_KEY is not set" in reader.run("cache", "push").stderr
+
+
+@on("redis")
+def test_push_sends_only_what_was_built_or_used_with_that_store(fleet):
+    writer = fleet.writer()
+    writer.build(1, KJIT_REMOTE=None)
+    writer.build(2, **fleet.store.variables(*free_ports(1)))  # for another store
+    writer.build(3, KJIT_REMOTE=None)
+    assert writer.build(3).hit
+    writer.build(4, KJIT_REMOTE_SIGNING_KEY=None)
+    writer.settle().run("daemon", "stop")
+    assert writer.report("cache", "push") == {"uploaded": 2, "already_held": 0}
+    reader = fleet.reader()
+    assert [reader.build(value).hit for value in (1, 2, 3, 4)] == [False, False, True, True]
 
 
 @on()
@@ -181,7 +195,7 @@ def test_a_closed_store_costs_a_warning_and_push_says_so(fleet):
     assert host.why().startswith("the store failed")
     pushed = host.run("cache", "push")
     assert (pushed.returncode, "can't upload to" in pushed.stderr) == (1, True)
-    assert host.report("cache", "push", **fleet.store.variables())["uploaded"] == 1
+    assert host.report("cache", "push", "--all", **fleet.store.variables())["uploaded"] == 1
 
 
 @on()

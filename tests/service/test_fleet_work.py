@@ -61,7 +61,7 @@ def test_an_extension_comes_whole_to_another_checkout(fleet, prepared, shared_ca
         write(host.folder / "src/device.cu", DEVICE_CODE)
         write(host.folder / "include/offset.h", "#define OFFSET 41\n")
     assert python(writer, LOAD) == ["False", "42", "False", "3"]
-    writer.report("cache", "push")  # what it knew of its toolchain before it had a store, too
+    writer.report("cache", "push", "--all")  # what it knew of its toolchain before it had a store, too
     assert python(reader, LOAD) == ["True", "42", "True", "3"]
     kinds = sorted(entry["kind"] for entry in reader.report("cache", "ls")["entries"])
     assert kinds == ["extension", "extension", "toolchain"]
