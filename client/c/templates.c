@@ -5,6 +5,7 @@
 // any other is refused, as it would not see what the module's other kernels wrote.
 //
 // No lock is held during a compile. Two threads may both make one instance, and either serves.
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -111,6 +112,17 @@ static kjit_status copy_constants(kjit_module *from, kjit_module *to, const json
 
 // ---- Instances
 
+static bool is_in_word(char character) { return isalnum((unsigned char)character) || character == '_'; }
+
+// State that the template doesn't name may still come in through its arguments, as in "draw<Generator>".
+static bool would_copy_state(const json_t *use, const char *instance) {
+    if (get_flag(use, "constant")) return false;
+    const char *word = get_string_or(use, "if_named", "");
+    for (const char *at = instance; *word && (at = strstr(at, word)); at++)
+        if (at > instance && !is_in_word(at[-1]) && !is_in_word(at[strlen(word)])) return true;
+    return !*word;
+}
+
 static kjit_status instantiate(kjit_module *module, const json_t *description, const char *name, kjit_kernel **out) {
     kjit_kernel *kernel = kernel_named(module, name);
     for (kjit_module *known = module->instances; known && !kernel; known = known->next_instance)
@@ -121,7 +133,7 @@ static kjit_status instantiate(kjit_module *module, const json_t *description, c
     }
     const json_t *uses = json_object_get(description, "uses");
     for (size_t i = 0; i < json_array_size(uses); i++)
-        if (!get_flag(json_array_get(uses, i), "constant"))
+        if (would_copy_state(json_array_get(uses, i), name))
             return fail(KJIT_ERROR_NOT_FOUND,
                         "%s can't be compiled on first use, as it would get its own copy of the state in %s: name it "
                         "in `kernels`",

@@ -138,6 +138,19 @@ static bool read_flags(Task *task, Strings given, KernelSource *source) {
                      source->flags.unknown);
 }
 
+// As compilers have it: every -I before any -isystem, and a folder that is named both ways counts as the latter.
+static Strings in_order_of_search(Task *task, Strings flags, Strings include_dirs) {
+    Strings plain = {0}, system = {0}, ordered = {0};
+    for (size_t i = 0; i + 1 < flags.count; i += 2)
+        ADD(task->arena, equal(flags.items[i], "-I") ? &plain : &system, flags.items[i + 1]);
+    EACH(folder, include_dirs) ADD(task->arena, &plain, client_path(task, *folder));
+    EACH(folder, plain) {
+        if (!strings_contain(system, *folder)) ADD(task->arena, &ordered, *folder);
+    }
+    strings_extend(task->arena, &ordered, system);
+    return ordered;
+}
+
 static bool read_job(Task *task, ModuleRequest *job) {
     const json_t *header = task->request->frame.header;
     KernelSource *source = &job->source;
@@ -154,7 +167,7 @@ static bool read_job(Task *task, ModuleRequest *job) {
         return false;
     if (job->layout_of && !is_one_name(job->layout_of))
         return task_fail(task, KJIT_ERROR_COMPILE, "\"%s\" is not the name of a type", job->layout_of);
-    EACH(folder, include_dirs) ADD(task->arena, &source->flags.include_dirs, client_path(task, *folder));
+    source->flags.include_dirs = in_order_of_search(task, source->flags.search, include_dirs);
     source->target = choose_target(task, source->target);
     if (!source->target) return false;
     source->target = variant_of_target(&source->flags, source->target);

@@ -42,9 +42,9 @@ static json_t *describe_parameter(Arena *arena, const Parameter *parameter, Para
 
 static void add_names(Arena *arena, const Item *item, TokenRefs except, Table *names) {
     for (const Token *at = item->begin; at < item->end; at++) {
-        bool is_declaration = false;
-        EACH(name, except) is_declaration |= *name == at;
-        if (at->kind == TOKEN_NAME && !is_declaration) table_put(arena, names, at->text, at->length, at);
+        bool is_own = false;
+        EACH(name, except) is_own |= same_text(*name, at);
+        if (at->kind == TOKEN_NAME && !is_own) table_put(arena, names, at->text, at->length, at);
     }
 }
 
@@ -55,31 +55,59 @@ static bool is_mutable_variable(const Item *item) {
     return is_pointer || !(item->marks & MARK_CONST) || (item->marks & MARK_CONSTANT);
 }
 
-static bool has_static_variable(const Item *function) {
-    for (const Token *at = function->body; at && at < function->end; at++) {
-        if (!is(at, "static")) continue;
-        bool is_exempt = is_any(at - 1, "const constexpr __shared__");
-        for (; at < function->end && !is_any(at, "= ; ("); at++) is_exempt |= is_any(at, "const constexpr __shared__");
-        if (!is_exempt && !is(at, "(")) return true;
+// Takes the "static" of a declaration. Qualifiers may stand on either side of it.
+static bool declares_state(const Token *at, const Token *end) {
+    bool is_const = is(at - 1, "const"), is_exempt = is_any(at - 1, "constexpr __shared__");
+    for (int angles = 0; at < end && !is_any(at, "= ; {"); at = is_opening(at) ? closing_bracket(at) + 1 : at + 1) {
+        angles += is(at, "<") - is(at, ">") - 2 * is(at, ">>");
+        if (!angles && is_any(at, "const *")) is_const = is(at, "const");
+        is_exempt |= is_any(at, "constexpr __shared__");
+    }
+    bool is_function = at < end && is(at, "{") && is_any(at - 1, ") noexcept"); // of a local class
+    return !is_const && !is_exempt && !is_function;
+}
+
+// In a function, a member function at any depth, or a lambda that initialises a variable.
+static bool has_static_variable(const Item *item) {
+    EACH(member, item->members) {
+        bool is_variable = member->kind == ITEM_OTHER && (member->marks & MARK_STATIC) && (member->marks & MARK_INLINE);
+        if (has_static_variable(member) || (is_variable && !(member->marks & (MARK_CONST | MARK_CONSTEXPR))))
+            return true;
+    }
+    if (item->members.count || (item->marks & (MARK_HOST | MARK_DEVICE)) == MARK_HOST) return false;
+    bool is_inside = false;
+    for (const Token *at = item->begin; at < item->end; at++) {
+        is_inside |= is(at, "{");
+        if (is_inside && is(at, "static") && declares_state(at, item->end)) return true;
     }
     return false;
 }
 
 static bool has_state(const Item *item) {
-    return is_mutable_variable(item) || (item->kind == ITEM_FUNCTION && !is_kernel(item) && has_static_variable(item));
+    return is_mutable_variable(item) || (!is_kernel(item) && has_static_variable(item));
+}
+
+// Code can reach an operator or a specialisation without naming it.
+static bool needs_no_name(const Item *item) {
+    return (item->marks & (MARK_OPERATOR | MARK_SPECIALIZATION)) ||
+           (item->kind == ITEM_FUNCTION && item->name && is(item->name - 1, "::"));
 }
 
 // An instance that is compiled later has its own copy of every variable, so the client must know which it may use.
-// Any name that the kernel has, or any code outside kernels, counts. A function with a static variable is one too.
+// Any name that the kernel has, or any code outside kernels, counts; and the rest if the instance's name has them.
+// A function or class with a static variable is one too.
 static json_t *variables_used(Arena *arena, const Item *kernel, Variables variables, const Table *outside_kernels) {
     Table inside = {0};
     if (variables.count) add_names(arena, kernel, (TokenRefs){0}, &inside);
     json_t *used = json_array();
     EACH(variable, variables) {
         const Token *name = variable->name;
-        if (table_find(&inside, name->text, name->length) || table_find(outside_kernels, name->text, name->length))
-            json_array_append_new(used, json_pack("{s:s,s:b}", "name", qualified_name(arena, variable->item, name),
-                                                  "constant", (variable->item->marks & MARK_CONSTANT) != 0));
+        json_t *use = json_pack("{s:s,s:b}", "name", qualified_name(arena, variable->item, name), "constant",
+                                (variable->item->marks & MARK_CONSTANT) != 0);
+        if (!needs_no_name(variable->item) && !table_find(&inside, name->text, name->length) &&
+            !table_find(outside_kernels, name->text, name->length))
+            json_object_set_new(use, "if_named", name_of(name));
+        json_array_append_new(used, use);
     }
     return used;
 }

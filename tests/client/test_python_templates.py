@@ -122,3 +122,35 @@ def test_a_damaged_pickle_is_refused():
     saved[len(saved) // 2] ^= 1
     with pytest.raises(kjit.Error, match="not a whole saved module"):
         pickle.loads(saved)
+
+
+STATEFUL = {
+    "member": "struct S { __device__ int operator()() { static int n; return n++; } };",
+    "nested": "struct S { struct In { static __device__ int f() { static int n(1); return n++; } };"
+    " __device__ int operator()() { return In::f(); } };",
+    "of a template": "template <int> struct G {"
+    " __device__ int operator()() { static __align__(8) int n; return n++; } }; using S = G<1>;",
+    "out of line": "struct S { __device__ int operator()(); };"
+    " __device__ int S::operator()() { static const int *at; return (long)at++; }",
+    "operator": "struct A {}; __device__ int operator-(A) { static int n; return n++; }"
+    " struct S { __device__ int operator()() { return -A(); } };",
+}
+
+
+@pytest.mark.parametrize("state", STATEFUL.values(), ids=STATEFUL)
+def test_no_instance_gets_its_own_copy_of_a_static(state):
+    source = """template <class T> __global__ void direct(T *x) { *x = S()(); }
+        template <class F> __global__ void by_argument(int *x) { *x = F()(); }"""
+    module = kjit.compile(state + source, target="sm_90")
+    for name in ("direct<int>", "by_argument<S>"):
+        with pytest.raises(kjit.Error, match="own copy of the state"):
+            module[name]
+
+
+def test_a_class_with_state_holds_back_only_the_templates_that_may_use_it():
+    source = """struct S { __device__ S() { static int made; made++; } };
+        struct Shared {
+            static __device__ int size() { static const int n = 4; static __shared__ int s; return s = n; }
+        };
+        template <class T> __global__ void measure(int *x) { *x = T::size(); }"""
+    assert kjit.compile(source, target="sm_90")["measure<Shared>"].name == "measure<Shared>"

@@ -175,6 +175,31 @@ def test_another_compiler_at_the_same_path(tmp_path):
     assert seen == [(1, "miss"), (2, "miss")]
 
 
+def test_one_byte_of_a_large_compiler(tmp_path):
+    path, compiler = (
+        write(tmp_path / "large.cu", source(1)),
+        script(tmp_path / "cxx", 'exec c++ "$@"\n' + "#" * (4 << 20)),
+    )
+    assert [build(path, target="cpu", CXX=compiler).hit for _ in range(2)] == [False, True]
+    dates = compiler.stat()
+    with compiler.open("r+b") as file:
+        file.seek(100_000)
+        file.write(b"!")
+    os.utime(compiler, ns=(dates.st_atime_ns, dates.st_mtime_ns))
+    assert not build(path, target="cpu", CXX=compiler).hit
+
+
+@on_each_backend
+def test_system_folders_are_searched_last(project, backend):
+    write(project / "first/value.h", "#define VALUE 2\n")
+    orders = [("-isystem", "first", "-Isecond"), ("-Ifirst", "-Isecond"), ("-Ifirst", "-Isecond", "-isystem", "first")]
+    assert [build(project / "kernel.cu", *flags, target=backend, cwd=project).value for flags in orders] == [
+        1,
+        2,
+        1,
+    ]
+
+
 def test_another_target_or_flag(tmp_path):
     path = write(
         tmp_path / "arch.cu", source("ARCH + MORE", "#ifdef __CUDA_ARCH__\n#define ARCH __CUDA_ARCH__\n#endif")
