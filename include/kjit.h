@@ -129,7 +129,7 @@ KJIT_API const kjit_parameter *kjit_kernel_parameter(const kjit_kernel *kernel, 
 /* The module that holds its code: for an instance that was compiled on first use, one that its first module owns. */
 KJIT_API const kjit_module *kjit_kernel_module(const kjit_kernel *kernel);
 
-/* Whether it synchronises its whole grid, and so is always launched as cooperative. */
+/* Whether it synchronises its whole grid, and so is launched as cooperative unless the launch is `ordinary`. */
 KJIT_API bool kjit_kernel_is_cooperative(const kjit_kernel *kernel);
 
 /* A template's parameters have only a name, a type as written, and whether they are pointers, and to const. */
@@ -250,6 +250,7 @@ typedef struct {
     uint32_t cluster[3];        /* blocks that run together, from sm_90 on; all 0 for none */
     bool cooperative;           /* all blocks run at once, or the launch is refused */
     bool dependent;             /* it may start before the kernel ahead of it ends: see cudaGridDependencySynchronize */
+    bool ordinary;              /* not cooperative unasked, even if the kernel may synchronise its grid */
     const kjit_region *regions; /* for a checked module outside a runner; the list ends in a NULL start */
     void *reserved[1];
 } kjit_launch_config;

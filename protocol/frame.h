@@ -20,7 +20,7 @@ typedef struct {
     uint32_t grid[3], block[3], shared_bytes;
     uint8_t cluster[3], flags;
 } LaunchFrame;
-enum { LAUNCH_COOPERATIVE = 1, LAUNCH_DEPENDENT = 2 };
+enum { LAUNCH_COOPERATIVE = 1, LAUNCH_DEPENDENT = 2, LAUNCH_ORDINARY = 4 };
 
 typedef struct {
     json_t *header; // NULL in a launch frame

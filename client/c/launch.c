@@ -37,7 +37,7 @@ kjit_status check_config(const kjit_kernel *kernel, kjit_launch_config *config) 
     if (grid[0] > INT32_MAX || grid[1] > UINT16_MAX || grid[2] > UINT16_MAX)
         return fail(KJIT_ERROR_LAUNCH, "%s: a grid is at most (2147483647, 65535, 65535), not (%u, %u, %u)",
                     kernel->name, grid[0], grid[1], grid[2]);
-    config->cooperative |= kernel->is_cooperative;
+    config->cooperative |= kernel->is_cooperative && !config->ordinary;
     return config->cluster[0] | config->cluster[1] | config->cluster[2] ? check_cluster(kernel, config) : KJIT_OK;
 }
 
@@ -89,7 +89,8 @@ kjit_status kjit_launch(kjit_kernel *kernel, const kjit_launch_config *wanted, c
 
     if (config.stream) return fail(KJIT_ERROR_TYPE, "%s: a runner launches on its own stream", kernel->name);
     LaunchFrame frame = {.kernel = kernel->handle, .shared_bytes = config.shared_bytes};
-    frame.flags = (config.cooperative ? LAUNCH_COOPERATIVE : 0) | (config.dependent ? LAUNCH_DEPENDENT : 0);
+    frame.flags = (config.cooperative ? LAUNCH_COOPERATIVE : 0) | (config.dependent ? LAUNCH_DEPENDENT : 0) |
+                  (config.ordinary ? LAUNCH_ORDINARY : 0);
     for (int axis = 0; axis < 3; axis++) frame.cluster[axis] = (uint8_t)config.cluster[axis];
     memcpy(frame.grid, config.grid, sizeof frame.grid);
     memcpy(frame.block, config.block, sizeof frame.block);

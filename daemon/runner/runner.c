@@ -210,6 +210,7 @@ static kjit_status launch_described(Frame *request, Frame *reply) {
     if (json_object_get(request->header, "cluster")) TRY(read_dimensions(request->header, "cluster", config.cluster));
     config.cooperative = get_flag(request->header, "cooperative");
     config.dependent = get_flag(request->header, "dependent");
+    config.ordinary = get_flag(request->header, "ordinary");
     config.regions = regions_for(kernel);
     for (size_t i = 0; i < count; i++) TRY(read_argument(json_array_get(values, i), request->payload, &args[i]));
     return kjit_launch(kernel, &config, args, count);
@@ -238,6 +239,7 @@ static kjit_status launch_binary(Frame *request, Frame *reply) {
                                  .cluster = {frame.cluster[0], frame.cluster[1], frame.cluster[2]},
                                  .cooperative = frame.flags & LAUNCH_COOPERATIVE,
                                  .dependent = frame.flags & LAUNCH_DEPENDENT,
+                                 .ordinary = frame.flags & LAUNCH_ORDINARY,
                                  .regions = regions_for(kernel)};
     memcpy(config.grid, frame.grid, sizeof config.grid);
     memcpy(config.block, frame.block, sizeof config.block);

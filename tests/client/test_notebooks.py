@@ -141,6 +141,13 @@ def test_an_isolated_fault_costs_one_cell(notebook):
     assert notebook.run("k(x, 2, grid=1, block=1); x.tolist()") == "ran\n[0.0, 1.0, 1.0]"
 
 
+def test_isolated_views_of_one_array_stay_one_or_are_refused(notebook):
+    notebook.run("%%kernel k --isolated\n__global__ void k(const float *a, float *b, float *c) { *b = 5, c[1] = *a; }")
+    assert notebook.run("x = torch.zeros(4); k[1, 1](x[:], x.view(2, 2), x); x.tolist()") == "[5.0, 5.0, 0.0, 0.0]"
+    assert notebook.run("x[0] = 1; k[1, 1](x[:1], x[1:2], x[2:]); x.tolist()") == "[1.0, 5.0, 0.0, 1.0]"
+    assert "b and a overlap" in notebook.error("k[1, 1](x, x[1:], torch.zeros(2))")
+
+
 def test_a_compile_error_points_at_the_cell_s_line(notebook):
     shown = notebook.error("%%kernel k\n__global__ void k(int *x) {\n    *x = typo;\n}")
     assert re.match(r"<cell>:3\b.*typo", shown) and "^" in shown and ".py" not in shown

@@ -49,9 +49,27 @@ def test_the_fastest_right_candidate_wins(target, capsys):
     assert "7/7" in capsys.readouterr().err
 
 
-def test_with_nothing_expected_the_commonest_answer_is_right():
-    tuned = tune(["IDLE", "SLOW", "WRONG", "FAST"])
-    assert tuned.config == {"MODE": "FAST"} and problems(tuned)["IDLE"].startswith("unlike most candidates")
+def test_with_nothing_expected_candidates_must_agree():
+    for _ in range(2):  # so nothing was stored
+        with pytest.raises(kjit.Error, match=r"disagree.*\n  MODE=WRONG, MODE=2: one.*\n  MODE=FAST: 256 of 256"):
+            tune(["FAST", "WRONG", "2"])
+    assert problems(tune(["SLOW", "FAST"])) == {"SLOW": None, "FAST": None}
+
+
+def test_every_number_is_in_the_default_key():
+    source = "struct Pair { float a, b; }; __global__ void k(float *x, float by, Pair pair) { *x = by + pair.b; }"
+    calls = [(1.0, 2.0), (np.float32(1), 2.0), (1.5, 2.0), (1.0, 2.5)]
+    problems = [(np.zeros(1, "float32"), by, {"a": 0, "b": b}) for by, b in calls]
+    hits = [kjit.tune(source, "k", {"block": [1]}, args, grid=1, target="cpu").cache_hit for args in problems]
+    assert hits == [False, True, False, False]
+
+
+def test_views_of_one_array_stay_one_or_are_refused():
+    source, x = "__global__ void k(float *a, const float *b) { *a = 5, a[1] = *b; }", np.zeros(3, "float32")
+    options = {"grid": 1, "target": "cpu", "expected": {"a": np.float32([5, 5, 0])}}
+    assert kjit.tune(source, "k", {"block": [1]}, (x, x[:]), **options).config == {"block": 1}
+    with pytest.raises(TypeError, match="a and b overlap"):
+        kjit.tune(source, "k", {"block": [1]}, (x, x[1:]), **options)
 
 
 def test_a_candidate_that_hangs_is_dropped(target):

@@ -157,8 +157,26 @@ def dispatch_keys(tensor: Any) -> tuple[int, int, int]:
     return tensor._cdata, inner._dispatch_keys(tensor).raw_repr(), negative.raw_repr()
 
 
+def tracing_keys(inner: Any) -> tuple[Any, ...]:
+    """From torch._C: a C function that tells whether a dispatch key is on for the thread, its address, and the keys of
+    dispatch modes, torch.export and torch.jit.trace."""
+    import ctypes
+
+    signature = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint16)
+    try:
+        function = signature(
+            ("_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", ctypes.CDLL(inner.__file__))
+        )
+    except (AttributeError, OSError):
+        function = signature(lambda key: inner._dispatch_tls_is_dispatch_key_included(inner.DispatchKey(key)))
+    keys = (int(inner._parse_dispatch_key(name)) for name in ("Python", "PreDispatch", "Tracer"))
+    return function, ctypes.cast(function, ctypes.c_void_p).value, *keys
+
+
 def refuse_symbolic(value: Any) -> None:
     if type(value).__name__ in ("SymInt", "SymFloat", "SymBool"):
+        raise Traced
+    if is_a(value, "torch", "Tensor") and sys.modules["torch"].jit.is_tracing():  # whose sizes are tensors
         raise Traced
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import array as stdlib_array
 import ctypes
+import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from kjit import _native
 from kjit._arrays import framework_of, is_a
 
 # Given a function that fills host memory, makes an array of some remembered type, shape and device.
@@ -36,6 +38,27 @@ def is_array(value: object) -> bool:
     return bool(framework_of(value)) or isinstance(
         value, (bytes, bytearray, memoryview, stdlib_array.array, ctypes.Array)
     )
+
+
+def with_views_joined(kernel: _native.Kernel, arguments: Sequence[Any]) -> list[Any]:
+    """Arrays are copied one by one, so a write to one would not show in another view of its memory. Views of the very
+    same elements are replaced by one of them, and any other overlap with an output is refused."""
+    joined, names, outputs, places = list(arguments), {}, set(), {}
+    for at, (value, (name, _, kind, _, _, is_const)) in enumerate(zip(arguments, kernel._parameters, strict=False)):
+        if kind == "pointer" and is_array(value):
+            names[at], places[at] = name or f"argument {at + 1}", _native.locate_array(value)
+            outputs |= set() if is_const else {at}
+    for output, other in itertools.product(sorted(outputs), places):
+        (start, size, _, has_gaps), (other_start, other_size, *_) = places[output], places[other]
+        if joined[other] is joined[output] or max(start, other_start) >= min(start + size, other_start + other_size):
+            continue
+        if has_gaps or places[output] != places[other]:
+            raise TypeError(
+                f"{kernel.name}: {names[output]} and {names[other]} overlap in memory, and their copies in a runner "
+                "would not. Pass the same array for both, or arrays that are apart"
+            )
+        joined[other] = joined[output]
+    return joined
 
 
 def is_on_gpu(value: Any) -> bool:

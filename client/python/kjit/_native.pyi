@@ -15,6 +15,8 @@ def flip_statics(names: list[int], /) -> None:
 def request(header: str, /) -> str: ...
 def restore(saved: bytes, /) -> Module: ...
 def show_method(kind: type, name: str, function: Callable[..., Any], /) -> None: ...
+def call_untraced(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any], /) -> Any: ...
+def locate_array(array: Any, /) -> tuple[int, int, int, bool]: ...  # lowest address, bytes, element type, has gaps
 def encode_tensor_map(array: Any, shape: tuple[int, ...], box: tuple[Any, ...], swizzle: int, /) -> bytes: ...
 def compile(
     runner: Runner | None,
@@ -60,14 +62,14 @@ class Kernel:
         shared: int = 0,
         stream: Any = None,
         cluster: _Extent | None = None,
-        cooperative: bool = False,
+        cooperative: bool | None = None,
         dependent: bool = False,
     ) -> Any: ...
 
 @final
 class Launcher:
     def __call__(
-        self, *arguments: Any, cluster: _Extent | None = None, cooperative: bool = False, dependent: bool = False
+        self, *arguments: Any, cluster: _Extent | None = None, cooperative: bool | None = None, dependent: bool = False
     ) -> None: ...
 
 class Buffer:

@@ -222,6 +222,18 @@ kjit_region array_extent(const ArrayView *view) {
                          view->name};
 }
 
+PyObject *locate_array(PyObject *self, PyObject *array) {
+    ArrayView view;
+    PyObject *place = NULL;
+    if (array_open(array, &view)) {
+        kjit_region extent = array_extent(&view);
+        place = Py_BuildValue("KKiN", (unsigned long long)(uintptr_t)extent.start, (unsigned long long)extent.size,
+                              (int)view.array.dtype, PyBool_FromLong(view.array.has_gaps));
+    }
+    array_close(&view);
+    return place;
+}
+
 bool host_array_open(PyObject *object, ArrayView *view) {
     if (!array_open(object, view)) return false;
     return (view->array.memory == KJIT_MEMORY_HOST && !view->array.has_gaps && !view->is_address) ||

@@ -3,6 +3,8 @@
 
 #include <structmember.h>
 
+#include "client/python/native/tracing.h"
+
 enum { GRID, BLOCK, SHARED, STREAM, CLUSTER, COOPERATIVE, DEPENDENT, SETTINGS };
 static const char *const SETTING_NAMES[SETTINGS] = {"grid",    "block",       "shared",   "stream",
                                                     "cluster", "cooperative", "dependent"};
@@ -76,7 +78,9 @@ static bool read_attributes(const KernelObject *self, PyObject *const given[SETT
         if (!read_extent(self, "the cluster", given[CLUSTER], config->cluster)) return false;
         if (!config->cluster[0]) config->cluster[1] = 1; // so that libkjit refuses it, rather than see none
     }
-    return read_flag(given[COOPERATIVE], &config->cooperative) && read_flag(given[DEPENDENT], &config->dependent);
+    if (!read_flag(given[COOPERATIVE], &config->cooperative)) return false;
+    config->ordinary = given[COOPERATIVE] && given[COOPERATIVE] != Py_None && !config->cooperative;
+    return read_flag(given[DEPENDENT], &config->dependent);
 }
 
 static bool read_settings(const KernelObject *self, PyObject *const given[SETTINGS], Settings *settings) {
@@ -151,6 +155,7 @@ static PyObject *launch(const KernelObject *self, const Settings *settings, PyOb
     kjit_kernel *kernel = self->kernel;
     if (count != kjit_kernel_parameter_count(kernel)) // libkjit words the refusal
         return none_if(succeeded(kjit_launch(kernel, &settings->config, NULL, count)));
+    if (!check_not_traced()) return NULL;
     kjit_arg args[count + 1];
     ArrayView views[count + 1];
     Holdings holdings;
@@ -170,11 +175,11 @@ static bool is_traced(const PyObject *result) {
     return true;
 }
 
-// With fake tensors or symbolic sizes, a launch becomes an operator of PyTorch's.
+// While PyTorch traces, or with fake tensors or symbolic sizes, a launch becomes an operator of PyTorch's.
 static PyObject *or_traced(PyObject *result, PyObject *kernel, PyObject *configuration, PyObject *arguments,
                            PyObject *keywords) {
     if (!is_traced(result)) return result;
-    return call_python("kjit._torch", "launch_faked", "(OOOO)", kernel, configuration, arguments,
+    return call_python("kjit._torch", "launch_traced", "(OOOO)", kernel, configuration, arguments,
                        keywords ? keywords : Py_None);
 }
 
@@ -211,7 +216,7 @@ PyObject *kernel_configure(PyObject *kernel, PyObject *configuration) {
     Settings settings;
     LauncherObject *launcher = read_settings(self, given, &settings) ? new_object(launcher_type) : NULL;
     if (!launcher)
-        return is_traced(NULL) ? call_python("kjit._torch", "configure_faked", "(OO)", kernel, configuration) : NULL;
+        return is_traced(NULL) ? call_python("kjit._torch", "configure_traced", "(OO)", kernel, configuration) : NULL;
     launcher->kernel = (KernelObject *)Py_NewRef(kernel);
     launcher->configuration = Py_NewRef(configuration);
     launcher->settings = settings;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "client/python/native/tracing.h"
 #include "util/strings.h"
 
 PyTypeObject *module_type, *kernel_type, *launcher_type, *runner_type, *buffer_type;
@@ -133,7 +134,9 @@ PyMODINIT_FUNC PyInit__native(void) {
                                       {"encode_tensor_map", encode_tensor_map, METH_VARARGS},
                                       {"find_statics", find_statics, METH_VARARGS},
                                       {"flip_statics", flip_statics, METH_VARARGS},
+                                      {"locate_array", locate_array, METH_O},
                                       {"show_method", show_method, METH_VARARGS},
+                                      {"call_untraced", call_untraced, METH_VARARGS},
                                       {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kjit._native", "libkjit for Python.", -1, functions};
     kjit_set_hooks(&(kjit_hooks){.interrupted = is_interrupted, .print = print});

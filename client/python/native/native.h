@@ -76,5 +76,6 @@ PyObject *restore_module(PyObject *self, PyObject *bytes);
 PyObject *encode_tensor_map(PyObject *self, PyObject *arguments);
 PyObject *find_statics(PyObject *self, PyObject *arguments);
 PyObject *flip_statics(PyObject *self, PyObject *arguments);
+PyObject *locate_array(PyObject *self, PyObject *array);
 PyObject *kernel_configure(PyObject *kernel, PyObject *configuration);
 PyObject *kernel_call(PyObject *kernel, PyObject *arguments, PyObject *keywords);

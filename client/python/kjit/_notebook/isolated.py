@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kjit._arrays import framework_of
-from kjit._copies import is_array
+from kjit._copies import is_array, with_views_joined
 from kjit._errors import Error, LaunchError
 from kjit._module import Kernel, Module
 from kjit._notebook.errors import without_traceback
@@ -51,20 +51,24 @@ class IsolatedKernel(Kernel):
     def __call__(self, *arguments: Any, **settings: Any) -> None:
         self._run(arguments, lambda kernel, *copies: kernel(*copies, **settings))
 
+    def _refuse_read_only_outputs(self, arguments: tuple[Any, ...]) -> None:
+        for value, (name, _, kind, _, _, is_const) in zip(arguments, self._parameters, strict=False):
+            if kind == "pointer" and not is_const and is_array(value) and _is_read_only(value):
+                raise TypeError(f"{self.name}: the array for {name} is read-only, but it is not a pointer to const")
+
     def _arrays_among(self, arguments: tuple[Any, ...]) -> tuple[dict[int, Any], set[int]]:
         """All of them by id, and the ids of those that the kernel may write."""
         arrays, written = {}, set()
-        for value, (name, _, kind, _, _, is_const) in zip(arguments, self._parameters, strict=False):
-            if kind != "pointer" or not is_array(value):
-                continue
-            if not is_const and _is_read_only(value):
-                raise TypeError(f"{self.name}: the array for {name} is read-only, but it is not a pointer to const")
-            arrays[id(value)] = value
-            written |= set() if is_const else {id(value)}
+        for value, (_, _, kind, _, _, is_const) in zip(arguments, self._parameters, strict=False):
+            if kind == "pointer" and is_array(value):
+                arrays[id(value)] = value
+                written |= set() if is_const else {id(value)}
         return arrays, written
 
     @without_traceback()
     def _run(self, arguments: tuple[Any, ...], launch: Callable[..., None]) -> None:
+        self._refuse_read_only_outputs(arguments)
+        arguments = tuple(with_views_joined(self, arguments))
         arrays, written = self._arrays_among(arguments)
         runner = _live_runner(self.target)
         if not self._loaded or self._loaded[0] is not runner:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import numbers
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from kjit._arrays import is_a
 from kjit._display import Progress, duration, html_table, text_table
 from kjit._errors import CompileError, Error
 from kjit._module import Kernel, as_list, build
 from kjit._paths import package_dirs
 from kjit._runner import Runner
+from kjit._structs import members_of
 from kjit._tune import fleet, store
 from kjit._tune.referee import Referee
 from kjit._tune.space import Config, Trial, fastest_first, plan_trials
@@ -59,18 +62,23 @@ class Tuned:
         return html_table(self._rows())
 
 
-def _problem_key(args: Sequence[Any]) -> list[Any]:
-    """What speed depends on, as a rule: shapes, element types and integers."""
-    return [
-        int(value)
-        if isinstance(value, numbers.Integral)
-        else [tuple(value.shape), str(value.dtype).removeprefix("torch.")]
-        if hasattr(value, "shape")
-        else len(value)
-        if hasattr(value, "__len__")
-        else None
-        for value in args
-    ]
+def _problem_key(value: Any) -> Any:
+    """What speed depends on, as a rule: numbers, and arrays' shapes and element types."""
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if is_a(value, "numpy", "generic"):
+        return _problem_key(value.item())
+    if isinstance(value, (float, complex)):
+        return value
+    if isinstance(value, ctypes._SimpleCData):
+        return value.value
+    if hasattr(value, "shape"):
+        return [tuple(value.shape), str(getattr(value, "dtype", "")).removeprefix("torch.")]
+    if isinstance(value, (Mapping, tuple, list)) or is_dataclass(value):
+        return [_problem_key(member) for member in members_of(value)]
+    if isinstance(value, ctypes.Structure):
+        return [_problem_key(getattr(value, name)) for name, kind, *_ in value._fields_ if kind is not ctypes.c_void_p]
+    return len(value) if hasattr(value, "__len__") else None
 
 
 def _compile_all(trials: list[Trial], load: Callable[[Runner | None, Trial], Kernel], bar: Progress) -> Kernel:

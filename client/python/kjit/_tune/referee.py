@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from kjit import _native
 from kjit._clocks import Call, batch_size, time_in_runner
 from kjit._compare import Snapshot, difference, snapshot
-from kjit._copies import is_array, to_host
+from kjit._copies import is_array, to_host, with_views_joined
 from kjit._errors import Error
 from kjit._module import Kernel
 from kjit._runner import Buffer, Runner
@@ -20,11 +21,12 @@ from kjit._tune.space import Trial, fastest_first
 Outputs = dict[int, Snapshot]  # by the argument's position
 
 _FINALISTS, _FINAL_ROUNDS = 4, 5
-_MOST_ANSWERS = 8  # different ones kept, while there is no expected one
+_MOST_ANSWERS = 8  # different ones, past which a search with no expected one ends
+_MOST_NAMED = 3  # of the candidates that gave one answer
 
 
 class Referee:
-    """Sorts candidates into groups by their answers. The expected answer is right, or else the commonest."""
+    """Sorts candidates into groups by their answers. The expected answer is right; with none, all must agree."""
 
     def __init__(
         self,
@@ -47,7 +49,7 @@ class Referee:
         self._runner.close()
 
     def prepare(self, kernel: Kernel, expected: Mapping[str | int, Any] | None) -> None:
-        parameters = kernel._parameters
+        parameters, self._args = kernel._parameters, with_views_joined(kernel, self._args)
         for position, (value, (_, _, kind, _, _, is_const)) in enumerate(zip(self._args, parameters, strict=False)):
             if kind == "pointer" and is_array(value):
                 self._initial[id(value)] = to_host(value)
@@ -74,8 +76,9 @@ class Referee:
         deadline, watchdog = time.monotonic() + self._timeout, threading.Timer(self._timeout, self._runner.close)
         watchdog.start()
         try:
-            arguments = [self._buffers.get(id(value), value) for value in self._args]
-            work(trial, functools.partial(self._load(self._runner, trial)[trial.launch], *arguments))
+            arguments = tuple(self._buffers.get(id(value), value) for value in self._args)
+            launch = self._load(self._runner, trial)[trial.launch]
+            work(trial, functools.partial(_native.call_untraced, launch, arguments, {}))  # PyTorch may be tracing
         except Error as error:
             hung = time.monotonic() >= deadline
             trial.seconds, trial.problem = None, f"it ran for more than {self._timeout:g} s" if hung else str(error)
@@ -111,7 +114,7 @@ class Referee:
         if group is None and self._groups:  # an earlier candidate may have overwritten the inputs
             seconds, outputs = self._run(launch, self._initial)
             group = self._group_of(outputs)
-        if group is None and (self._has_expected or len(self._groups) == _MOST_ANSWERS):
+        if group is None and self._has_expected:
             trial.problem = f"wrong result: {self._differs(outputs, self._groups[0][0])}"
             return
         if group is None:
@@ -123,15 +126,26 @@ class Referee:
         count = batch_size(trial.seconds or 0)
         trial.seconds = statistics.median(time_in_runner(self._runner, launch, count) for _ in range(_FINAL_ROUNDS))
 
+    def _disagreement(self) -> Error:
+        lines = ["the candidates disagree, so none is chosen. Pass `expected`, or wider `rtol` and `atol`."]
+        groups = sorted(self._groups, key=lambda group: -len(group[1]))
+        for answer, trials in groups:
+            names = ", ".join(map(str, trials[:_MOST_NAMED]))
+            names += f" and {len(trials) - _MOST_NAMED} more" if len(trials) > _MOST_NAMED else ""
+            how = self._differs(answer, groups[0][0]) or self._differs(groups[0][0], answer)
+            lines.append(f"  {names}: {how or 'one answer, with which the others are compared'}")
+        return Error("\n".join(lines))
+
     def try_out(self, trial: Trial) -> None:
         self._guarded(trial, self._check_and_time)
+        if len(self._groups) == _MOST_ANSWERS:
+            raise self._disagreement()
 
     def pick_winner(self) -> Trial | None:
         """The fastest few are timed again, at more length."""
-        right_answer, right = max(self._groups, key=lambda group: len(group[1]), default=({}, []))
-        for answer, group in self._groups:
-            for trial in group if group is not right else ():
-                trial.seconds, trial.problem = None, f"unlike most candidates: {self._differs(answer, right_answer)}"
+        if len(self._groups) > 1:
+            raise self._disagreement()
+        right = self._groups[0][1] if self._groups else []
         self._buffers = {}  # so the finalists get clean inputs
         finalists: list[Trial] = []
         for trial in fastest_first(right):
