@@ -1,6 +1,7 @@
 #include "util/elf.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static bool within(const ElfFile *elf, uint64_t offset, uint64_t size) {
     return offset <= elf->size && size <= elf->size - offset;
@@ -67,4 +68,13 @@ size_t elf_symbol_count(const ElfFile *elf) { return elf->symbols.sh_size / size
 const char *elf_symbol(const ElfFile *elf, size_t index, Elf64_Sym *symbol) {
     memcpy(symbol, elf->image + elf->symbols.sh_offset + index * sizeof *symbol, sizeof *symbol);
     return symbol->st_name < elf->names.sh_size ? elf->image + elf->names.sh_offset + symbol->st_name : "";
+}
+
+bool is_elf_file(const char *path) {
+    Slice file;
+    char start[SELFMAG];
+    if (!open_slice(path, &file)) return false;
+    bool is_elf = read_at(file.fd, start, sizeof start, 0) && !memcmp(start, ELFMAG, SELFMAG);
+    close(file.fd);
+    return is_elf;
 }

@@ -27,3 +27,6 @@ size_t elf_symbol_count(const ElfFile *elf);
 
 // Returns the symbol's name, which points into the image.
 const char *elf_symbol(const ElfFile *elf, size_t index, Elf64_Sym *symbol);
+
+// As against a script, say.
+bool is_elf_file(const char *path);

@@ -19,7 +19,10 @@ enum { MAX_OUTPUT_BYTES = 2 << 20, ATTEMPTS = 3 };
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 const char *find_program(Task *task, const char *name) {
-    const char *search = client_variable(task, "PATH");
+    return find_program_on(task, client_variable(task, "PATH"), name);
+}
+
+const char *find_program_on(Task *task, const char *search, const char *name) {
     if (strchr(name, '/')) search = ".";
     Strings folders = strings_split(task->arena, search ? search : DEFAULT_PATH, ':');
     EACH(folder, folders) {
@@ -144,6 +147,7 @@ static bool run_once(Task *task, Command command, Output *output, int *status) {
     Strings overrides = {0}; // diagnostics are parsed, and temporary files must go when a compiler is killed
     ADD(task->arena, &overrides, "LC_ALL=C", arena_format(task->arena, "TMPDIR=%s", work_folder(task)));
     if (!client_variable(task, "PATH")) ADD(task->arena, &overrides, "PATH=" DEFAULT_PATH);
+    strings_extend(task->arena, &overrides, command.variables);
     Strings environment = equal(program, OWN_PROGRAM) ? own_environment(task) : environment_with(task, overrides);
     int ends[2] = {-1, -1}, lifeline[2] = {-1, -1};
     pid_t pid = 0;
@@ -178,6 +182,8 @@ bool run_command(Task *task, const Command *given, Output *output) {
     }
     if (command.megabytes) queue_leave(&ticket);
     if (!ran || !WIFSIGNALED(status)) return ran;
-    return task_fail(task, KJIT_ERROR_SYSTEM, "%s died %d times: %s", command.arguments.items[0], ATTEMPTS,
-                     strsignal(WTERMSIG(status)));
+    task_fail(task, KJIT_ERROR_SYSTEM, "%s died %d times: %s", command.arguments.items[0], ATTEMPTS,
+              strsignal(WTERMSIG(status)));
+    task->failure.is_crash = true;
+    return false;
 }

@@ -10,6 +10,7 @@ typedef struct {
     const char *folder; // default: the client's
     int megabytes;      // that it may need; 0 for a quick query, which skips the queue
     int lifeline;       // set by run_command: a descriptor that the process keeps
+    Strings variables;  // NAME=VALUE, in place of the client's
 } Command;
 
 typedef struct {
@@ -22,6 +23,7 @@ bool run_command(Task *task, const Command *command, Output *output);
 
 // Searches the client's PATH. NULL, with no failure, when there is no such program.
 const char *find_program(Task *task, const char *name);
+const char *find_program_on(Task *task, const char *search, const char *name); // `search` is a PATH, or NULL
 
 // The client's environment for one of our own processes, which must find the daemon's libraries too.
 Strings own_environment(Task *task);

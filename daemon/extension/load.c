@@ -197,7 +197,7 @@ static Step plan(Task *task, const Extension *extension) {
     key_add_bytes(&key, extension->allows, sizeof extension->allows);
     key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
     key_add_number(&key, (long long)extension->include_dirs.count);
-    key_add_number(&key, (long long)extension->cpp_flags.include_dirs.count);
+    key_add_sorted_flags(&key, &extension->cpp_flags);
     key_add_linker_variables(task, &key, extension);
     EACH(source, extension->sources) {
         key_add(&key, base_name(source->path));
@@ -214,7 +214,7 @@ static Step plan(Task *task, const Extension *extension) {
     if (extension->with_cuda) {
         key_add(&key, KJIT_NVRTC_HEADERS_ID);
         key_add_number(&key, extension->device_compiler);
-        key_add(&key, extension->cu_flags.compiler.identity);
+        key_add_sorted_flags(&key, &extension->cu_flags);
         key_add_device_compiler(task, extension, &key);
         key_add_strings(&key, extension->torch.device_flags);
         key_add_strings(&key, extension->architectures.flags);

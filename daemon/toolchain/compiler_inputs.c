@@ -161,9 +161,12 @@ static void record_existence_tests(Recorder *recorder, Bytes text) {
     }
 }
 
+// The quote after .include is escaped in C++, and bare in an assembly source.
 static bool names_assembler_input(Bytes text) {
-    return text.size &&
-           (memmem(text.data, text.size, ".incbin", 7) || memmem(text.data, text.size, ".include \\\"", 11));
+    static const char *const directives[] = {".incbin", ".include \\\"", ".include \"", ".include\t\""};
+    for (size_t i = 0; text.size && i < COUNT(directives); i++)
+        if (memmem(text.data, text.size, directives[i], strlen(directives[i]))) return true;
+    return false;
 }
 
 // asm(".incbin \"weights.bin\"")

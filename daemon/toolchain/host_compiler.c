@@ -1,10 +1,9 @@
 #include "daemon/toolchain/host_compiler.h"
 
-#include <elf.h>
-#include <unistd.h>
-
 #include "daemon/build/memo.h"
 #include "daemon/build/process.h"
+#include "daemon/toolchain/shell_words.h"
+#include "util/elf.h"
 
 static const char *const VARIABLES[] = {"CPATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX",
                                         "LIBRARY_PATH"};
@@ -36,9 +35,10 @@ static const char *read_added(Arena *arena, const char *call, Strings *folders) 
     Strings words = strings_split(arena, replace_all(arena, call, "\"", ""), ' ');
     const char *early = NULL;
     EACH(word, words) {
-        if (one_of(*word, "-I -iquote -include -imacros") && !early) early = *word;
-        if (one_of(*word, "-I -iquote -isystem -idirafter") && word + 1 < words.items + words.count)
-            ADD(arena, folders, absolute_path(arena, "/", word[1]));
+        bool names_folder = one_of(*word, "-I -iquote -isystem -idirafter") && word[1];
+        if (!early && (one_of(*word, "-I -iquote -include -imacros") || (names_folder && *word[1] != '/')))
+            early = *word;
+        if (names_folder) ADD(arena, folders, absolute_path(arena, "/", word[1]));
     }
     return early;
 }
@@ -86,12 +86,7 @@ static bool is_compiler_itself(Arena *arena, Strings words) {
     EACH(word, words) {
         if (**word == '@') return false;
     }
-    Slice file;
-    char start[SELFMAG];
-    if (!open_slice(real, &file)) return false;
-    bool is_binary = read_at(file.fd, start, sizeof start, 0) && !memcmp(start, ELFMAG, SELFMAG);
-    close(file.fd);
-    return is_binary;
+    return is_elf_file(real);
 }
 
 static json_t *ask_compiler(Task *task, Command *command, const Key *question) {
@@ -103,6 +98,7 @@ static json_t *ask_compiler(Task *task, Command *command, const Key *question) {
     if (!run_command(task, command, &output)) return NULL;
     if (output.succeeded) {
         json_t *answer = describe(task, output.text, &evidence);
+        json_object_set_new(answer, "is_itself", json_boolean(is_lasting));
         return is_lasting ? remember_memo(task, question, answer, evidence) : arena_json(task->arena, answer);
     }
     task_fail(task, KJIT_ERROR_SYSTEM, "the C++ compiler does not work: %s failed",
@@ -112,12 +108,16 @@ static json_t *ask_compiler(Task *task, Command *command, const Key *question) {
 }
 
 bool find_host_compiler(Task *task, Strings flags, HostCompiler *out) {
-    return find_named_compiler(task, client_variable(task, "CXX"), flags, out);
+    return find_named_compiler(task, words_of_variable(task, "CXX"), flags, out);
 }
 
-bool find_named_compiler(Task *task, const char *named, Strings flags, HostCompiler *out) {
+void key_add_processor(Task *task, KeyBuilder *key, Strings flags) {
+    if (strstr(strings_join(task->arena, flags, " "), "=native"))
+        key_add_number(key, (long long)task->request->service->started);
+}
+
+bool find_named_compiler(Task *task, Strings words, Strings flags, HostCompiler *out) {
     Arena *arena = task->arena;
-    Strings words = strings_split(arena, named, ' ');
     if (!words.count) ADD(arena, &words, "c++");
     const char *program = find_program(task, words.items[0]);
     if (!program)
@@ -128,24 +128,24 @@ bool find_named_compiler(Task *task, const char *named, Strings flags, HostCompi
     Command command = {.folder = "/"};
     strings_extend(arena, &command.arguments, words);
     EACH(flag, flags) {
-        if (starts_with(*flag, "-m") && ends_with(*flag, "=native")) ADD(arena, &command.arguments, *flag);
+        if (starts_with(*flag, "-m") && strstr(*flag, "=native")) ADD(arena, &command.arguments, *flag);
     }
     KeyBuilder key;
-    key_start(&key, "which host compiler, and how it is called");
+    key_start(&key, "which host compiler, how it is called, and whether through a wrapper");
     key_add_strings(&key, command.arguments);
     for (size_t i = 0; i < COUNT(VARIABLES); i++) key_add(&key, client_variable(task, VARIABLES[i]));
     key_add(&key, client_variable(task, "PATH"));
-    if (command.arguments.count > words.count)
-        key_add_number(&key, (long long)task->request->service->started); // a host's name may outlive its processor
+    key_add_processor(task, &key, command.arguments);
     Key question = key_finish(&key);
     const json_t *answer = recall_memo(task, &question);
     if (!answer && !(answer = ask_compiler(task, &command, &question))) return false;
-    *out = (HostCompiler){words,
-                          strings_from_json(arena, json_object_get(answer, "installed_dirs")),
-                          strings_from_json(arena, json_object_get(answer, "search_dirs")),
-                          get_string(answer, "identity"),
-                          get_string(answer, "proper"),
-                          get_string(answer, "added_flag"),
-                          get_flag(answer, "is_clang")};
+    *out = (HostCompiler){.command = words,
+                          .installed_dirs = strings_from_json(arena, json_object_get(answer, "installed_dirs")),
+                          .search_dirs = strings_from_json(arena, json_object_get(answer, "search_dirs")),
+                          .identity = get_string(answer, "identity"),
+                          .proper = get_string(answer, "proper"),
+                          .added_flag = get_string(answer, "added_flag"),
+                          .is_clang = get_flag(answer, "is_clang"),
+                          .is_itself = get_flag(answer, "is_itself")};
     return (out->identity = identity_with_headers(task, out->identity, out->installed_dirs));
 }

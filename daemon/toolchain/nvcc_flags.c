@@ -7,7 +7,6 @@ static const char NAME_CHARACTERS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmno
 typedef enum {
     IGNORE,
     DEVICE,
-    LANGUAGE, // NVRTC is always in this mode
     FRONT_END,
     STREAM,
     DEBUG,
@@ -59,12 +58,15 @@ static const struct {
     {"-diag-error --diag-error", true, DEVICE, "--diag-error="},
     {"-Xcudafe", true, FRONT_END, NULL},
     {"-default-stream --default-stream", true, STREAM, NULL},
-    {"-t --threads -split-compile --split-compile -Xfatbin --fatbin-options -m --machine -x --x -l -L --offload-arch",
+    // These bear on how nvcc itself runs, packs and links.
+    {"-t --threads -split-compile --split-compile -Xfatbin --fatbin-options -m --machine -x --x -l -L --offload-arch "
+     "-cudart --cudart -compress-mode --compress-mode",
      true, IGNORE, NULL},
+    // NVRTC is always in these modes.
     {"-expt-relaxed-constexpr --expt-relaxed-constexpr -expt-extended-lambda --expt-extended-lambda -extended-lambda "
      "--extended-lambda -allow-unsupported-compiler --allow-unsupported-compiler -Wno-deprecated-gpu-targets "
      "--Wno-deprecated-gpu-targets -Wno-deprecated-declarations",
-     false, LANGUAGE, NULL},
+     false, IGNORE, NULL},
     {"-default-device --device-as-default-execution-space -device-int128 --device-int128 -c -cubin --cubin "
      "-forward-unknown-to-host-compiler --forward-unknown-to-host-compiler -rdc=false --relocatable-device-code=false "
      "-v --verbose",
@@ -122,22 +124,17 @@ static void add_folders(Task *task, NvccFlags *flags, const char *spelling, cons
 
 static void apply(Task *task, NvccFlags *flags, size_t option, const char *value) {
     Arena *arena = task->arena;
-    const char *spelling = OPTIONS[option].spelling, *names = OPTIONS[option].names;
+    const char *spelling = OPTIONS[option].spelling;
     const char *spelled = arena_format(arena, "%s%s", spelling ? spelling : "", value);
     Meaning meaning = OPTIONS[option].meaning;
     flags->debug |= meaning == DEBUG;
     flags->line_info |= meaning == LINE_INFO;
     switch (meaning) {
-    case IGNORE:
-    case LANGUAGE: break;
+    case IGNORE: break;
     case DEBUG:
     case LINE_INFO:
-    case DEVICE:
-        ADD(arena, &flags->device, spelled);
-        ADD(arena, &flags->for_nvcc, spelled);
-        break;
+    case DEVICE: ADD(arena, &flags->device, spelled); break;
     case FRONT_END:
-        ADD(arena, &flags->for_nvcc, names, value);
         if (!starts_with_any(value, "--diag --display_error_number")) flags->beyond_nvrtc = value;
         break;
     case STREAM:
@@ -159,7 +156,6 @@ static void apply(Task *task, NvccFlags *flags, size_t option, const char *value
     case PTXAS: {
         Strings parts = listed(arena, value);
         EACH(part, parts) ADD(arena, &flags->device, arena_format(arena, "--ptxas-options=%s", *part));
-        ADD(arena, &flags->for_nvcc, "-Xptxas", value);
     }
     }
 }
@@ -177,7 +173,6 @@ static size_t parse_flag(Task *task, NvccFlags *flags, const char *flag, const c
     if (option < COUNT(OPTIONS)) {
         const char *value = OPTIONS[option].takes_value ? next : "";
         if (!value) return 0;
-        if (OPTIONS[option].meaning == LANGUAGE) ADD(task->arena, &flags->for_nvcc, flag);
         apply(task, flags, option, value);
         return OPTIONS[option].takes_value ? 2 : 1;
     }
@@ -196,10 +191,10 @@ static size_t parse_flag(Task *task, NvccFlags *flags, const char *flag, const c
 
 NvccFlags parse_nvcc_flags(Task *task, Strings given) {
     NvccFlags flags = {0};
-    for (size_t i = 0, taken = 1; i < given.count && taken; i += taken) {
+    for (size_t i = 0, taken; i < given.count; i += taken ? taken : 1) {
         const char *flag = given.items[i] + strspn(given.items[i], " ");
         taken = *flag ? parse_flag(task, &flags, flag, i + 1 < given.count ? given.items[i + 1] : NULL) : 1;
-        if (!taken) flags.unknown = flag;
+        if (!taken && !flags.unknown) flags.unknown = flag;
     }
     return flags;
 }

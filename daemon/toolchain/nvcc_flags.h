@@ -1,4 +1,5 @@
-// nvcc's command line, sorted by what each flag means to the other compilers.
+// nvcc's command line, sorted by what each flag means to the other compilers. It is for raw kernels, and for machines
+// with no nvcc. Where nvcc could build an extension, it is asked instead (nvcc/stages.h).
 #pragma once
 
 #include "daemon/build/request.h"
@@ -8,14 +9,13 @@ typedef struct {
     Strings include_dirs; // absolute
     Strings search;       // the same folders, each after "-I" or "-isystem"
     Strings preincludes;
-    Strings device;        // for NVRTC, as it spells them
-    Strings host;          // for the host compiler: -Xcompiler, -O and -g
-    Strings architectures; // "sm_90a" for each one named
-    const char *level;     // nvcc's own -O, which its host compiler is given after -Xcompiler's; or NULL
-    const char *standard;  // "c++17", or NULL
-    bool debug, line_info; // of device code
-    Strings for_nvcc; // those that bear on device code, apart from macros, folders and targets, as nvcc spells them
-    const char *beyond_nvrtc; // the first of those that NVRTC is not given, though it may change the code
+    Strings device;           // for NVRTC, as it spells them
+    Strings host;             // for the host compiler: -Xcompiler, -O and -g
+    Strings architectures;    // "sm_90a" for each one named
+    const char *level;        // nvcc's own -O, which its host compiler is given after -Xcompiler's; or NULL
+    const char *standard;     // "c++17", or NULL
+    bool debug, line_info;    // of device code
+    const char *beyond_nvrtc; // the first option that NVRTC is not given, though it may change the code
     const char *unclear;      // a value that nvcc, which goes through a shell, may read in another way
     const char *unknown;      // the first flag that has no equivalent, or lacks its value
 } NvccFlags;

@@ -4,13 +4,17 @@
 #include "daemon/toolchain/glob.h"
 
 void adopt_pytorchs_rocm(Task *task) {
+    if (client_variable(task, "ROCM_PATH")) return;
     const json_t *header = task->request->frame.header;
     Strings package_dirs = strings_from_json(task->arena, json_object_get(header, "package_dirs"));
     EACH(folder, package_dirs) {
-        if (client_variable(task, "ROCM_PATH")) return;
-        const char *torch = arena_format(task->arena, "%s/torch", client_path(task, *folder));
-        if (is_file(arena_format(task->arena, "%s/lib/libamdhip64.so", torch)))
-            json_object_set_new(json_object_get(header, "env"), "ROCM_PATH", json_string(torch));
+        // A wheel has ROCm's libraries inside it, or beside it in AMD's own wheel.
+        Strings found =
+            glob_below(task->arena, client_path(task, *folder), "{torch,_rocm_sdk_core}/lib/libamdhip64.so*");
+        if (!found.count) continue;
+        const char *root = folder_of(task->arena, folder_of(task->arena, found.items[0]));
+        json_object_set_new(json_object_get(header, "env"), "ROCM_PATH", json_string(root));
+        return;
     }
 }
 

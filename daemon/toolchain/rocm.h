@@ -1,4 +1,4 @@
-// Finds the client's ROCm: ROCM_PATH, then the one inside its PyTorch, then the system's.
+// Finds the client's ROCm: ROCM_PATH, then the one among its Python packages, then the system's.
 #pragma once
 
 #include "daemon/build/request.h"

@@ -121,6 +121,12 @@ static bool take_flags(Task *task, const json_t *given, const json_t *facts, Tor
                               : list_in(arena, facts, "common_nvcc_flags");
     strings_extend(arena, &torch->device_flags, list_in(arena, facts, "other_nvcc_flags"));
     torch->standard = get_string(facts, "standard");
+    torch->families = list_in(arena, facts, "families");
+    const json_t *rocm = json_object_get(given, "rocm");
+    torch->rocm.hipcc = get_string_or(rocm, "hipcc", "hipcc");
+    torch->rocm.host_flags = list_in(arena, rocm, "host_flags");
+    torch->rocm.include_dirs = list_in(arena, rocm, "include_dirs");
+    torch->rocm.library_dirs = list_in(arena, rocm, "library_dirs");
     return true;
 }
 

@@ -11,7 +11,13 @@ typedef struct {
     const char *python_include_dir;
     Strings abi_flags;     // that its loader gives every compiler
     Strings device_flags;  // that it gives nvcc or hipcc
+    Strings families;      // the names that its TORCH_CUDA_ARCH_LIST takes, each as "Ampere=8.0;8.6+PTX"
     const char *rocm_home; // NULL unless it is a ROCm build
+    struct {
+        const char *hipcc;
+        Strings host_flags; // that come last for every C++ source
+        Strings include_dirs, library_dirs;
+    } rocm;
     const char *cuda_home; // as its loader has it, or NULL
     int cuda_major;        // that it was built with, or 0
     bool has_cuda;

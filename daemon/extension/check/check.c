@@ -3,6 +3,7 @@
 // PyTorch's to the byte. NVRTC's must then have the same floating-point operations.
 #include "daemon/extension/check/contents.h"
 #include "daemon/extension/operations.h"
+#include "daemon/extension/spec/cuda_flags.h"
 #include "daemon/extension/spec/device_passes.h"
 
 enum { FAST, WITH_NVCC, EXACT, WAY_COUNT, INSTRUCTION_BYTES = 16, OPCODE_MASK = 0x1FF };
@@ -108,20 +109,15 @@ static bool check_file(Task *task, void *item) {
     return true;
 }
 
-// Only the first architecture is compared.
-static void prepare_ways(Arena *arena, Extension *ways) {
+// Cubins are compared as they lie in the fatbins.
+static bool forbid_compression(Task *task, Extension *extension) {
+    if (extension->torch.rocm_home) return true;
+    ADD(task->arena, &extension->cuda_cflags, "-Xfatbin", "-compress=false");
+    return sort_cuda_flags(task, extension, has_cuda_sources(extension));
+}
+
+static void prepare_ways(Extension *ways) {
     Extension *fast = &ways[FAST];
-    fast->is_portable = false; // a bare cubin is never compressed
-    Strings flags = {0};
-    strings_extend(arena, &flags, fast->cuda_cflags);
-    if (!fast->torch.rocm_home) ADD(arena, &flags, "-Xfatbin", "-compress=false");
-    fast->cuda_cflags = flags;
-    ADD(arena, &fast->nvcc_flags.for_nvcc, "-Xfatbin", "-compress=false");
-    if (fast->architectures.list.count) {
-        fast->architectures.list.count = 1;
-        fast->architectures.list.items->wants_cubin = true;
-        fast->architectures.list.items->wants_ptx = false;
-    }
     ways[WITH_NVCC] = ways[EXACT] = *fast;
     ways[WITH_NVCC].device_compiler = DEVICE_NVCC;
     for (int route = 0; route < ROUTE_COUNT; route++) ways[EXACT].allows[route] = route == ROUTE_EXACT;
@@ -132,8 +128,10 @@ static json_t *lossy(const char *text) { return json_lossy_string(text, strlen(t
 bool check_extension(Task *task, Frame *reply) {
     Arena *arena = task->arena;
     Extension ways[WAY_COUNT];
-    if (!may_wait(task) || !read_extension(task, &ways[FAST]) || !study_nvcc(task, &ways[FAST])) return false;
-    prepare_ways(arena, ways);
+    if (!may_wait(task) || !read_extension(task, &ways[FAST]) || !forbid_compression(task, &ways[FAST]) ||
+        !study_nvcc(task, &ways[FAST]))
+        return false;
+    prepare_ways(ways);
     LIST(FileCheck) checks = {0};
     EACH(source, ways[FAST].sources) PUSH(arena, &checks, (FileCheck){ways, source});
     if (!in_parallel_until_failure(task, check_file, checks.items, checks.count, sizeof(FileCheck))) return false;

@@ -2,9 +2,9 @@
 
 #include "build_id.h"
 #include "daemon/build/process.h"
-#include "daemon/extension/routes/exact.h"
+#include "daemon/extension/spec/architectures.h"
 #include "daemon/extension/spec/commands.h"
-#include "daemon/extension/spec/device_passes.h"
+#include "daemon/extension/spec/cuda_flags.h"
 #include "util/elf.h"
 
 typedef struct {
@@ -37,8 +37,7 @@ static bool make_linked(Task *task, void *context, Product *product) {
 
 static Strings flags_for(Task *task, const Extension *extension) {
     Arena *arena = task->arena;
-    Strings flags = {0};
-    if (client_variable(task, "CC")) ADD(arena, &flags, "-ccbin", client_variable(task, "CC"));
+    Strings flags = ccbin_flags(task);
     ADD(arena, &flags, "-Xcompiler", "-fPIC", strings_contain(extension->dlink_flags, "-dlink") ? NULL : "-dlink");
     strings_extend(arena, &flags, extension->dlink_flags);
     bool names_targets = false;

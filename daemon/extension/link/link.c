@@ -63,7 +63,8 @@ static bool add_gpu_runtime(Task *task, const Link *job, const char *folder, Str
     Arena *arena = task->arena;
     const Extension *extension = job->extension;
     if (extension->torch.rocm_home) {
-        ADD(arena, command, arena_format(arena, "-L%s/lib", extension->torch.rocm_home), "-lamdhip64");
+        EACH(each, extension->torch.rocm.library_dirs) ADD(arena, command, arena_format(arena, "-L%s", *each));
+        ADD(arena, command, "-lamdhip64");
         return true;
     }
     const char *cudnn =

@@ -2,38 +2,16 @@
 
 #include "build_id.h"
 #include "cache/inputs.h"
-#include "daemon/build/memo.h"
 #include "daemon/build/process.h"
 #include "daemon/extension/spec/commands.h"
-#include "daemon/extension/spec/device_passes.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/extension/spec/installed_dirs.h"
-#include "daemon/syntax/names.h"
 
 typedef struct {
     const Extension *extension;
     const Source *source;
     Strings command, roots;
 } ExactCompile;
-
-static void key_add_program(Task *task, KeyBuilder *key, const char *name) {
-    const char *path = name ? find_program(task, name) : NULL;
-    key_add_number(key, path != NULL);
-    if (path) key_add_fingerprint(key, path);
-}
-
-void key_add_device_compiler(Task *task, const Extension *extension, KeyBuilder *key) {
-    static const char *const variables[] = {"PYTORCH_NVCC", "NVCC_PREPEND_FLAGS",         "NVCC_APPEND_FLAGS",
-                                            "NVCC_CCBIN",   "HIPCC_COMPILE_FLAGS_APPEND", "CC"};
-    for (size_t i = 0; i < COUNT(variables); i++) key_add(key, client_variable(task, variables[i]));
-    Strings words = device_compiler_words(task, extension);
-    EACH(word, words) key_add_program(task, key, *word);
-    key_add_program(task, key, client_variable(task, "CC") ? client_variable(task, "CC") : "gcc");
-    const char *home = extension->torch.rocm_home ? extension->torch.rocm_home : extension->cuda_home;
-    if (!home) return; // nvcc may be a script that never changes
-    key_add_fingerprint(key, arena_format(task->arena, "%s/include/cuda_runtime_api.h", home));
-    key_add_fingerprint(key, arena_format(task->arena, "%s/include/hip/hip_version.h", home));
-}
 
 static void add_common_flags(Task *task, const Extension *extension, Strings *command) {
     Arena *arena = task->arena;
@@ -44,9 +22,10 @@ static void add_common_flags(Task *task, const Extension *extension, Strings *co
 }
 
 static bool device_command(Task *task, const Extension *extension, Strings *out) {
-    Arena *arena = task->arena;
     bool is_hip = extension->torch.rocm_home;
-    *out = device_compiler_words(task, extension);
+    Strings common = {0};
+    add_common_flags(task, extension, &common);
+    *out = device_compiler_command(task, extension, common);
     const char *program = find_program(task, out->items[0]);
     if (!program)
         return task_fail(task, KJIT_ERROR_REQUEST, "there is no %s: install a %s", out->items[0],
@@ -54,17 +33,6 @@ static bool device_command(Task *task, const Extension *extension, Strings *out)
                                 : "CUDA toolkit and set CUDA_HOME, or for CUDA 13 the nvidia-cuda-nvcc wheel, which "
                                   "`pip install 'kjit[cuda13]'` brings");
     out->items[0] = program;
-    if (is_hip) ADD(arena, out, "-DWITH_HIP");
-    if (!is_hip && client_variable(task, "CC")) ADD(arena, out, "-ccbin", client_variable(task, "CC"));
-    add_common_flags(task, extension, out);
-    if (is_hip) strings_extend(arena, out, extension->cflags);
-    strings_extend(arena, out, extension->torch.device_flags);
-    strings_extend(arena, out, extension->architectures.flags);
-    if (!is_hip) ADD(arena, out, "--compiler-options", "-fPIC");
-    bool names_standard = false;
-    EACH(flag, extension->cuda_cflags) names_standard |= starts_with(*flag, "-std=");
-    if (!names_standard) ADD(arena, out, extension->torch.standard);
-    strings_extend(arena, out, extension->cuda_cflags);
     return true;
 }
 
@@ -75,6 +43,7 @@ bool exact_command(Task *task, const Extension *extension, const Source *source,
     add_common_flags(task, extension, out);
     ADD(task->arena, out, "-fPIC", extension->torch.standard);
     strings_extend(task->arena, out, extension->cflags);
+    strings_extend(task->arena, out, extension->torch.rocm.host_flags);
     return true;
 }
 
@@ -99,18 +68,11 @@ static Strings command_with_source(Task *task, const ExactCompile *job, const ch
     return command;
 }
 
-static bool may_hide_folders(Task *task, const ExactCompile *job) {
-    const char *flags = strings_join(task->arena, job->extension->cuda_cflags, " ");
-    return name_contains(flags, strlen(flags), "@ -iquote -idirafter -iprefix -optf --options-file") ||
-           job->extension->cu_flags.compiler.added_flag || client_variable(task, "NVCC_PREPEND_FLAGS") ||
-           client_variable(task, "NVCC_APPEND_FLAGS");
-}
-
 // A new header may appear in any folder that is searched, whichever flag, response file or wrapper names it.
 static bool add_searched_dirs(Task *task, const ExactCompile *job, CompilerRun *run) {
     Arena *arena = task->arena;
     strings_extend(arena, &run->user_dirs, job->roots);
-    if (job->source->is_cuda && !may_hide_folders(task, job)) return true; // asking nvcc takes a tenth of a second
+    if (job->source->is_cuda && !job->extension->cu_flags.why_exact) return true; // its stages have named them all
     bool is_nvcc = job->source->is_cuda && !job->extension->torch.rocm_home;
     const char *empty = scratch_file(task, run->generated_dir, is_nvcc ? "empty.cu" : "empty.cpp", string_bytes(""));
     Command command = {0};
@@ -143,6 +105,9 @@ static bool compile(Task *task, void *context, Product *product) {
     LoggedSource logged = logged_source(task, job->extension, source);
     CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, source->text, note_compiler_start()};
     ADD(arena, &command, "-MD", "-MF", depfile, "-o", object);
+    // A .s file is not preprocessed, so nothing else writes its depfile.
+    if (ends_with(source->path, ".s") && !scratch_file(task, folder, base_name(depfile), string_bytes("\n")))
+        return false;
     if (!source->is_cuda && !flags->compiler.is_clang) {
         run.assembler_depfile = arena_format(arena, "%s/assembly.d", folder);
         ADD(arena, &command, "-Xassembler", "--MD", "-Xassembler", run.assembler_depfile);
@@ -181,6 +146,7 @@ CacheEntry *compile_exactly(Task *task, const Extension *extension, const Source
     key_add_headers(&key, extension, &flags_of(extension, source)->compiler, (Strings){0});
     if (source->is_cuda) key_add_device_compiler(task, extension, &key);
     key_add_relocated(arena, &key, job.command, job.roots);
+    key_add_sorted_flags(&key, flags_of(extension, source));
     key_add_flag_files(task, &key, source->is_cuda ? extension->cuda_cflags : extension->cflags);
     key_add(&key, base_name(source->path));
     key_add(&key, source->preamble);

@@ -14,8 +14,8 @@
 #include "daemon/extension/routes/lean.h"
 #include "daemon/extension/routes/mistakes.h"
 #include "daemon/extension/routes/passes.h"
+#include "daemon/extension/routes/replay.h"
 #include "daemon/extension/spec/commands.h"
-#include "daemon/extension/spec/device_passes.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/syntax/printer.h"
 #include "daemon/toolchain/glob.h"
@@ -45,11 +45,13 @@ static void print_pass(Arena *arena, NvccCompile *job, Tokens tokens) {
     }
 }
 
-static Strings output_flags(Arena *arena, const Extension *extension) {
-    Strings flags = gencode_flags(arena, extension);
-    EACH(flag, extension->cu_flags.others) ADD(arena, &flags, "-Xcompiler", *flag);
+static Strings added_flags(Arena *arena, const Unit *unit) {
+    Strings flags = {0};
     // The excerpt has lost __device__, so a call of it from a kernel must not pass with a warning.
-    ADD(arena, &flags, "-Xcompiler", "-fPIC", "-Werror", "cross-execution-space-call");
+    ADD(arena, &flags, "-Werror", "cross-execution-space-call");
+    // The numbers are of warnings about what has become unused or undefined with the kernels gone.
+    if (unit->plan.is_split)
+        ADD(arena, &flags, "-diag-suppress=177,550,821,1427", "-Xcompiler", "-Wno-invalid-offsetof");
     return flags;
 }
 
@@ -75,22 +77,16 @@ static bool compile(Task *task, void *context, Product *product) {
     if (!path || !macros || !scratch_file(task, folder, "core.h", string_bytes(job->headers.core.text)) ||
         !write_excerpt(task, folder, job->headers.excerpt))
         return false;
-    const char *object = arena_format(arena, "%s/object.o", folder),
-               *depfile = arena_format(arena, "%s/object.d", folder);
-    Strings command = nvcc_command(task, unit->extension, NULL);
-    strings_extend(arena, &command, job->flags);
-    ADD(arena, &command, "-Xcompiler", arena_format(arena, "-include,%s", macros), "-MD", "-MF", depfile, "-c", path,
-        "-o", object);
-    // The numbers are of warnings about what has become unused or undefined with the kernels gone.
-    if (unit->plan.is_split)
-        ADD(arena, &command, "--keep", "--keep-dir", folder, "-diag-suppress=177,550,821,1427", "-Xcompiler",
-            "-Wno-invalid-offsetof");
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
-    CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
+    Replay replay = {.extension = unit->extension,
+                     .source = unit->source,
+                     .folder = folder,
+                     .path = path,
+                     .module_name = arena_format(arena, "/%s/source.cu", unit->built.id.hex),
+                     .megabytes = LARGE_JOB_MEGABYTES};
+    ADD(arena, &replay.preprocessor_flags, "-include", macros);
     send_progress(task, "compiling %s%s with nvcc", unit->plan.is_split ? "the host code of " : "",
                   base_name(unit->source->path));
-    if (!make_output(task, &logged, command, LARGE_JOB_MEGABYTES, object, product)) return false;
-    record_compiler_inputs(task, &run, product);
+    if (!start_replay(task, &replay, job->flags) || !replay_to_object(task, &replay, product)) return false;
     if (unit->plan.is_split)
         json_object_set_new(product->meta, "stands_alone", json_boolean(shares_nothing(task, unit, folder)));
     product->source = text_bytes(&job->text);
@@ -139,7 +135,6 @@ static Key key_of_job(Task *task, const NvccCompile *job) {
     key_start(&key, "nvcc's object " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, extension, &extension->cu_flags.compiler, extension->cu_flags.dialect);
     key_add_device_compiler(task, extension, &key);
-    key_add_strings(&key, extension->nvcc_flags.for_nvcc);
     key_add_strings(&key, job->flags);
     key_add(&key, job->headers.core.portable_text);
     key_add(&key, job->headers.excerpt);
@@ -150,8 +145,7 @@ static Key key_of_job(Task *task, const NvccCompile *job) {
 
 Verdict compile_nvcc_object(Task *task, Unit *unit) {
     Arena *arena = task->arena;
-    NvccCompile job = {
-        unit, {.core.text = "", .excerpt = ""}, text_new(arena), .flags = output_flags(arena, unit->extension)};
+    NvccCompile job = {unit, {.core.text = "", .excerpt = ""}, text_new(arena), .flags = added_flags(arena, unit)};
     key_start(&job.shape, "passes");
     Verdict verdict = unit->reaches_tensor ? choose_lean_headers(task, unit, unit->host.tokens, &job.headers) : built();
     if (verdict.kind == BUILT) verdict = print_passes(task, unit, &job);

@@ -103,7 +103,7 @@ static Key key_of_attempts(Task *task, const Unit *unit) {
     key_add_strings(&key, extension->architectures.flags);
     key_add_bytes(&key, extension->allows, sizeof extension->allows);
     key_add_number(&key, extension->device_compiler);
-    key_add(&key, extension->nvcc);
+    key_add(&key, extension->nvcc ? extension->nvcc_passes.digest.hex : NULL);
     key_add(&key, unit->source->path);
     key_add(&key, unit->source->text.data);
     key_add(&key, inputs_key(unit->reading.inputs, &(Key){""}).hex);

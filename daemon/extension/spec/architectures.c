@@ -3,18 +3,14 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "daemon/toolchain/shell_words.h"
 #include "daemon/toolchain/target.h"
 
-// The names that TORCH_CUDA_ARCH_LIST may use, each before any that it starts with.
-static const char *const FAMILIES[][2] = {
-    {"Kepler+Tesla", "3.7"},     {"Kepler", "3.5+PTX"},
-    {"Maxwell+Tegra", "5.3"},    {"Maxwell", "5.0;5.2+PTX"},
-    {"Pascal", "6.0;6.1+PTX"},   {"Volta+Tegra", "7.2"},
-    {"Volta", "7.0+PTX"},        {"Turing", "7.5+PTX"},
-    {"Ampere+Tegra", "8.7"},     {"Ampere", "8.0;8.6+PTX"},
-    {"Ada", "8.9+PTX"},          {"Hopper", "9.0+PTX"},
-    {"Blackwell+Tegra", "11.0"}, {"Blackwell", "10.0;10.3;12.0;12.1+PTX"},
-};
+static const char ARCHITECTURE_FLAGS[] = "-arch --gpu-architecture -gencode --generate-code";
+
+// Names that TORCH_CUDA_ARCH_LIST may use though the installed PyTorch is too old for them. Its own meaning of a name
+// comes first.
+static const char LATER_FAMILIES[] = "Blackwell+Tegra=11.0 Blackwell=10.0;10.3;12.0;12.1+PTX Rubin=10.7+PTX";
 
 // The number is such as "90a".
 static void add(Arena *arena, Architectures *out, const char *number, bool cubin, bool ptx) {
@@ -28,9 +24,14 @@ static void add(Arena *arena, Architectures *out, const char *number, bool cubin
     PUSH(arena, &out->list, (Architecture){target, cubin, ptx});
 }
 
+static void add_gencode(Arena *arena, Strings *flags, const char *kind, const char *number) {
+    const char *flag = arena_format(arena, "-gencode=arch=compute_%s,code=%s_%s", number, kind, number);
+    if (!strings_contain(*flags, flag)) ADD(arena, flags, flag);
+}
+
 static void add_flags(Arena *arena, Architectures *out, const char *number, bool ptx) {
-    ADD(arena, &out->flags, arena_format(arena, "-gencode=arch=compute_%s,code=sm_%s", number, number));
-    if (ptx) ADD(arena, &out->flags, arena_format(arena, "-gencode=arch=compute_%s,code=compute_%s", number, number));
+    add_gencode(arena, &out->flags, "sm", number);
+    if (ptx) add_gencode(arena, &out->flags, "compute", number);
 }
 
 static Strings visible_gpus(Task *task, const Extension *extension, const char *prefix) {
@@ -55,6 +56,7 @@ static bool add_visible(Task *task, const Extension *extension, Architectures *o
         add_flags(task->arena, out, "80", true);
         return true;
     }
+    out->are_local = !extension->is_portable;
     EACH(target, targets) {
         bool is_last = target == targets.items + targets.count - 1;
         add(task->arena, out, *target + strlen("sm_"), true, is_last && extension->is_portable);
@@ -63,10 +65,25 @@ static bool add_visible(Task *task, const Extension *extension, Architectures *o
     return true;
 }
 
-static bool add_listed(Task *task, const char *list, Architectures *out) {
+static const char *without_families(Arena *arena, const Extension *extension, const char *list) {
+    Strings families = {0}, entries = strings_split(arena, replace_all(arena, list, " ", ";"), ';');
+    strings_extend(arena, &families, strings_split(arena, LATER_FAMILIES, ' '));
+    strings_extend(arena, &families, extension->torch.families);
+    EACH(entry, entries) {
+        const char *versions = variable_among(families, *entry);
+        size_t length = strlen(*entry) - (ends_with(*entry, "+PTX") ? strlen("+PTX") : 0);
+        const char *without_ptx = variable_among(families, arena_copy(arena, *entry, length));
+        if (versions)
+            *entry = versions;
+        else if (without_ptx)
+            *entry = arena_format(arena, "%s+PTX", without_ptx);
+    }
+    return strings_join(arena, entries, ";");
+}
+
+static bool add_listed(Task *task, const Extension *extension, const char *list, Architectures *out) {
     Arena *arena = task->arena;
-    for (size_t i = 0; i < COUNT(FAMILIES); i++) list = replace_all(arena, list, FAMILIES[i][0], FAMILIES[i][1]);
-    Strings entries = strings_split(arena, replace_all(arena, list, " ", ";"), ';');
+    Strings entries = strings_split(arena, without_families(arena, extension, list), ';');
     EACH(entry, entries) {
         size_t major = strspn(*entry, "0123456789");
         const char *dot = *entry + major;
@@ -83,7 +100,7 @@ static bool add_listed(Task *task, const char *list, Architectures *out) {
 }
 
 // The value is "sm_90", "compute_90", or "arch=compute_90,code=" and a list of those.
-static void add_flag_value(Arena *arena, const char *value, Architectures *out) {
+static void add_flag_value(Arena *arena, const char *value, Architectures *out, const char **why_exact) {
     const char *code = strstr(value, "code="), *virtual = code ? strstr(value, "arch=compute_") : NULL;
     if (virtual) virtual += strlen("arch=compute_");
     size_t before = out->list.count;
@@ -93,27 +110,33 @@ static void add_flag_value(Arena *arena, const char *value, Architectures *out) 
         add(arena, out, number, is_real, !is_real || !code);
         if (strstr(value, "lto") ||
             (code && (!virtual || strspn(virtual, "0123456789af") != strlen(number) || !starts_with(virtual, number))))
-            out->why_exact = arena_format(arena, "NVRTC has no equivalent of %s", value);
+            *why_exact = arena_format(arena, "NVRTC has no equivalent of %s", value);
     }
-    if (!before && !out->list.count) out->why_exact = arena_format(arena, "NVRTC has no equivalent of %s", value);
+    if (!before && !out->list.count) *why_exact = arena_format(arena, "NVRTC has no equivalent of %s", value);
 }
 
-// Returns whether the flags name any.
-static bool add_from_flags(Task *task, const Extension *extension, Architectures *out, bool *failed) {
-    bool named = false;
+static bool flags_name_architectures(const Extension *extension) {
+    EACH(flag, extension->cuda_cflags) {
+        if (word_in_list(*flag, strcspn(*flag, "="), ARCHITECTURE_FLAGS)) return true;
+    }
+    return false;
+}
+
+static bool add_from_flags(Task *task, const Extension *extension, Architectures *out, const char **why_exact) {
+    Strings loaders = out->flags;
+    out->flags = (Strings){0};
     EACH(flag, extension->cuda_cflags) {
         size_t length = strcspn(*flag, "=");
-        if (word_in_list(*flag, length, "-code --gpu-code")) out->why_exact = "NVRTC has no equivalent of -code";
-        if (!word_in_list(*flag, length, "-arch --gpu-architecture -gencode --generate-code")) continue;
+        if (word_in_list(*flag, length, "-code --gpu-code")) *why_exact = "NVRTC has no equivalent of -code";
+        if (!word_in_list(*flag, length, ARCHITECTURE_FLAGS)) continue;
         const char *value = (*flag)[length] ? *flag + length + 1 : flag[1] ? flag[1] : "";
-        named = true;
-        if (equal(value, "native"))
-            *failed |= !add_visible(task, extension, out);
-        else
-            add_flag_value(task->arena, value, out);
+        if (!equal(value, "native"))
+            add_flag_value(task->arena, value, out, why_exact);
+        else if (!add_visible(task, extension, out))
+            return false;
     }
-    out->flags = (Strings){0};
-    return named;
+    out->flags = loaders;
+    return true;
 }
 
 static bool choose_for_rocm(Task *task, const Extension *extension, Architectures *out) {
@@ -146,7 +169,7 @@ static int fitness(const Architecture *architecture, const char *gpu, bool as_pt
 }
 
 // Without the toolkit's fatbinary a library can hold one image, so it gets the one that this machine would run.
-static bool narrow(Task *task, const Extension *extension, Architectures *out) {
+static void narrow(Task *task, const Extension *extension, Architectures *out, const char **why_exact) {
     Strings gpus = extension->is_portable ? (Strings){0} : visible_gpus(task, extension, "sm_");
     Architecture best = {0};
     int best_fitness = 0;
@@ -164,20 +187,37 @@ static bool narrow(Task *task, const Extension *extension, Architectures *out) {
         out->list.items[0] = best;
         out->list.count = 1;
     } else if (!is_one_cubin) {
-        out->why_exact =
-            "packing these architectures takes the CUDA toolkit's fatbinary, which is not in CUDA_HOME/bin";
+        *why_exact = "packing these architectures takes the CUDA toolkit's fatbinary, which is not in CUDA_HOME/bin";
     }
-    return true;
 }
 
 bool choose_architectures(Task *task, const Extension *extension, Architectures *out) {
     *out = (Architectures){0};
     if (extension->torch.rocm_home) return choose_for_rocm(task, extension, out);
+    if (flags_name_architectures(extension)) return true;
     const char *list = client_variable(task, "TORCH_CUDA_ARCH_LIST");
-    bool failed = false;
-    if (!add_from_flags(task, extension, out, &failed)) {
-        failed = list && !equal(list, "native") && !add_listed(task, list, out);
-        if (!failed && !out->list.count) failed = !add_visible(task, extension, out);
+    if (list && !equal(list, "native") && !add_listed(task, extension, list, out)) return false;
+    return out->list.count || add_visible(task, extension, out);
+}
+
+void adopt_nvccs_images(Arena *arena, const NvccPasses *passes, Architectures *out) {
+    out->list.count = 0;
+    EACH(pass, passes->devices)
+        add(arena, out, pass->target + strlen("sm_"), pass->wants_cubin,
+            pass->wants_ptx && !(out->are_local && pass->wants_cubin));
+}
+
+bool foretell_images(Task *task, const Extension *extension, Architectures *out, const char **why_exact) {
+    if (!add_from_flags(task, extension, out, why_exact)) return false;
+    if (!extension->fatbinary) narrow(task, extension, out, why_exact);
+    return true;
+}
+
+Strings gencode_flags(Arena *arena, const Extension *extension) {
+    Strings flags = {0};
+    EACH(architecture, extension->architectures.list) {
+        if (architecture->wants_cubin) add_gencode(arena, &flags, "sm", architecture->target + strlen("sm_"));
+        if (architecture->wants_ptx) add_gencode(arena, &flags, "compute", architecture->target + strlen("sm_"));
     }
-    return !failed && (extension->fatbinary || narrow(task, extension, out));
+    return flags;
 }

@@ -6,10 +6,13 @@
 #include "cache/inputs.h"
 #include "daemon/build/source.h"
 #include "daemon/extension/spec/architectures.h"
+#include "daemon/extension/spec/cuda_flags.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/extension/spec/installed_dirs.h"
 
 enum { MAX_SOURCES = 2000, MAX_NAME_BYTES = 200 };
+
+static const char CXX_SUFFIXES[] = ".cpp .cc .cxx .c .C .c++ .cp .CPP"; // as c++ takes them
 
 const char *const ROUTE_NAMES[ROUTE_COUNT] = {"lean", "full", "exact"};
 
@@ -36,6 +39,8 @@ static bool read_sources(Task *task, Extension *extension) {
         if (!(source.preamble ? clean_source : read_source)(task, source.path, &source.text)) return false;
         source.is_cuda = ends_with(source.path, ".cu") || ends_with(source.path, ".cuh") ||
                          (extension->torch.rocm_home && ends_with(source.path, ".hip"));
+        source.is_foreign =
+            !source.is_cuda && !one_of(strrchr(source.path, '.') ? strrchr(source.path, '.') : "", CXX_SUFFIXES);
         bool repeated = false;
         EACH(earlier, extension->sources) repeated |= equal(earlier->path, source.path);
         if (!repeated) PUSH(task->arena, &extension->sources, source);
@@ -91,6 +96,13 @@ static bool adopt_loader_settings(Task *task, Extension *extension) {
     return true;
 }
 
+bool has_cuda_sources(const Extension *extension) {
+    EACH(source, extension->sources) {
+        if (source->is_cuda) return true;
+    }
+    return false;
+}
+
 static bool find_gpu_tools(Task *task, Extension *extension) {
     if (extension->with_cuda && !extension->torch.has_cuda && !extension->torch.rocm_home)
         return task_fail(task, KJIT_ERROR_COMPILE, "PyTorch %s is built without CUDA, which this extension needs",
@@ -107,9 +119,7 @@ static bool find_gpu_tools(Task *task, Extension *extension) {
     const char *fatbinary =
         arena_format(task->arena, "%s/bin/fatbinary", extension->cuda_home ? extension->cuda_home : "");
     if (extension->cuda_home && is_file(fatbinary)) extension->fatbinary = fatbinary;
-    bool has_kernels = false;
-    EACH(source, extension->sources) has_kernels |= source->is_cuda;
-    return !has_kernels || choose_architectures(task, extension, &extension->architectures);
+    return !has_cuda_sources(extension) || choose_architectures(task, extension, &extension->architectures);
 }
 
 bool read_extension(Task *task, Extension *extension) {
@@ -128,7 +138,8 @@ bool read_extension(Task *task, Extension *extension) {
            read_list(task, header, "cuda_dlink_flags", &extension->dlink_flags) &&
            read_list(task, header, "include_dirs", &extension->include_dirs) &&
            find_host_compiler(task, (Strings){0}, &extension->compiler) && find_gpu_tools(task, extension) &&
-           adopt_loader_settings(task, extension) && sort_flags(task, extension);
+           adopt_loader_settings(task, extension) && sort_cpp_flags(task, extension) &&
+           sort_cuda_flags(task, extension, has_cuda_sources(extension));
 }
 
 Strings source_roots(Arena *arena, const Extension *extension, const Source *source) {

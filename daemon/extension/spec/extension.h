@@ -5,7 +5,7 @@
 #include "daemon/build/step.h"
 #include "daemon/toolchain/cuda_toolkit.h"
 #include "daemon/toolchain/host_compiler.h"
-#include "daemon/toolchain/nvcc.h"
+#include "daemon/toolchain/nvcc/passes.h"
 #include "daemon/toolchain/nvcc_flags.h"
 #include "daemon/toolchain/torch_install.h"
 
@@ -22,9 +22,9 @@ typedef struct {
 } Architecture;
 
 typedef struct {
-    LIST(Architecture) list; // for NVRTC
-    Strings flags;           // for nvcc or hipcc
-    const char *why_exact;   // why NVRTC can't build what nvcc would, or NULL
+    LIST(Architecture) list; // the images of the fast routes; those with a cubin come first
+    Strings flags;           // that PyTorch's loader would add for nvcc or hipcc
+    bool are_local;          // they are this machine's GPUs, so the fast routes leave out PTX
 } Architectures;
 
 // The flags of one kind of source, sorted for the fast routes.
@@ -37,6 +37,7 @@ typedef struct {
     Strings others;       // -O, -g and -W
     bool optimised, debug;
     const char *why_exact; // why only `exact` can take them, or NULL
+    Key account;           // of what the compiler makes of those that kjit can't sort; else empty
 } HostFlags;
 
 typedef struct {
@@ -44,6 +45,7 @@ typedef struct {
     Bytes text;
     const char *preamble; // not NULL for load_inline's sources, whose files may not hold the text
     bool is_cuda;
+    bool is_foreign; // by its name it is neither CUDA nor C++, but assembly, say
 } Source;
 
 typedef struct {
@@ -64,8 +66,11 @@ typedef struct {
 
     Torch torch;
     HostCompiler compiler;
-    HostFlags cpp_flags, cu_flags;
-    NvccFlags nvcc_flags;
+    HostFlags cpp_flags, cu_flags, foreign_flags;
+    NvccFlags nvcc_flags; // what NVRTC is told
+    NvccPasses
+        nvcc_passes;  // without nvcc, study_nvcc sets the macros and version that one of NVRTC's release would have
+    const char *nvcc; // NULL unless its stages can be replayed for the fast routes
     Architectures architectures;
     CudaToolkit toolkit; // its identity is NULL when there is none
     const char *why_no_toolkit;
@@ -73,17 +78,16 @@ typedef struct {
     const char *fatbinary;     // the toolkit's program, or NULL
     Strings cuda_include_dirs; // for host code on the fast routes; nvcc's own come first
     Key installed_identity;    // of PyTorch, Python and CUDA
-
-    // Set by study_nvcc:
-    const char *nvcc;       // NULL unless it can compile a device half
-    NvccPasses nvcc_passes; // without nvcc, as one of NVRTC's release would have them
 } Extension;
 
 bool read_extension(Task *task, Extension *extension);
 
 static inline const HostFlags *flags_of(const Extension *extension, const Source *source) {
+    if (source->is_foreign) return &extension->foreign_flags;
     return source->is_cuda ? &extension->cu_flags : &extension->cpp_flags;
 }
+
+bool has_cuda_sources(const Extension *extension);
 
 // A source's own folder, then the user's include folders.
 Strings source_roots(Arena *arena, const Extension *extension, const Source *source);

@@ -3,6 +3,8 @@
 #include "build_id.h"
 #include "daemon/extension/spec/installed_dirs.h"
 #include "daemon/toolchain/diagnostics.h"
+#include "daemon/toolchain/host_account.h"
+#include "daemon/toolchain/shell_words.h"
 
 // They start like dialect flags, but read or write files, or take away what stubs and the thin layer need.
 static const char UNSUITABLE[] =
@@ -18,33 +20,56 @@ Strings loader_macros(Arena *arena, const Extension *extension) {
     return macros;
 }
 
+typedef struct {
+    const Extension *extension;
+    HostFlags *out;
+    Strings macros;     // the user's
+    Strings plain;      // all other flags that are understood
+    Strings unknown;    // and those that aren't
+    Strings early_dirs; // that -isystem names before PyTorch's
+    const char *level;  // only the last -O counts
+} Sorter;
+
+static void sort_folder(Task *task, Sorter *sorter, bool is_system, const char *folder) {
+    HostFlags *out = sorter->out;
+    ADD(task->arena, &sorter->plain, is_system ? "-isystem" : "-I", folder);
+    if (!equal(folder, LOADERS_FOLDERS))
+        ADD(task->arena, is_system ? &out->late_dirs : &out->include_dirs, client_path(task, folder));
+    else if (is_system)
+        strings_extend(task->arena, &sorter->early_dirs, out->late_dirs);
+    else
+        strings_extend(task->arena, &out->include_dirs, sorter->extension->include_dirs);
+}
+
 // Returns how many flags it took.
-static size_t sort_flag(Task *task, const char *flag, const char *next, HostFlags *out, const char **level) {
+static size_t sort_flag(Task *task, Sorter *sorter, const char *flag, const char *next) {
     Arena *arena = task->arena;
+    HostFlags *out = sorter->out;
     size_t name = starts_with(flag, "-isystem") ? strlen("-isystem") : 2;
     if (flag[0] == '-' && flag[1] && (name > 2 || strchr("DUI", flag[1])) && (flag[name] || next)) {
         const char *value = flag[name] ? flag + name : next;
         if (strchr("DU", flag[1]))
-            ADD(arena, &out->macros, arena_format(arena, "%.2s%s", flag, value));
+            ADD(arena, &sorter->macros, arena_format(arena, "%.2s%s", flag, value));
         else
-            ADD(arena, name > 2 ? &out->late_dirs : &out->include_dirs, client_path(task, value));
+            sort_folder(task, sorter, name > 2, value);
         return flag[name] ? 1 : 2;
     }
-    bool is_understood =
-        starts_with_any(flag, "-std= -O -g -W -f -m -l -L") || one_of(flag, "-w -pedantic -pipe -pthread");
-    if (!is_understood || starts_with_any(flag, UNSUITABLE)) {
-        out->why_exact = arena_format(arena, "the flag %s needs PyTorch's own commands", flag);
-    } else if (starts_with(flag, "-std=")) {
+    bool is_understood = (starts_with_any(flag, "-std= -O -g -W -f -m") ||
+                          one_of(flag, "-w -pedantic -pipe -pthread") || (starts_with_any(flag, "-l -L") && flag[2])) &&
+                         !starts_with_any(flag, UNSUITABLE);
+    ADD(arena, is_understood ? &sorter->plain : &sorter->unknown, flag);
+    if (!is_understood) return 1;
+    if (starts_with(flag, "-std=")) {
         out->dialect.items[0] = flag;
     } else if (starts_with(flag, "-O")) {
         out->optimised = !equal(flag, "-O0");
-        *level = flag;
+        sorter->level = flag;
     } else if (starts_with(flag, "-g")) {
         out->debug = !equal(flag, "-g0");
         ADD(arena, &out->others, flag);
     } else if (starts_with(flag, "-W") || starts_with(flag, "-fdiagnostics") ||
                one_of(flag, "-w -pedantic -pipe -fPIC -fpic -fvisibility=hidden -fvisibility-inlines-hidden")) {
-        if (!equal(flag, "-fpic")) ADD(arena, &out->others, flag);
+        if (!one_of(flag, "-fpic -fPIC")) ADD(arena, &out->others, flag); // every command has -fPIC
     } else if (!starts_with_any(flag, "-l -L")) {
         ADD(arena, &out->dialect, flag);
     }
@@ -78,81 +103,71 @@ static void add_variable_dirs(Task *task, const char *variable, Strings *folders
     EACH(folder, given) ADD(task->arena, folders, client_path(task, *folder));
 }
 
-static bool sort_host_flags(Task *task, const Extension *extension, Strings given, HostFlags *out) {
+// Flags that kjit doesn't know cost nothing if the compiler would do as it does without them, or only define macros.
+static bool ask_about_unknown(Task *task, Sorter *sorter, Strings given) {
+    Arena *arena = task->arena;
+    HostFlags *out = sorter->out;
+    HostAccount account, plain;
+    if (!ask_for_account(task, &out->compiler, given, &account)) return false;
+    KeyBuilder key;
+    key_start(&key, "account");
+    key_add_account(&key, &account);
+    out->account = key_finish(&key);
+    if (!out->why_exact) {
+        Strings macros = {0};
+        if (!ask_for_account(task, &out->compiler, sorter->plain, &plain)) return false;
+        if (differs_only_in_macros(arena, &account, &plain, &macros)) {
+            sorter->macros = macros;
+            return true;
+        }
+        out->why_exact =
+            arena_format(arena, "the flag %s needs PyTorch's own commands", strings_join(arena, sorter->unknown, " "));
+    }
+    // As a root, so that another checkout's headers are compared with this one's.
+    if (depends_on_folder(&account)) ADD(arena, &out->late_dirs, client_folder(task));
+    return true;
+}
+
+bool sort_host_flags(Task *task, const Extension *extension, Strings compiler, Strings given, HostFlags *out) {
     Arena *arena = task->arena;
     *out = (HostFlags){.macros = loader_macros(arena, extension)};
     ADD(arena, &out->dialect, extension->torch.standard);
-    strings_extend(arena, &out->include_dirs, extension->include_dirs);
-    const char *level = NULL; // only the last -O counts
-    for (size_t i = 0; i < given.count;) i += sort_flag(task, given.items[i], given.items[i + 1], out, &level);
-    if (level) ADD(arena, one_of(level, "-Os -Oz -Ofast") ? &out->dialect : &out->others, level);
+    Sorter sorter = {.extension = extension, .out = out};
+    for (size_t i = 0; i < given.count;) i += sort_flag(task, &sorter, given.items[i], given.items[i + 1]);
+    if (sorter.level) ADD(arena, one_of(sorter.level, "-Os -Oz -Ofast") ? &out->dialect : &out->others, sorter.level);
     add_variable_dirs(task, "CPATH", &out->include_dirs);
     add_variable_dirs(task, "CPLUS_INCLUDE_PATH", &out->late_dirs);
     out->late_dirs = without_installed(task, extension, out->late_dirs, (Strings){0});
     out->include_dirs = without_installed(task, extension, out->include_dirs, out->late_dirs);
-    if (extension->torch.rocm_home) out->why_exact = "this PyTorch is built for ROCm";
-    if (!find_host_compiler(task, given, &out->compiler)) return false;
+    if (!find_named_compiler(task, compiler, given, &out->compiler)) return false;
     if (out->compiler.added_flag)
-        out->why_exact =
-            arena_format(arena, "CXX adds %s, which comes before all other flags", out->compiler.added_flag);
+        out->why_exact = arena_format(arena, "%s adds %s, which comes before all other flags",
+                                      base_name(out->compiler.command.items[0]), out->compiler.added_flag);
+    if ((out->why_exact || sorter.unknown.count) && !ask_about_unknown(task, &sorter, given)) return false;
+    strings_extend(arena, &out->macros, sorter.macros);
+    if (without_installed(task, extension, sorter.early_dirs, (Strings){0}).count)
+        out->why_exact = "-isystem names a folder before PyTorch's";
+    if (extension->torch.rocm_home) out->why_exact = "this PyTorch is built for ROCm";
     return true;
 }
 
-// nvcc's host compiler is CC or gcc, whatever CXX is. Where they are one compiler, they share precompiled headers.
-static bool adopt_nvccs_host_compiler(Task *task, const Extension *extension, Strings given, HostFlags *out) {
-    const char *named = client_variable(task, "CC") ? client_variable(task, "CC") : "gcc";
-    HostCompiler nvccs;
-    Task quiet = *task;
-    if (!extension->fatbinary || !find_named_compiler(&quiet, named, given, &nvccs)) return !is_cancelled(task);
-    if (!equal(nvccs.proper, out->compiler.proper)) out->compiler = nvccs;
-    if (nvccs.added_flag)
-        out->why_exact = arena_format(task->arena, "CC adds %s, which comes before all other flags", nvccs.added_flag);
+bool sort_cpp_flags(Task *task, Extension *extension) {
+    Strings given = {0};
+    ADD(task->arena, &given, "-I", LOADERS_FOLDERS);
+    strings_extend(task->arena, &given, extension->cflags);
+    strings_extend(task->arena, &given, extension->torch.rocm.host_flags);
+    if (!sort_host_flags(task, extension, words_of_variable(task, "CXX"), given, &extension->cpp_flags)) return false;
+    extension->foreign_flags = extension->cpp_flags;
+    extension->foreign_flags.why_exact = "by its name it is neither C++ nor CUDA";
     return true;
 }
 
-// Conda's activation of nvcc sets a variable to "-ccbin=$CXX". No flags at all pass too.
-static bool only_names_cxx(Task *task, const char *flags) {
-    Strings words = strings_split(task->arena, flags, ' ');
-    const char *cxx = client_variable(task, "CXX");
-    EACH(word, words) {
-        if (!cxx || !equal(*word, arena_format(task->arena, "-ccbin=%s", cxx))) return false;
-    }
-    return true;
-}
-
-static const char *why_nvcc_is_needed(Task *task, const Extension *extension) {
-    static const char *const variables[] = {"PYTORCH_NVCC", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"};
-    for (size_t i = 0; i < COUNT(variables); i++)
-        if (!only_names_cxx(task, client_variable(task, variables[i])))
-            return arena_format(task->arena, "%s is set", variables[i]);
-    if (!extension->toolkit.identity)
-        return extension->why_no_toolkit ? extension->why_no_toolkit : "there is no NVRTC";
-    const char *unknown = extension->nvcc_flags.preincludes.count ? "-include" : extension->nvcc_flags.unknown;
-    if (!unknown) unknown = extension->nvcc_flags.unclear;
-    if (unknown) return arena_format(task->arena, "the flag %s needs nvcc", unknown);
-    return extension->architectures.why_exact;
-}
-
-bool sort_flags(Task *task, Extension *extension) {
-    Arena *arena = task->arena;
-    if (!sort_host_flags(task, extension, extension->cflags, &extension->cpp_flags)) return false;
-    if (!extension->with_cuda) return true;
-    Strings given = {0}, host = {0};
-    strings_extend(arena, &given, extension->torch.device_flags);
-    strings_extend(arena, &given, extension->cuda_cflags);
-    NvccFlags *nvcc = &extension->nvcc_flags;
-    *nvcc = parse_nvcc_flags(task, given);
-    if (!nvcc->standard) nvcc->standard = extension->torch.standard + strlen("-std=");
-    ADD(arena, &host, arena_format(arena, "-std=%s", nvcc->standard));
-    strings_extend(arena, &host, nvcc->host);
-    ADD(arena, &host, nvcc->level);
-    strings_extend(arena, &host, nvcc->search);
-    strings_extend(arena, &host, nvcc->macros);
-    if (!sort_host_flags(task, extension, host, &extension->cu_flags) ||
-        !adopt_nvccs_host_compiler(task, extension, host, &extension->cu_flags))
-        return false;
-    if (!extension->cu_flags.why_exact) extension->cu_flags.why_exact = why_nvcc_is_needed(task, extension);
-    return true;
+void key_add_sorted_flags(KeyBuilder *key, const HostFlags *flags) {
+    key_add(key, flags->compiler.identity);
+    key_add(key, flags->account.hex);
+    key_add_strings(key, flags->macros);
+    key_add_number(key, (long long)flags->include_dirs.count);
+    key_add_number(key, (long long)flags->late_dirs.count);
 }
 
 Strings header_command(Task *task, const Extension *extension, const HostCompiler *compiler, Strings dialect) {

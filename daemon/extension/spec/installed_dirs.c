@@ -26,8 +26,7 @@ void find_installed_dirs(Task *task, Extension *extension, const char *cuda_home
 static void add_gpu_include_dirs(Task *task, const Extension *extension, bool exact, Strings *folders) {
     Arena *arena = task->arena;
     if (extension->torch.rocm_home) {
-        ADD(arena, folders, arena_format(arena, "%s/THH", extension->torch.include_dir),
-            arena_format(arena, "%s/include", extension->torch.rocm_home));
+        strings_extend(arena, folders, extension->torch.rocm.include_dirs);
         return;
     }
     if (exact && extension->cuda_home &&

@@ -5,11 +5,13 @@ Arguments: the folder of the torch package, then the client's sys.path.
 The loader is made to plan a build of nothing, and the flags that it would write for ninja are taken from it.
 """
 
+import contextlib
 import importlib
 import importlib.util
 import inspect
 import json
 import os
+import re
 import shlex
 import sys
 import sysconfig
@@ -65,16 +67,36 @@ def host_facts(loader: Any) -> dict[str, Any]:
     }
 
 
+def families(loader: Any) -> list[str]:
+    """The loader keeps its table of names inside a function, so each capitalised word there is tried as one."""
+
+    def words(constant: Any) -> list[str]:
+        if isinstance(constant, tuple):
+            return [word for each in constant for word in words(each)]
+        return [constant] if isinstance(constant, str) and re.fullmatch(r"[A-Z][a-z]+(\+\w+)?", constant) else []
+
+    found = []
+    for name in sorted(set(words(loader._get_cuda_arch_flags.__code__.co_consts)), key=len, reverse=True):
+        os.environ["TORCH_CUDA_ARCH_LIST"] = name
+        with contextlib.suppress(ValueError):
+            codes = re.findall(r"code=(sm|compute)_(\d+)(\d\w?)", " ".join(loader._get_cuda_arch_flags()))
+            versions = [f"{major}.{minor}{'+PTX' * (kind == 'compute')}" for kind, major, minor in codes]
+            found.append(f"{name}={';'.join(versions)}")
+    return found
+
+
 def device_facts(loader: Any, host: dict[str, Any]) -> dict[str, Any]:
     """Programs edit COMMON_NVCC_FLAGS, so it is given apart from whatever else nvcc gets."""
     if loader.torch.version.hip:
         return {}
+    named = families(loader)
     common, loader.COMMON_NVCC_FLAGS = loader.COMMON_NVCC_FLAGS, []
     loader.include_paths = loader._get_cuda_arch_flags = lambda *arguments, **options: []
     line = shlex.join(planned_flags(loader, "cuda_cflags", with_cuda=True)).replace("--compiler-options -fPIC", "")
     known = {*KJITS_OWN, *host["abi_flags"], host["standard"], "-isystem"}
     known.add(sysconfig.get_path("include", scheme="posix_prefix"))
     return {
+        "families": named,
         "common_nvcc_flags": shlex.split(" ".join(common)),
         "other_nvcc_flags": [flag for flag in shlex.split(line) if flag not in known],
     }

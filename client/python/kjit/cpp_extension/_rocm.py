@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 from torch.utils import cpp_extension as theirs
@@ -11,10 +12,22 @@ from torch.utils.hipify import hipify_python
 from kjit._errors import Error
 
 
+def _for_the_gpu(folders: Callable[..., list[str]]) -> list[str]:
+    return [folder for folder in folders("cuda") if folder not in folders()]
+
+
 def describe_rocm() -> dict[str, Any]:
+    """The loader has found ROCm, be it in AMD's wheels or on the system, and knows its layout."""
+    rocm: dict[str, Any] = {"host_flags": theirs.COMMON_HIP_FLAGS}
+    if theirs.ROCM_HOME:
+        hipcc = getattr(theirs, "_get_hipcc_path", lambda: os.path.join(theirs.ROCM_HOME, "bin", "hipcc"))
+        rocm["hipcc"] = hipcc()
+        rocm["include_dirs"] = _for_the_gpu(theirs.include_paths)
+        rocm["library_dirs"] = _for_the_gpu(theirs.library_paths)
     return {
         "rocm_home": theirs.ROCM_HOME or "/opt/rocm",
         "device_flags": [*theirs.COMMON_HIP_FLAGS, *theirs.COMMON_HIPCC_FLAGS],
+        "rocm": rocm,
     }
 
 

@@ -8,6 +8,12 @@ typedef struct {
     CacheEntry *const *entries;
 } Packing;
 
+// nvcc's own say how to compress, and what the driver is to tell its ptxas when it compiles the PTX.
+static Strings packing_options(Arena *arena, const Extension *extension) {
+    const Stage *stage = extension->nvcc_passes.fatbinary;
+    return stage ? stage->options : strings_split(arena, "-64", ' ');
+}
+
 static bool add_member(Task *task, const char *folder, const char *kind, const char *target, Bytes code,
                        Strings *command) {
     const char *path = scratch_file(task, folder, arena_format(task->arena, "%s.%s", target, kind), code);
@@ -23,7 +29,8 @@ static bool make_fatbin(Task *task, void *context, Product *product) {
     if (!folder) return false;
     const char *output = arena_format(task->arena, "%s/image.fatbin", folder);
     Strings command = {0};
-    ADD(task->arena, &command, job->extension->fatbinary, "-64", arena_format(task->arena, "--create=%s", output));
+    ADD(task->arena, &command, job->extension->fatbinary, arena_format(task->arena, "--create=%s", output));
+    strings_extend(task->arena, &command, packing_options(task->arena, job->extension));
     CacheEntry *const *entry = job->entries;
     EACH(architecture, job->extension->architectures.list) {
         Bytes cubin, ptx;
@@ -48,6 +55,8 @@ bool pack_image(Task *task, const Extension *extension, CacheEntry *const *entri
     }
     KeyBuilder key;
     key_start(&key, "fatbin");
+    key_add(&key, extension->nvcc_passes.stages.identity);
+    key_add_strings(&key, packing_options(task->arena, extension));
     for (size_t i = 0; i < count; i++) {
         key_add(&key, entries[i]->key.hex);
         key_add_number(&key, 2 * first[i].wants_cubin + first[i].wants_ptx);

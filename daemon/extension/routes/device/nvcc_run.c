@@ -1,8 +1,8 @@
 // nvcc can't be asked for an expression's mangled name, as NVRTC can. So the expressions initialise an array, the PTX
 // spells that out, and the array is taken out again before the PTX is assembled. The kernels' own code is untouched.
 #include "daemon/extension/routes/device/run.h"
+#include "daemon/extension/routes/replay.h"
 #include "daemon/extension/spec/commands.h"
-#include "daemon/extension/spec/device_passes.h"
 
 static const char NAMES[] = " kjit_names[", FACT[] = " _ZN4kjit4factI";
 
@@ -41,71 +41,49 @@ static const char *without_names(Arena *arena, const char *ptx, Strings *names) 
     return rest.data;
 }
 
-// What is private to a file is named after a hash of its path, which is a new one each time.
-static void forget_path(char *ptx) {
-    static const char *const marks[] = {"_GLOBAL__N__", "_INTERNAL_"};
-    enum { DIGITS = 8 };
-    for (size_t i = 0; i < COUNT(marks); i++) {
-        for (char *at = ptx; (at = strstr(at, marks[i]));) {
-            at += strlen(marks[i]);
-            if (strspn(at, "0123456789abcdef") == DIGITS && at[DIGITS] == '_') memset(at, '0', DIGITS);
-        }
-    }
-}
-
-static bool make_ptx(Task *task, const Run *run, const char *folder, Product *product) {
+static bool start_run(Task *task, const Run *run, Replay *replay) {
     Arena *arena = task->arena;
-    const Extension *extension = run->unit->extension;
     Text text = with_names(arena, run);
-    const char *path = scratch_file(task, folder, "device.cu", text_bytes(&text));
-    const char *macros = scratch_file(task, folder, "macros.h", string_bytes(run->source.command_line));
-    if (!path || !macros) return false;
-    const char *output = arena_format(arena, "%s/named.ptx", folder),
-               *depfile = arena_format(arena, "%s/device.d", folder);
-    Strings command = nvcc_command(task, extension, run->target);
+    *replay = (Replay){.extension = run->unit->extension,
+                       .source = run->unit->source,
+                       .folder = scratch_folder(task),
+                       .module_name = "/device.cu",
+                       .megabytes = SMALL_JOB_MEGABYTES};
+    replay->path = scratch_file(task, replay->folder, "device.cu", text_bytes(&text));
+    const char *macros = scratch_file(task, replay->folder, "macros.h", string_bytes(run->source.command_line));
+    if (!replay->path || !macros) return false;
+    ADD(arena, &replay->preprocessor_flags, "-I", own_headers(task, "extension/subsets"), "-include", macros);
+    Strings flags = {0};
     // 114, 177, 550 and 821 are about what has become unused or undefined with the host code gone.
-    ADD(arena, &command, "-I", own_headers(task, "extension/subsets"), "-Xcompiler",
-        arena_format(arena, "-include,%s", macros), "-diag-suppress=114,177,550,821", "-MD", "-MF", depfile, "-ptx",
-        path, "-o", output, run->only_checks ? "-fdevice-syntax-only" : NULL);
-    if (run->parses_templates) ADD(arena, &command, "-Xcudafe=--no_defer_parse_function_templates");
-    LoggedSource logged = logged_source(task, extension, run->unit->source);
-    CompilerRun ran = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
-    if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) return false;
-    record_compiler_inputs(task, &ran, product);
-    return true;
+    ADD(arena, &flags, "-diag-suppress=114,177,550,821", run->only_checks ? "-fdevice-syntax-only" : NULL);
+    if (run->parses_templates) ADD(arena, &flags, "-Xcudafe=--no_defer_parse_function_templates");
+    return start_replay(task, replay, flags);
 }
 
 bool make_with_nvcc(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Run *run = context;
     const Extension *extension = run->unit->extension;
-    const char *folder = scratch_folder(task);
-    if (!folder || !make_ptx(task, run, folder, product)) return false;
+    Replay replay;
+    if (!start_run(task, run, &replay) || !replay_to_ptx(task, &replay, run->target, product)) return false;
     pass_on_transience(product);
     if (run->only_checks) return true;
-    const char *log = arena_format(arena, "%s", get_string(product->meta, "log"));
     char *named = arena_copy(arena, product->payload.data, product->payload.size);
-    bool is_debugged = extension->nvcc_flags.debug; // its debug sections refer to all of it
-    if (!is_debugged) forget_path(named);
     Strings names = {0};
     const char *ptx = without_names(arena, named, &names);
-    if (is_debugged) ptx = named;
+    if (extension->nvcc_flags.debug) ptx = named; // its debug sections refer to all of it
     LoggedSource logged = logged_source(task, extension, run->unit->source);
     if (names.count != run->expressions.count)
         return fail_with_log(task, "<kernels>:1: error: this nvcc's PTX does not list the kernels\n", &logged);
 
-    const char *path = scratch_file(task, folder, "device.ptx", string_bytes(ptx)),
-               *output = arena_format(arena, "%s/device.cubin", folder);
-    Strings command = nvcc_command(task, extension, run->target);
-    ADD(arena, &command, "-cubin", path, "-o", output);
-    if (!path || !make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) return false;
+    if (!replay_to_cubin(task, &replay, run->target, string_bytes(ptx), product)) return false;
     Text both = text_new(arena);
     text_add_bytes(&both, product->payload.data, product->payload.size);
     text_add(&both, ptx);
-    json_object_set_new(product->meta, "log", json_sprintf("%s%s", log, get_string(product->meta, "log")));
     json_object_set_new(product->meta, "lowered", strings_to_json(names));
     json_object_set_new(product->meta, "ptx_bytes", json_integer((json_int_t)strlen(ptx)));
-    json_object_set_new(product->meta, "flags", strings_to_json(extension->nvcc_flags.for_nvcc));
+    json_object_set_new(product->meta, "flags",
+                        strings_to_json(device_pass_for(&replay.passes, run->target)->cicc->options));
     product->payload = text_bytes(&both);
     product->source = text_bytes(&run->source.text);
     return true;

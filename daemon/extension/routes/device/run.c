@@ -64,7 +64,7 @@ Key key_of_run(Task *task, const Run *run) {
     key_add_headers(&key, extension, &extension->cu_flags.compiler, extension->cu_flags.dialect);
     key_add_number(&key, run->uses_nvcc ? 1 + extension->cu_flags.optimised : 0);
     if (run->uses_nvcc) key_add_device_compiler(task, extension, &key);
-    key_add_strings(&key, run->uses_nvcc ? flags->for_nvcc : flags->device);
+    key_add_strings(&key, flags->device);
     key_add(&key, run->target);
     key_add_strings(&key, run->expressions);
     key_add(&key, run->source.command_line);
