@@ -6,7 +6,6 @@ import ctypes
 import importlib.machinery
 import os
 import threading
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -17,15 +16,13 @@ from kjit.cpp_extension._operators import Operators, check_namespaces_are_free, 
 from kjit.cpp_extension._record import Build
 
 
-@dataclass(eq=False)
 class _Library:
     """A library that is in the process for good, at `address`."""
 
-    path: str
-    address: int
-    operators: Operators
-    module: ModuleType | None = None
-    hidden_statics: list[int] | None = None
+    def __init__(self, path: str, address: int, operators: Operators) -> None:
+        self.path, self.address, self.operators = path, address, operators
+        self.module: ModuleType | None = None
+        self.hidden_statics: list[int] | None = None
 
     def hide_statics(self) -> None:
         """Libraries that are loaded from now on don't share them."""

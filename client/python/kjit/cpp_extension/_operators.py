@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import importlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from kjit._errors import Error
@@ -23,13 +22,11 @@ def _torch() -> Any:
     return importlib.import_module("torch")
 
 
-@dataclass(eq=False)
 class Operators:
     """`hooks` is an address, or 0 for a library with no blocks that can be replaced."""
 
-    namespaces: Namespaces
-    hooks: int
-    are_registered: bool = False
+    def __init__(self, namespaces: Namespaces, hooks: int) -> None:
+        self.namespaces, self.hooks, self.are_registered = namespaces, hooks, False
 
     def register(self) -> None:
         self.are_registered = True
