@@ -73,6 +73,7 @@ int cudaLaunchKernel(const void *stub) { return reach("launch", stub); }
 int cudaLaunchKernelExC(const void *settings, const void *stub) { return reach("launch", stub); }
 int cudaFuncSetAttribute(const void *stub) { return reach("attribute", stub); }
 int cudaFuncGetAttributes(void *out, const void *stub) { return reach("attribute", stub); }
+int cudaFuncGetParamCount(const void *stub) { return reach("attribute", stub); }
 int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(void *out, const void *stub) {
     return reach("occupancy", stub);
 }

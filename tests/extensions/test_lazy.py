@@ -82,12 +82,19 @@ module.f(3, 0)
     assert b"sm_90" in reached.module.read_bytes()
 
 
+def test_a_library_that_was_written_again_still_finds_its_compilers(uses):
+    start = FIRST_USES.replace("module = record.load()", "import os; os.remove(record.path); module = record.load()")
+    (reached,) = uses({"a.cu": module_with(SCALING)}, "module.f(5, 0)", start)
+    assert reached.kernel == "_Z5scaleILi5EEvPf"
+
+
 def test_each_call_on_a_kernels_address_is_a_first_use_in_any_file(uses):
     kernels = (
         "template <int N> __global__ void k() {}\nconst void *pick(int n) { const void *all[] = {%s}; return all[n]; }"
     )
     host = """
     #include <cuda_runtime.h>
+    extern "C" cudaError_t cudaFuncGetParamCount(const void *, size_t *); // from CUDA 13.2
     const void *pick(int n);
     int f() {
         int blocks;
@@ -97,11 +104,12 @@ def test_each_call_on_a_kernels_address_is_a_first_use_in_any_file(uses):
         errors += cudaFuncGetAttributes(&attributes, pick(1));
         errors += cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(&blocks, pick(2), 32, 0, 0);
         errors += cudaLaunchKernelExC(&settings, pick(3), nullptr);
-        return errors + cudaLaunchKernel(pick(4), 1, 1, nullptr, 0, 0);
+        errors += cudaLaunchKernel(pick(4), 1, 1, nullptr, 0, 0);
+        return errors + cudaFuncGetParamCount(pick(5), nullptr);
     }"""
-    files = {"a.cu": kernels % ", ".join(f"(const void *)k<{n}>" for n in range(5)), "b.cpp": module_with(host)}
+    files = {"a.cu": kernels % ", ".join(f"(const void *)k<{n}>" for n in range(6)), "b.cpp": module_with(host)}
     reached = uses(files, "assert module.f() == 0")
-    assert [each.kernel for each in reached] == [f"_Z1kILi{n}EEvv" for n in range(5)]
+    assert [each.kernel for each in reached] == [f"_Z1kILi{n}EEvv" for n in range(6)]
 
 
 @pytest.mark.parametrize(
