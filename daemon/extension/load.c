@@ -264,7 +264,6 @@ bool load_extension(Task *task, Frame *reply) {
     json_t *as_sent = arena_json(task->arena, json_copy(task->request->frame.header));
     if (!read_extension(task, &extension)) return false;
     extension.is_lazy = wants_lazy(task, &extension);
-    extension.reuses_modules = !extension.is_portable && !extension.nvcc_flags.debug;
     Step step = plan(task, &extension);
     const CacheEntry *entry = step_run(task, &step);
     count_outcome(task, &step, entry);

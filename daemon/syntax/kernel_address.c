@@ -14,15 +14,24 @@ static const char *parameter_list(Arena *arena, const Item *kernel) {
     return strings_join(arena, spelled, ", ");
 }
 
-// Parameters after an unnamed one are left to their defaults and to deduction.
+const char *made_up_name(Arena *arena, const Token *opening, ptrdiff_t place) {
+    return arena_format(arena, "kjit_%c%td", is(opening, "<") ? 't' : 'p', place);
+}
+
+const char *parameters_as_arguments(Arena *arena, const Token *opening) {
+    Parameters parameters = parameters_in(arena, opening);
+    Strings names = {0};
+    EACH(parameter, parameters) {
+        const char *name = parameter->name ? token_string(arena, parameter->name)
+                                           : made_up_name(arena, opening, parameter - parameters.items);
+        ADD(arena, &names, arena_format(arena, "%s%s", name, parameter->is_pack ? "..." : ""));
+    }
+    return strings_join(arena, names, ", ");
+}
+
 static const char *template_argument_list(Arena *arena, const Item *kernel) {
     if (!(kernel->marks & MARK_TEMPLATE)) return "";
-    Parameters parameters = parameters_in(arena, kernel->template_parameters);
-    Strings names = {0};
-    for (const Parameter *parameter = parameters.items; parameter && parameter->name; parameter++)
-        ADD(arena, &names,
-            arena_format(arena, "%s%s", token_string(arena, parameter->name), parameter->is_pack ? "..." : ""));
-    return arena_format(arena, "<%s>", strings_join(arena, names, ", "));
+    return arena_format(arena, "<%s>", parameters_as_arguments(arena, kernel->template_parameters));
 }
 
 const char *kernel_address(Arena *arena, const Item *kernel) {

@@ -163,6 +163,18 @@ static const char *identity_of(Preprocessor *pp, const char *path) {
     return real ? real : path;
 }
 
+// GCC takes a file with the same contents and date for the same one, Clang doesn't, and no key holds a date.
+static void note_once(Preprocessor *pp, const char *path) {
+    const Tokens *tokens = table_get(&pp->files, path);
+    const char *identity = identity_of(pp, path);
+    table_add(pp->arena, &pp->included_once, identity);
+    if (!tokens || !pp->request->installed) return;
+    const char *text = spell(pp->arena, tokens->items, tokens->items + tokens->count);
+    const char *twin = table_get(&pp->once_texts, text);
+    if (twin && !equal(twin, identity)) refuse(pp, "#pragma once stands in a copy of %s", twin);
+    table_put(pp->arena, &pp->once_texts, text, strlen(text), identity);
+}
+
 static void include(Preprocessor *pp, Tokens operand) {
     HeaderName header = header_name(pp, operand);
     const char *path = find_user_header(pp, header);
@@ -214,7 +226,7 @@ static void obey_directive(Preprocessor *pp) {
     else if (is(word, "line"))
         renumber(pp, rest);
     else if (is(word, "pragma") && rest.count && is(rest.items, "once"))
-        table_add(pp->arena, &pp->included_once, identity_of(pp, word->file));
+        note_once(pp, word->file);
     else if (is_any(word, "pragma warning") && !is_any(rest.items, "push_macro pop_macro"))
         keep_directive(pp, TOKEN_PRAGMA, arena_format(pp->arena, "#%s", spell(pp->arena, word, end)));
     else if (is(word, "error") && pp->request->installed)

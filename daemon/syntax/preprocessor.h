@@ -38,7 +38,7 @@ typedef struct {
     Tokens out;
     LIST(Context) contexts;
     LIST(Condition) conditions;
-    Table macros, included_once, files;
+    Table macros, included_once, once_texts, files;
     Tokens as_written;     // the latest run of such tokens in the output
     Token place;           // the latest token read from a file
     uint8_t pending_space; // left by the end of an expansion, for the next token

@@ -68,7 +68,7 @@ static long long *lines_skipped(Printer *printer, const char *file) {
 }
 
 void print_token(Printer *printer, const Token *token) {
-    if (token->kind == TOKEN_GAP) *lines_skipped(printer, token->file) += token->gap_lines;
+    if (token->kind == TOKEN_GAP && !printer->hashes_places) *lines_skipped(printer, token->file) += token->gap_lines;
     if ((token->flags & UNPRINTED) || token->kind == TOKEN_GAP) return;
     if (is_directive(token)) {
         print_directive(printer, token);
@@ -78,6 +78,7 @@ void print_token(Printer *printer, const Token *token) {
     bool spaced = printer->previous && needs_space(printer->previous, token);
     if (spaced && printer->text.data[printer->text.size - 1] != ' ') text_add(&printer->text, " ");
     key_add_number(&printer->shape, 2 * (token->line - *lines_skipped(printer, token->file)) + spaced);
+    if (printer->hashes_places) key_add_number(&printer->shape, (long long)(printer->text.size - printer->line_start));
     add(printer, token->text, token->length);
     printer->previous = token;
 }

@@ -16,8 +16,10 @@ typedef struct {
     size_t line_start;
     const Token *previous;
 
-    // Hashes what is printed and where, not counting the lines of a TOKEN_GAP.
+    // Hashes what is printed and on which line. The lines of a TOKEN_GAP count only with `hashes_places`, as do
+    // columns.
     KeyBuilder shape;
+    bool hashes_places;
     LIST(Gaps) gaps;
     Strings roots; // a file below one of these is hashed by the rest of its path
 } Printer;

@@ -1,14 +1,18 @@
-"""An edit compiles the kernel instances that it reaches, and the rest come from the build before, never stale."""
+"""An edit compiles the modules whose text it changes, and the result is that of a first build."""
 
 import ctypes
 import json
 import random
+import struct
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
 
 import kjit
-from extension_support import build, needs_nvcc, unique
+from extension_support import build, made, module_with, needs_nvcc, unique, write
+from kjit.cpp_extension import build as compile_only
 from recording import calls_reached
 
 each_compiler = pytest.mark.parametrize("compiler", ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)])
@@ -35,6 +39,13 @@ extern "C" void run(int *x) {{
 }}
 """
 FIRST = dict.fromkeys(["offset", "pad", "add", "times", "helper", "plain", "uncalled", "unlaunched"], 2)
+
+
+def large_kernels(edit):
+    """Four, each enough for a module of its own."""
+    work = "x[1] = x[1] * 3 + x[2];" * 150
+    return "".join(f"__global__ void k{i}(int *x) {{ {work} *x = {edit if i == 2 else 0}; }}\n" for i in range(4))
+
 
 RUN_EACH = """
 import ctypes, json, pathlib, sys, torch
@@ -66,43 +77,16 @@ def launches(runtime, tmp_path):
     return run
 
 
-def recompiled(before, after):
-    return [
-        new.kernel for old, new in zip(before, after, strict=True) if old.module.read_bytes() != new.module.read_bytes()
-    ]
+def test_a_library_depends_on_neither_earlier_builds_nor_the_cores(tmp_path, monkeypatch, fresh_cache):
+    def library(text):
+        return Path(compile_only("same", write(tmp_path, {"k.cu": text}), is_python_module=False).path).read_bytes()
 
-
-@each_compiler
-def test_an_edit_compiles_only_the_instances_that_it_reaches(launches, compiler):
-    name, values = unique("edited"), dict(FIRST)
-    edits = {
-        "plain": ["_Z5plainPi"],
-        "times": ["_Z5applyI5TimesEvPi"],
-        "pad": ["_Z8laid_outPi6Padded"],
-        "unlaunched": [],
-    }
-    versions = [(name, PARTS.format(**values))]
-    for part in edits:
-        values[part] = 3
-        versions.append((name, PARTS.format(**values)))
-    builds = launches(versions, KJIT_DEVICE_COMPILER=compiler)
-    for before, after, expected in zip(builds, builds[1:], edits.values(), strict=False):
-        assert recompiled(before, after) == expected
-        assert all(each.kernels() == {each.kernel} for each in after if each.kernel in expected)
-
-
-def test_after_its_first_edit_a_function_is_compiled_with_its_callers_alone(launches):
-    name = unique("edited")
-    _, second, third = launches([(name, PARTS.format(**FIRST | {"helper": value})) for value in (20, 21, 22)])
-    assert recompiled(second, third) == ["_Z6helpedPi"]
-
-
-@each_compiler
-def test_any_series_of_edits_gives_the_code_of_a_first_build(launches, compiler):
-    name, texts = unique("edited"), [PARTS.format(**values) for values in edited(12 if compiler == "nvrtc" else 4)]
-    versions = [(name, text) for text in texts] + [(unique("unedited"), text) for text in texts]
-    code = [[each.instructions() for each in build] for build in launches(versions, KJIT_DEVICE_COMPILER=compiler)]
-    assert all(code[0]) and code[: len(texts)] == code[len(texts) :]
+    monkeypatch.setenv("KJIT_JOBS", "1")
+    library(large_kernels(edit="7"))
+    after_another = library(large_kernels(edit="8"))
+    subprocess.run(["kjit", "cache", "clear"], check=True, capture_output=True)
+    monkeypatch.setenv("KJIT_JOBS", "40")
+    assert library(large_kernels(edit="8")) == after_another
 
 
 @each_compiler
@@ -158,14 +142,19 @@ def test_any_series_of_edits_gives_the_right_values(tmp_path, monkeypatch, compi
         assert x.tolist() == [v["plain"], v["helper"] + v["offset"], 11 + 4 * v["pad"], 5 + v["add"], 5 * v["times"]]
 
 
-def test_an_edit_of_a_function_leaves_other_shards_alone(tmp_path, monkeypatch, capfd):
-    def text(edit):
-        work = "x[1] = x[1] * 3 + x[2];" * 150
-        helpers = "".join(f"__device__ int f{i}() {{ return {edit if i == 2 else 0}; }}\n" for i in range(4))
-        return helpers + "".join(f"__global__ void k{i}(int *x) {{ {work} *x = f{i}(); }}\n" for i in range(4))
-
-    monkeypatch.setenv("KJIT_JOBS", "2")
+def test_an_edit_of_a_kernel_leaves_other_modules_alone(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("KJIT_LOG", "1")
-    for edit, compiles in [("1", 4), ("1 +\n2", 1)]:
-        build(tmp_path, {"k.cu": text(edit)}, is_python_module=False)
-        assert capfd.readouterr().err.count("made kernels") == compiles
+    build(tmp_path, {"k.cu": large_kernels(edit="1")}, is_python_module=False)
+    assert made(capfd).count("kernels") == 4
+    build(tmp_path, {"k.cu": large_kernels(edit="1 +\n2")}, is_python_module=False)
+    assert made(capfd).count("kernels") == 1
+
+
+def test_code_that_can_tell_its_line_is_compiled_again_when_it_moves(tmp_path):
+    kernel = "__global__ void k(int *x) {%s *x = 0x6b6a0000 + __builtin_LINE(); }\n"
+    checked = "void f() { TORCH_INTERNAL_ASSERT(false); }"
+    for added in 0, 3:
+        module = build(tmp_path, {"k.cu": module_with(kernel % ("\n" * added) + checked)})
+        assert struct.pack("<I", 0x6B6A0002 + added) in Path(module.__file__).read_bytes()
+        with pytest.raises(RuntimeError, match=f'k.cu":{3 + added},'):
+            module.f()

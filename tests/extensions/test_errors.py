@@ -1,11 +1,12 @@
-"""Mistakes are short, at the user's own line, and don't wait for a slower route."""
+"""Mistakes are short and at the user's own line. Only the real compiler, on the whole source, can blame the user."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 import kjit
-from extension_support import build, module_with, unique
+from extension_support import build, module_with, needs_nvcc, unique
 from kjit.cpp_extension import load_inline
 
 LAUNCH = "void f() { k<<<1, 1>>>(nullptr); }"
@@ -59,6 +60,12 @@ MISTAKES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def unconfirmed(monkeypatch):
+    """The real compiler takes ten seconds to read PyTorch's headers, and the message is the same."""
+    monkeypatch.setenv("KJIT_ROUTE", "lean")
+
+
 def failure(capfd, call, *arguments, **options):
     with pytest.raises(kjit.CompileError) as caught:
         call(*arguments, **options)
@@ -74,6 +81,42 @@ def test_a_mistake(tmp_path, capfd, name):
     message = failure(capfd, build, tmp_path, {file: module_with(body)})
     assert message.splitlines()[1].startswith(f"{tmp_path / file}:{line}:"), message
     assert re.search(said, message), message
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("a.cpp", "int f() {\n  return first;\n}\nint g() { return second; }"),
+        pytest.param(
+            "a.cu", "__global__ void k(int *x) {\n  *x = first;\n}\n__global__ void j() { second(); }", marks=needs_nvcc
+        ),
+    ],
+)
+def test_a_mistake_goes_straight_to_the_real_compiler_and_keeps_its_later_errors(
+    tmp_path, monkeypatch, capfd, file, text
+):
+    monkeypatch.delenv("KJIT_ROUTE")
+    with pytest.raises(kjit.CompileError) as caught:
+        build(tmp_path, {file: text})
+    said = capfd.readouterr().err
+    assert f"confirming an error in {file}" in said and "compiling" not in said
+    assert [each.line for each in caught.value.diagnostics] == [2, 4]
+    assert "slower route" not in str(caught.value)
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#include <functional>\nusing namespace std;\n__global__ void k(float *x) { *x = divides<>()(*x, 2); }",
+        "constexpr int cub = 1, kjit = 2;\n__global__ void k(int *x) { *x = cub + kjit; }",
+        "#include <sys/cdefs.h>\n__BEGIN_DECLS\n__global__ void k() {}\n}",
+    ],
+    ids=["a dropped header's name", "a name of kjit's own", "a brace in an installed macro"],
+)
+def test_an_error_of_kjits_making_is_not_the_users(tmp_path, monkeypatch, text):
+    monkeypatch.delenv("KJIT_ROUTE")
+    assert Path(build(tmp_path, {"a.cu": text}, is_python_module=False)).exists()
 
 
 def test_a_mistake_in_a_header(tmp_path, capfd):

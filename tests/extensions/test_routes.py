@@ -47,6 +47,18 @@ SPLIT = {
         "k.cu": "#include <type_traits>\ntemplate <class T, std::enable_if_t<std::is_integral<T>::value, int> = 0>\n"
         "__global__ void k(T *x) { *x = 42; }\n" + RUN
     },
+    "arguments after an unnamed one": {
+        "k.cu": "template <class, bool = false, int N = 1, class...> __global__ void k(int *x) { *x = N; }\n"
+        + RUN.replace("k<<<", "k<int, true, 42, char><<<")
+    },
+    "a thousand parameters": {
+        "k.cu": f"__global__ void k(int *x{', char = 0' * 998}, int last = 42) {{ *x = last; }}\n" + RUN
+    },
+    "its own uint64_t": {"k.cu": "typedef unsigned long long uint64_t;\n" + KERNEL + RUN},
+    "a struct that points to itself": {
+        "k.cu": "struct Node { int v; struct Node *next; };\n"
+        "__global__ void k(int *x, Node n = {42}) { *x = n.v; }\n" + RUN
+    },
     "restricted pointers in a template": {
         "k.cu": "template <class T> __global__ void k(T *__restrict__ x) { *x = 42; }\n" + RUN
     },
@@ -343,7 +355,12 @@ def test_stubs_launch_their_own_kernels(tmp_path):
     source = """
         template <class T> __global__ void k(T *, int) {}
         __global__ void k(char *, int) {}
-        extern "C" void run() { k<<<2, dim3(1, 3), 4>>>((float *)0, 5); k<<<6, 1>>>((char *)0, 7); }
+        template <class = void, int N = 4> __global__ void k(short *, const long &) {}
+        extern "C" void run() {
+            k<<<2, dim3(1, 3), 4>>>((float *)0, 5);
+            k<<<6, 1>>>((char *)0, 7);
+            k<void, 8><<<1, 1>>>((short *)0, *(long *)16);
+        }
     """
     path = build(tmp_path, {"k.cu": source}, is_python_module=False)
     write(tmp_path, {"runtime.c": RECORDING_RUNTIME})
@@ -354,7 +371,8 @@ def test_stubs_launch_their_own_kernels(tmp_path):
         import torch
         ctypes.CDLL(sys.argv[2]).run()
     """
-    assert python(code, tmp_path / "runtime.so", path).stdout == "_Z1kIfEvPT_i 2 3 4 5\n_Z1kPci 6 1 0 7\n"
+    launched = python(code, tmp_path / "runtime.so", path).stdout.splitlines()
+    assert launched == ["_Z1kIfEvPT_i 2 3 4 5", "_Z1kPci 6 1 0 7", "_Z1kIvLi8EEvPsRKl 1 1 0 16"]
 
 
 @needs_nvcc

@@ -1,6 +1,7 @@
 """Sources that a fast route could quietly build into another program. Each value is the real compilers'."""
 
 import ctypes
+import os
 import struct
 import subprocess
 from pathlib import Path
@@ -100,6 +101,19 @@ ON_THE_DEVICE = {
         ["alignof(std::complex<double>)", "sizeof(std::isinf(1.0))", "std::is_signed_v<__int128>"],
         [8, 1, 0],
     ),
+    "a null pointer constant": ("", ["sizeof(NULL)"], [8]),
+    "a library's specialisation whose base names another class": (
+        "#include <type_traits>\nstruct V {}; struct Yes : std::true_type {};"
+        "template <> struct std::is_floating_point<V> : Yes {};",
+        ["std::is_floating_point<V>::value"],
+        [1],
+    ),
+    "a host's overload on a header's alias": (
+        "#include <cstdint>\n__device__ char f(double); long f(uint_least8_t) { return 0; }",
+        ["sizeof(f((unsigned char)1))"],
+        [8],
+    ),
+    "the names of PyTorch's namespaces": ("constexpr int at = 1, c10 = 2, torch = 3;", ["at + c10 + torch"], [6]),
     "each pass's macros": (
         "#include <nv/target>\n#if __CUDA_MINIMUM_ARCH__ >= 750 && defined(CUDA_DOUBLE_MATH_FUNCTIONS)\n"
         "#define SEEN 1\n#else\n#define SEEN 0\n#endif\n",
@@ -124,6 +138,16 @@ EASILY_LOST = {
     "headers for the host": "#include <sys/param.h>\n#include <chrono>\n"
     "constexpr long HOUR = std::chrono::minutes(std::chrono::hours(1)).count();"
     "__global__ void k(long *x) { *x = MAX(*x, HOUR); }",
+    "a specialisation for a library's constant": "#include <ATen/core/Reduction.h>\n"
+    "template <int> constexpr int id = 1; template <> constexpr int id<at::Reduction::Sum> = 2;"
+    "__global__ void k(int *x) { *x = id<2>; }",
+    "an overload that only a library calls": "#include <cuda/std/utility>\nstruct Box { int n; };"
+    "__host__ __device__ void swap(Box &a, Box &, int lanes = sizeof(dim3)) { a.n = lanes; }"
+    "__global__ void k(cuda::std::pair<Box, int> *x) { x->swap(x[1]); }",
+    "an instantiation's attribute": "template <class T> __global__ void k(T *x) { "
+    "for (int i = 0; i < 64; i++) x[i] /= *x; }"
+    "template __global__ __maxnreg__(24) void k(double *);",
+    "a header's name that no list has": "#include <iostream>\n__global__ void k(int *x) { *x = EINVAL; }",
     "digraphs": "__global__ void k(int *x) <% x<:1:> = 2; %>",
 }
 
@@ -168,6 +192,31 @@ ON_THE_HOST = {
         "template <class T> int has(typename T::Pair *) { return 2; } template <class T> int has(...) { return 1; }",
         "has<K>(nullptr)",
         2,
+        {},
+    ),
+    "nvcc's overloads for float": ("a.cu", "", "sizeof(exp10(1.f)) + sizeof(yn(1, 1.f))", 8, {}),
+    "a device variable's value": (
+        "a.cu",
+        "struct D { int n = 3; }; __constant__ int a = 500, b[] = {600};"
+        "__device__ D d{700}; __device__ const int c = 40;",
+        "a + b[0] + d.n + c",
+        43,
+        {},
+    ),
+    "a class that registers itself": (
+        "a.cu",
+        "int hits; template <class T> struct Counted { static inline int place = ++hits;"
+        "template <int &> struct Use {}; using Used = Use<place>; };"
+        "struct Op : Counted<Op> { __device__ void f() {} };",
+        "hits",
+        1,
+        {},
+    ),
+    "a pragma that restores a macro": (
+        "a.cpp",
+        '#define V 1\n_Pragma("push_macro(\\"V\\")")\n#undef V\n#define V 2\n_Pragma("pop_macro(\\"V\\")")\n',
+        "V",
+        1,
         {},
     ),
     "a header that undefines": (
@@ -253,6 +302,48 @@ def test_host_code_gives(tmp_path, name):
     assert probe(tmp_path, file, code, expression, **options) == right
 
 
+def test_an_explicit_instantiation_serves_other_files(tmp_path):
+    span = "template <class T> struct Span { T n; %s T size() const { return n; } };\n"
+    files = {
+        "a.cu": span % "__host__ __device__" + "template struct Span<int>;",
+        "b.cpp": span % "" + 'extern template struct Span<int>; extern "C" int f() { return Span<int>{4}.size(); }',
+    }
+    assert ctypes.CDLL(build(tmp_path, files, is_python_module=False)).f() == 4
+    assert routes() == ["lean", "lean"]
+
+
+@needs_nvcc
+def test_a_stub_is_as_visible_as_nvccs(tmp_path):
+    text = 'extern "C" __global__ void sync_all() {}'
+    for flags, is_seen in ([], False), (["--device-entity-has-hidden-visibility=false"], True):
+        path = build(tmp_path, {"k.cu": text}, extra_cuda_cflags=flags, is_python_module=False)
+        assert (hasattr(ctypes.CDLL(path), "sync_all"), routes()) == (is_seen, ["lean"])
+
+
+def test_twin_headers_are_one_if_the_compiler_says_so(tmp_path):
+    twins = dict.fromkeys(["own/v.h", "vendored/v.h"], "#pragma once\nstruct V { int x; };\n")
+    write(tmp_path, twins)
+    for name in twins:
+        os.utime(tmp_path / name, (1e9, 1e9))
+    assert probe(tmp_path, "a.cpp", '#include "own/v.h"\n#include "vendored/v.h"', "sizeof(V)") == 4
+
+
+@pytest.mark.parametrize(
+    ("start", "flags", "asserts"),
+    [
+        ("", [], True),
+        ("", ["-DNDEBUG"], False),
+        ("#undef NDEBUG\n#include <cassert>", ["-DNDEBUG"], True),
+        ("#define NDEBUG", [], True),  # nvcc has included <assert.h> before the first line
+        pytest.param("#define NDEBUG\n#include <c10/macros/Macros.h>", [], False, marks=needs_nvcc),
+    ],
+)
+def test_ndebug_reaches_a_kernel_as_under_nvcc(tmp_path, start, flags, asserts):
+    files = {"k.cu": f"{start}\n__global__ void k(int *x) {{ assert(*x); }}"}
+    path = build(tmp_path, files, extra_cuda_cflags=flags, is_python_module=False)
+    assert (b"__assertfail" in Path(path).read_bytes()) == asserts
+
+
 def test_folders_are_searched_in_the_compilers_order(tmp_path, monkeypatch):
     headers = {"system/v.h": "#define V 1", "own/v.h": "#define V 2", "late/c10/util/irange.h": "#error not PyTorch's"}
     write(tmp_path, headers)
@@ -330,6 +421,25 @@ def test_members_in_another_order_are_declined(tmp_path):
     assert last_build().files[0].reason == "k.cu:1: the halves lay out S differently"
 
 
+def test_members_of_a_templates_instance_are_compared(tmp_path, monkeypatch):
+    monkeypatch.setenv("KJIT_ROUTE", "lean")
+    members = "\n#ifdef __CUDA_ARCH__\nT a, b;\n#else\nT b, a;\n#endif\n"
+    text = f"template <class T> class S {{ {members} }}; struct Outer {{ S<int> inner[2]; }};\n"
+    for parameter in "S<int>", "const S<int> &", "Outer *":
+        with pytest.raises(CompileError, match="the halves lay out"):
+            build(tmp_path, {"k.cu": f"{text}__global__ void k({parameter}) {{}}"})
+
+
+@pytest.mark.gpu
+def test_a_kernel_is_the_instance_that_was_launched_and_gets_a_reference(tmp_path):
+    text = """
+        template <class T, class = void, int N = 4> __global__ void k(T &x, const T &y) { x = 10 * y + N; }
+        extern "C" void run(int *x) { k<int, void, 8><<<1, 1>>>(*x, *x); }
+    """
+    assert on_gpu(build(tmp_path, {"k.cu": text}, is_python_module=False), "run", 3) == 38
+    assert routes() == ["lean"]
+
+
 SHARED_BETWEEN_KERNELS = {
     "nothing": ("", "*x += 0;", "*x = 42;"),
     "a pointer to const": ("__device__ const int *kept;", "*x = 41; kept = x;", "*x = *kept + 1;"),
@@ -344,8 +454,7 @@ SHARED_BETWEEN_KERNELS = {
 
 @launches
 @pytest.mark.parametrize("name", SHARED_BETWEEN_KERNELS)
-def test_kernels_that_share_something_share_a_module(tmp_path, monkeypatch, name, launch):
-    monkeypatch.setenv("KJIT_JOBS", "2")
+def test_kernels_that_share_something_share_a_module(tmp_path, name, launch):
     declaration, first, second = SHARED_BETWEEN_KERNELS[name]
     work = "x[1] = x[1] * 3 + x[2];" * 300
     text = (

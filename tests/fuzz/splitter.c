@@ -22,7 +22,7 @@ static void split_for_device(Arena *arena, Items items, bool is_real) {
     DeviceHalf device = {.library = {is_real, has_header, has_header}};
     Tokens wanted = tokenize(arena, string_bytes("k<int>"), "");
     if (split_device_half(arena, items, wanted, &device).why) return;
-    require(print_device_half(&device).text.size);
+    require(print_device_half(&device, NULL).text.size);
     list_layouts(&device.half);
     why_nvcc_is_better(&device, false);
 }

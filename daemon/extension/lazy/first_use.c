@@ -8,7 +8,6 @@
 #include "daemon/extension/routes/device/ptx_state.h"
 #include "daemon/extension/routes/device/recipe.h"
 #include "daemon/extension/spec/device_passes.h"
-#include "daemon/support/compiler_messages.h"
 #include "daemon/syntax/names.h"
 
 // The same instances, for each architecture.
@@ -34,24 +33,26 @@ static Choice choose_module(Arena *arena, const Unit *unit, const Recipe *recipe
                     module->first, module->count, NEW_ARRAY(arena, CacheEntry *, recipe->architectures.list.count)};
 }
 
-static bool find_eager_result(Task *task, Choice *choice) {
-    for (size_t target = 0; target < choice->recipe->architectures.list.count; target++)
-        if (!(choice->entries[target] = step_find(task, &(Step){.key = module_for(choice, target)->eager_key})))
-            return false;
+static Run run_for(Arena *arena, const Choice *choice, size_t target) {
+    const Recipe *recipe = choice->recipe;
+    Run run = new_run(arena, choice->unit, recipe->architectures.list.items[target].target, recipe->uses_nvcc,
+                      module_for(choice, target)->source);
+    ask_for_kernels(arena, &run, (Strings){.items = recipe->expressions.items + choice->first, .count = choice->count});
+    return run;
+}
+
+static bool is_cached(Task *task, Choice *choice) {
+    for (size_t target = 0; target < choice->recipe->architectures.list.count; target++) {
+        Run run = run_for(task->arena, choice, target);
+        if (!(choice->entries[target] = step_find(task, &(Step){.key = key_of_run(task, &run)}))) return false;
+    }
     return true;
 }
 
 static bool compile(Task *task, Choice *choice) {
-    const Recipe *recipe = choice->recipe;
-    size_t count = recipe->architectures.list.count;
+    size_t count = choice->recipe->architectures.list.count;
     Run *runs = NEW_ARRAY(task->arena, Run, count);
-    for (size_t target = 0; target < count; target++) {
-        const RecipeModule *module = module_for(choice, target);
-        runs[target] = (Run){choice->unit, recipe->architectures.list.items[target].target, recipe->uses_nvcc,
-                             module->source, .uses_runtime = module->uses_runtime};
-        for (size_t i = 0; i < choice->count; i++)
-            ADD(task->arena, &runs[target].expressions, recipe->expressions.items[choice->first + i]);
-    }
+    for (size_t target = 0; target < count; target++) runs[target] = run_for(task->arena, choice, target);
     if (!in_parallel_until_failure(task, perform_run, runs, count, sizeof(Run))) return false;
     for (size_t target = 0; target < count; target++) choice->entries[target] = runs[target].entry;
     return true;
@@ -78,18 +79,15 @@ static bool shares_nothing(Task *task, const Choice *choice) {
 static bool choose(Task *task, const Unit *unit, const Recipe *recipe, size_t instance, Choice *out) {
     size_t last = modules_per_target(recipe) - 1, place = 0;
     Choice whole = *out = choose_module(task->arena, unit, recipe, last);
-    if (find_eager_result(task, out)) return true;
-    if (recipe->has_state) return compile(task, out);
+    if (is_cached(task, out)) return true;
+    if (recipe->must_be_one_module) return compile(task, out);
     while (place < last && instance >= recipe->modules.items[place].first + recipe->modules.items[place].count) place++;
     *out = choose_module(task->arena, unit, recipe, place);
-    if (find_eager_result(task, out) && shares_nothing(task, out)) return true;
+    if (is_cached(task, out) && shares_nothing(task, out)) return true;
     out->first = instance;
     out->count = 1;
-    if (!compile(task, out)) {
-        if (!compiler_says(task->failure.log, SAYS_TRAP)) return false; // else it needs what another shard has
-    } else if (shares_nothing(task, out)) {
-        return true;
-    }
+    if (!compile(task, out)) return false;
+    if (shares_nothing(task, out)) return true;
     *out = whole;
     return compile(task, out);
 }

@@ -11,6 +11,7 @@ typedef struct {
     const Extension *extension;
     const Source *source;
     Strings command, roots;
+    bool expects_error;
 } ExactCompile;
 
 static void add_common_flags(Task *task, const Extension *extension, Strings *command) {
@@ -112,7 +113,10 @@ static bool compile(Task *task, void *context, Product *product) {
         run.assembler_depfile = arena_format(arena, "%s/assembly.d", folder);
         ADD(arena, &command, "-Xassembler", "--MD", "-Xassembler", run.assembler_depfile);
     }
-    send_progress(task, "compiling %s with %s, as PyTorch would", base_name(source->path), base_name(command.items[0]));
+    if (job->expects_error) ADD(arena, &command, source->is_cuda ? "-Xcudafe=--error_limit=1" : "-Wfatal-errors");
+    send_progress(task,
+                  job->expects_error ? "confirming an error in %s with %s" : "compiling %s with %s, as PyTorch would",
+                  base_name(source->path), base_name(command.items[0]));
     if (!make_output(task, &logged, command, LARGE_JOB_MEGABYTES, object, product) ||
         !add_searched_dirs(task, job, &run))
         return false;
@@ -137,9 +141,9 @@ bool preprocess_exactly(Task *task, const Extension *extension, const Source *so
     return run_command(task, &command, &output) && (output.succeeded || fail_with_log(task, output.text, &logged));
 }
 
-CacheEntry *compile_exactly(Task *task, const Extension *extension, const Source *source) {
+CacheEntry *compile_exactly(Task *task, const Extension *extension, const Source *source, bool expects_error) {
     Arena *arena = task->arena;
-    ExactCompile job = {extension, source, {0}, source_roots(arena, extension, source)};
+    ExactCompile job = {extension, source, {0}, source_roots(arena, extension, source), expects_error};
     if (!exact_command(task, extension, source, &job.command)) return NULL;
     KeyBuilder key;
     key_start(&key, "exact object " KJIT_EXTENSION_RECIPE_ID);

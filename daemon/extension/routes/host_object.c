@@ -4,6 +4,7 @@
 #include "cache/inputs.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
+#include "daemon/syntax/lines.h"
 #include "daemon/syntax/printer.h"
 
 typedef struct {
@@ -87,6 +88,7 @@ bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
     Printer printer;
     printer_start(&printer, arena);
     printer.roots = unit->roots;
+    printer.hashes_places = can_tell_lines(unit->host.tokens, unit->host_pass.installed);
     print_source(arena, unit, source, &printer);
     HostCompile job = {unit, source, printer.text};
 

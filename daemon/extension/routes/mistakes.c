@@ -1,6 +1,6 @@
-// A real compiler has rejected what a plan gave it. That differs from the source in known ways: the split leaves traps
-// and drops headers, the thin layer has fewer types, and an excerpt may only declare a class. An error that none of
-// those can explain is the user's. A wrong call here refuses good code or wastes time; it never builds another program.
+// A compiler has rejected what a plan gave it. That differs from the source in known ways: the split leaves traps and
+// drops headers, the thin layer has fewer types, and an excerpt may only declare a class. An error that none of those
+// seems to explain goes straight to `exact`, which alone can blame the user. So a wrong call here only wastes time.
 #include "daemon/extension/routes/mistakes.h"
 
 #include <ctype.h>
@@ -8,7 +8,6 @@
 #include "daemon/extension/headers/header_index.h"
 #include "daemon/extension/headers/installed_macros.h"
 #include "daemon/extension/spec/commands.h"
-#include "daemon/extension/split/gnu_grammar.h"
 #include "daemon/support/compiler_messages.h"
 
 // nvcc has these on the host too.
@@ -55,6 +54,11 @@ static Verdict decline(const Evidence *e, Lack lack) {
                      {arena_format(e->task->arena, "%.200s", why), e->is_users ? e->error.file : e->unit->source->path,
                       e->is_users ? e->error.line : 1},
                      e->task->failure};
+}
+
+Reason reason_from_failure(Task *task, const Unit *unit) {
+    Evidence e = gather(task, unit);
+    return decline(&e, LACKS_ALL).reason;
 }
 
 const char *unknown_name(Arena *arena, const char *message) {
@@ -212,34 +216,23 @@ Tokens types_named_in(Task *task, const Unit *unit) {
     return tokenize(arena, text_bytes(&text), unit->source->path);
 }
 
-// NVRTC differs from nvcc in more ways than we know, so it is believed only about syntax and unknown names.
-static bool is_nvrtc_believed(const Evidence *e, const DeviceHalf *half) {
-    const char *name = unknown_name(e->task->arena, e->message);
-    if (!e->arose_here || has_gnu_grammar_near(half->half.parts, e->error.line) ||
-        compiler_says(e->message, SAYS_CUDA_TYPE))
-        return false;
-    EACH(token, e->line) {
-        if (is_any(token, "at c10 torch std") ||
-            (token->kind == TOKEN_NAME && starts_with_any(token->text, "C10_ AT_ CUDA_ TORCH_ PRI")))
-            return false;
-    }
-    if (compiler_says(e->message, SAYS_UNKNOWN_NAME)) return !starts_with_any(name, "__builtin __nv cuda");
-    return compiler_says(e->message, SAYS_BAD_SYNTAX) || compiler_says(e->message, SAYS_BAD_USE);
+// Whether the line has something that the device half holds as a trap, or has no header for.
+static bool names_what_device_lacks(const Evidence *e, const Half *half) {
+    if (names_any(e, &half->dropped_names) || mentions_foreign(half, e->line.items, e->line.items + e->line.count))
+        return true;
+    if (!compiler_says(e->message, SAYS_UNKNOWN_NAME)) return false;
+    return table_get(&half->dropped_names, unknown_name(e->task->arena, e->message)) ||
+           compiler_says(e->message, SAYS_UNKNOWN_IN_NAMESPACE) || (e->unit->has_torch && lacks_real_name(e));
 }
 
-Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool may_be_unfair) {
+Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half) {
+    static const Sign SIGNS_OF_THE_SPLIT[] = {SAYS_TRAP, SAYS_INCOMPLETE, SAYS_TORCH_TYPE, SAYS_UNDEDUCED};
     if (task->failure.status != KJIT_ERROR_COMPILE) return failed(task);
     Evidence e = gather(task, unit);
-    const Table *dropped = &half->half.dropped_names;
     if (compiler_says(e.message, SAYS_TOO_LARGE_FOR_GPU)) return failed(task);
-    bool is_unknown = compiler_says(e.message, SAYS_UNKNOWN_NAME);
-    bool is_doubted = !e.arose_here || may_be_unfair || compiler_says(e.message, SAYS_TRAP) ||
-                      compiler_says(e.message, SAYS_INCOMPLETE) || compiler_says(e.message, SAYS_TORCH_TYPE) ||
-                      compiler_says(e.message, SAYS_UNDEDUCED) || names_any(&e, dropped) ||
-                      mentions_foreign(&half->half, e.line.items, e.line.items + e.line.count) ||
-                      (is_unknown && (table_get(dropped, unknown_name(task->arena, e.message)) ||
-                                      compiler_says(e.message, SAYS_UNKNOWN_IN_NAMESPACE))) ||
-                      (unit->has_torch && lacks_real_name(&e));
-    if (!half->library.is_real && !is_nvrtc_believed(&e, half)) is_doubted = true;
+    // NVRTC lacks more of nvcc's than we know, and an error inside a library may have any cause.
+    bool is_doubted = !half->library.is_real || !e.arose_here || names_what_device_lacks(&e, &half->half);
+    for (size_t i = 0; i < COUNT(SIGNS_OF_THE_SPLIT); i++)
+        is_doubted |= compiler_says(e.message, SIGNS_OF_THE_SPLIT[i]);
     return is_doubted ? decline(&e, LACKS_NVCC) : failed(task);
 }

@@ -1,5 +1,5 @@
-// Tells the user's own mistakes, which are reported at once, from what a fast plan lacks. Each function here judges the
-// failure that the task has just had.
+// Guesses, from a fast plan's error, which plan to try next. Each function here judges the failure that the task has
+// just had.
 #pragma once
 
 #include "daemon/extension/routes/unit.h"
@@ -9,8 +9,10 @@
 Verdict judge_header_failure(Task *task, const Unit *unit); // in indexing PyTorch's headers
 Verdict judge_host_failure(Task *task, const Unit *unit);   // of host code, or of nvcc on a whole file
 
-// `may_be_unfair` says that the run saw the source otherwise than nvcc would, beyond what the half tells.
-Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half, bool may_be_unfair);
+Verdict judge_device_failure(Task *task, const Unit *unit, const DeviceHalf *half);
+
+// The failure's first error, as a reason for a slower plan.
+Reason reason_from_failure(Task *task, const Unit *unit);
 
 // The names in the failure's log that may be PyTorch's types, and one that it says is unknown. Never empty.
 Tokens types_named_in(Task *task, const Unit *unit);

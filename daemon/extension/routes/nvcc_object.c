@@ -17,6 +17,7 @@
 #include "daemon/extension/routes/replay.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
+#include "daemon/syntax/lines.h"
 #include "daemon/syntax/printer.h"
 #include "daemon/toolchain/glob.h"
 
@@ -32,6 +33,7 @@ typedef struct {
 static void print_pass(Arena *arena, NvccCompile *job, Tokens tokens) {
     Printer printer;
     printer_start(&printer, arena);
+    printer.hashes_places = can_tell_lines(tokens, job->unit->host_pass.installed);
     Tokens code = tokens;
     if (job->unit->reaches_tensor) without_torch_includes(arena, job->unit, tokens, &code);
     print_tokens(&printer, code.items, code.items + code.count);

@@ -28,10 +28,21 @@ static const Token *find_assembler_input(Tokens tokens) {
     return NULL;
 }
 
+// _Pragma("pop_macro(\"N\")")   kjit's preprocessor has passed that on without obeying it.
+static const Token *find_preprocessor_pragma(Tokens tokens) {
+    EACH(token, tokens) {
+        if (is(token, "_Pragma") && is(token + 1, "(") && name_contains(token[2].text, token[2].length, "_macro once"))
+            return token;
+    }
+    return NULL;
+}
+
 static Reason check_tokens(Arena *arena, const Pass *pass) {
     const Token *end = pass->tokens.items + pass->tokens.count;
     const Token *use = find_word(pass->tokens.items, end, UNFAITHFUL_MACROS);
     if (use) return because_of(use, arena_format(arena, "it uses %s", token_string(arena, use)));
+    use = find_preprocessor_pragma(pass->tokens);
+    if (use) return because_of(use, "a _Pragma is meant for the preprocessor");
     use = find_word(pass->tokens.items, end, "asm __asm __asm__") ? find_assembler_input(pass->tokens) : NULL;
     return use ? because_of(use, "its assembly includes a file") : find_shadowed_header(pass->installed);
 }
@@ -100,8 +111,11 @@ static Reason match_brackets(Arena *arena, Tokens tokens) {
 
 Reason host_half_of(Arena *arena, const Unit *unit, Tokens pass, HostHalf *out) {
     const Extension *extension = unit->extension;
-    HostOptions options = {extension->cu_flags.debug, extension->nvcc_passes.has_private_stubs, unit->shared_templates,
-                           unit->plan.has_nvcc_host};
+    HostOptions options = {.is_debugged = extension->cu_flags.debug,
+                           .has_private_stubs = extension->nvcc_passes.has_private_stubs,
+                           .shared_templates = unit->shared_templates,
+                           .has_hidden_stubs = extension->nvcc_passes.has_hidden_stubs,
+                           .is_for_nvcc = unit->plan.has_nvcc_host};
     Items items;
     Reason reason = check_spellings(pass);
     if (!reason.why) reason = outline(arena, pass, &items);

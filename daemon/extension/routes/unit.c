@@ -6,6 +6,7 @@
 //     real headers         full                                           exact
 //
 // Every step goes down or right, or gives the excerpt more types, which happens once. So the ladder ends.
+// Only `exact` reads the source as it was written, so an error that looks like the user's own is put to that at once.
 #include "daemon/extension/routes/unit.h"
 
 #include <assert.h>
@@ -100,6 +101,7 @@ static Key key_of_attempts(Task *task, const Unit *unit) {
     key_start(&key, "declined plans " KJIT_EXTENSION_RECIPE_ID KJIT_NVRTC_HEADERS_ID);
     key_add_headers(&key, extension, &flags->compiler, flags->dialect);
     key_add_strings(&key, unit->source->is_cuda ? extension->cuda_cflags : extension->cflags);
+    key_add_sorted_flags(&key, flags);
     key_add_strings(&key, extension->architectures.flags);
     key_add_bytes(&key, extension->allows, sizeof extension->allows);
     key_add_number(&key, extension->device_compiler);
@@ -120,7 +122,8 @@ static void remember_plan(Task *task, const Unit *unit, const Key *key) {
                   (Strings){0});
 }
 
-// Ends in a decline only when the plan has become `exact`. `key` is set if the plan that builds is worth remembering.
+// A decline leaves the plan at `exact`, as does a mistake that is yet to be confirmed, which alone has a reason.
+// `key` is set if the plan that builds is worth remembering.
 static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
     const Extension *extension = unit->extension;
     unit->plan = EXACT_PLAN;
@@ -129,7 +132,7 @@ static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
         return declined(LACKS_ALL, unit->reason);
     Verdict verdict = preprocess_unit(task, unit, NULL, &unit->host_pass);
     unit->reason = verdict.reason;
-    if (verdict.kind != BUILT) return verdict;
+    if (verdict.kind != BUILT) return verdict; // a mistake here is one that the real preprocessor has confirmed
     EACH(token, unit->host_pass.tokens)
         unit->has_torch |= token->kind == TOKEN_INCLUDE && is_torch_header(task->arena, extension, token->text);
     unit->reaches_tensor = includes_reach(unit->host_pass.installed, "ATen/core/TensorBase.h");
@@ -152,7 +155,21 @@ static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
                           verdict.reason.why);
         unit->plan = next_plan(task, unit, &verdict);
     }
+    if (verdict.kind != MISTAKE) return verdict;
+    task->failure = verdict.failure;
+    unit->reason = verdict.reason = reason_from_failure(task, unit);
+    unit->plan = EXACT_PLAN;
+    if (verdict.failure.is_crash) *key = (Key){""};
     return verdict;
+}
+
+// `exact` has stopped at its first error. If that is the one that a fast plan met, that plan's log has the later ones
+// too.
+static Verdict with_fuller_log(Task *task, const Unit *unit, const Verdict *suspicion) {
+    if (task->failure.status != KJIT_ERROR_COMPILE) return failed(task);
+    Reason real = reason_from_failure(task, unit);
+    bool is_same = equal(real.file, suspicion->reason.file) && real.line == suspicion->reason.line;
+    return is_same ? *suspicion : failed(task);
 }
 
 static Verdict build_exactly(Task *task, Unit *unit, const Verdict *decline) {
@@ -160,9 +177,11 @@ static Verdict build_exactly(Task *task, Unit *unit, const Verdict *decline) {
     const Source *source = unit->source;
     Strings command;
     if (extension->allows[ROUTE_EXACT] && exact_command(task, extension, source, &command)) {
-        unit->built = (Built){.object = compile_exactly(task, extension, source), .is_nvccs = source->is_cuda};
+        bool expects_error = decline->kind == MISTAKE;
+        unit->built =
+            (Built){.object = compile_exactly(task, extension, source, expects_error), .is_nvccs = source->is_cuda};
         if (source->is_cuda) unit->built.device_compiler = extension->torch.rocm_home ? "hipcc" : "nvcc";
-        return unit->built.object ? built() : failed(task);
+        return unit->built.object ? built() : expects_error ? with_fuller_log(task, unit, decline) : failed(task);
     }
     const Reason *reason = &decline->reason;
     if (!reason->why) return failed(task);
@@ -175,8 +194,8 @@ static Verdict build_exactly(Task *task, Unit *unit, const Verdict *decline) {
     const char *what = decline->failure.log
                            ? decline->failure.message
                            : arena_format(task->arena, "%s:%u: %s", reason->file, reason->line, reason->why);
-    task->failure.message =
-        arena_format(task->arena, "%s\nA slower route may take %s, but %s.", what, base_name(source->path), dead_end);
+    task->failure.message = arena_format(task->arena, "%s\nA slower route may take %s if its code is right, but %s.",
+                                         what, base_name(source->path), dead_end);
     return failed(task);
 }
 
@@ -194,7 +213,8 @@ bool build_unit(Task *task, void *item) {
     unit->reading.inputs = arena_json(arena, inputs_create(arena_json(arena, strings_to_json(unit->roots))));
     Key key = {""};
     Verdict verdict = try_fast_plans(task, unit, &key);
-    if (verdict.kind == DECLINED) verdict = build_exactly(task, unit, &verdict);
+    if (verdict.kind == DECLINED || (verdict.kind == MISTAKE && verdict.reason.why))
+        verdict = build_exactly(task, unit, &verdict);
     if (verdict.kind == BUILT) verdict = refuse_if_strict(task, unit);
     if (verdict.kind != BUILT) {
         task->failure = verdict.failure;

@@ -7,7 +7,7 @@
 typedef enum {
     BUILT,
     DECLINED,       // a slower plan may build it
-    MISTAKE,        // PyTorch's own build would fail too
+    MISTAKE,        // PyTorch's own build fails too, or on a fast plan most likely will
     SYSTEM_FAILURE, // or a cancellation
 } VerdictKind;
 

@@ -59,7 +59,7 @@ bool study_nvcc(Task *task, Extension *extension) {
     passes->host_macros = foretell_macros(task, extension, NULL);
     passes->major = extension->toolkit.major;
     passes->minor = extension->toolkit.minor;
-    if (!passes->cudafe) passes->has_private_stubs = extension->toolkit.major >= 13;
+    if (!passes->cudafe) passes->has_private_stubs = passes->has_hidden_stubs = extension->toolkit.major >= 13;
     EACH(architecture, extension->architectures.list)
         architecture->macros = foretell_macros(task, extension, architecture->target);
     task->failure = (Failure){0};

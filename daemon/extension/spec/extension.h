@@ -58,10 +58,9 @@ typedef struct {
     bool is_portable; // it must run on other machines
     bool limits_python_api;
     bool allows[ROUTE_COUNT];
-    bool warms_full;     // the "warm" operation precompiles for that route too
-    bool is_strict;      // KJIT_STRICT
-    bool is_lazy;        // kernels may be left for their first use; only the "load" operation sets it
-    bool reuses_modules; // its library may hold old code that is never run (device/reuse.h); likewise
+    bool warms_full; // the "warm" operation precompiles for that route too
+    bool is_strict;  // KJIT_STRICT
+    bool is_lazy;    // kernels may be left for their first use; only the "load" operation sets it
     DeviceCompiler device_compiler;
 
     Torch torch;

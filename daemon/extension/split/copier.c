@@ -1,10 +1,11 @@
 #include "daemon/extension/split/copier.h"
 
+#include "daemon/extension/split/layouts.h"
 #include "daemon/extension/split/signature.h"
 
 // With these, code asks whether something would compile. A trap then answers where it should have been an error.
 static const char TRAIT_PIECES[] =
-    "constructible convertible assignable invocable invoke_result void_t declval requires";
+    "constructible convertible assignable invocable invoke_result result_of common_type void_t declval";
 
 void copy_as_is(Copier *copier, const Token *begin, const Token *end) {
     for (const Token *token = begin; token < end; token++) PUSH(copier->arena, &copier->out, *token);
@@ -43,6 +44,7 @@ static void copy_whole(Copier *copier, const Part *part) {
         copier->copy_run(copier, at, item->members.items->begin);
         copy_parts(copier, part->members);
         at = item->members.items[item->members.count - 1].end;
+        insert_code(copier, at, member_that_sums_offsets(copier->arena, part));
     }
     copier->copy_run(copier, at, item->end);
 }
@@ -78,7 +80,7 @@ void copy_usually(Copier *copier, const Part *part) {
     if (part->form == FORM_TRAP) copy_trap(copier, part);
     if (part->form != FORM_INCOMPLETE) return;
     copy_incomplete(copier, part->item);
-    copier->inexact = part->item->name;
+    copier->inexact = copier->incomplete = part->item->name;
 }
 
 void copy_parts(Copier *copier, Parts parts) {
@@ -91,8 +93,10 @@ void copy_parts(Copier *copier, Parts parts) {
 }
 
 Reason check_traits(const Copier *copier) {
-    bool has_traits = copier->inexact && any_name_contains(&copier->half->names, TRAIT_PIECES);
-    const Token *name = has_traits ? copier->inexact : copier->probed;
+    const Half *half = copier->half;
+    const Token *name = copier->probed;
+    if (copier->incomplete && half->probes_size) name = copier->incomplete;
+    if (copier->inexact && (half->probes_code || any_name_contains(&half->names, TRAIT_PIECES))) name = copier->inexact;
     if (!name) return (Reason){0};
     return because_of(name,
                       arena_format(copier->arena, "a trait may ask about %s, which has both host and device types",

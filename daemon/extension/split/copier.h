@@ -9,8 +9,9 @@ typedef struct Copier {
     void (*copy_run)(struct Copier *self, const Token *begin, const Token *end); // of tokens that are kept
     bool (*copy_part)(struct Copier *self, const Part *part); // returns false to have it copied in the usual way
     Tokens out, left_out;                                     // the latter has one token of each line of a gap
-    const Token *inexact; // a trap that only a real use would spring, where a trait could ask without one; or NULL
-    const Token *probed;  // such a trap that a template does ask about; or NULL
+    const Token *inexact;    // a trap that only a real use would spring, where a trait could ask without one; or NULL
+    const Token *incomplete; // a class that a sizeof could ask about; or NULL
+    const Token *probed;     // such a trap that a template does ask about; or NULL
 } Copier;
 
 void copy_parts(Copier *copier, Parts parts);

@@ -1,5 +1,6 @@
-// The rules of the device half; parts.h says why they are safe. Device code is all kept. Types, constants and host
-// functions are kept if it names them, the last as signatures, which is all that nvcc's device pass takes of them.
+// The rules of the device half; parts.h says why they are safe. All that can run on the device is kept. Types,
+// constants and host functions are kept if it names them, the last as signatures, which is all that nvcc's device pass
+// takes of them.
 #include "daemon/extension/split/device_half.h"
 
 #include "daemon/extension/split/copier.h"
@@ -8,12 +9,13 @@
 
 static const char KNOWN_NAMESPACES[] = "std at c10 torch nvcuda wmma cooperative_groups cub cuda";
 static const char TORCH_INNER_NAMESPACES[] = "at::cuda at::cuda::detail at::native";
-static const char LIBRARY_NAMESPACES[] = "std cuda cub thrust at c10";
 static const char HOST_NAMESPACES[] = "at c10 torch py pybind11 caffe2 std";
 
 typedef struct {
     Copier copier; // first, so that its pointer leads here
     DeviceHeaders headers;
+    const bool *left_out;
+    size_t kernels_seen;
 } Printing;
 
 static bool starts_host_type(const Half *half, const Token *name) {
@@ -27,52 +29,62 @@ static bool is_macro_call(const Part *part) {
            !(item->marks & MARK_OPERATOR) && !is(closing_bracket(item->parameters) + 1, "->");
 }
 
-// A shard has only what its own kernels reach, so that an edit elsewhere leaves its key alone.
-static void judge_device_function(DeviceHalf *device, Part *part) {
+// template __global__ void k<float>(float *);   template struct Span<int>;
+// The host half's stubs name the kernels, and a use instantiates the rest. But an attribute here changes the instance.
+static void judge_instantiation(DeviceHalf *device, Part *part) {
     const Item *item = part->item;
-    if (!item->body && !(item->marks & (MARK_TEMPLATE | MARK_DEVICE))) part->need = NEED_IF_NAMED;
-    if (!item->body || !device->left_out) return;
-    bool is_helper =
-        !is_kernel(item) && !part->owner && !is_special_function(item, NULL) && !is_defined_out_of_scope(item);
-    if (is_kernel(item) ? !device->left_out[device->kernels_judged++] : !is_helper) return;
-    part->form = FORM_SIGNATURE;
-    part->new_body = ";";
-    part->is_whole_if_named = is_helper;
-    if (!is_helper) part->need = NEED_IF_NAMED;
+    const Token *at = item->specifiers;
+    bool is_bare = !find_word(at, item->end, "__grid_constant__");
+    if (item->kind == ITEM_FUNCTION && has_name(&device->device_templates, item->name)) {
+        const Token *name = declarator_start(item);
+        while (at < name && is_any(at, "__global__ void")) at++;
+        is_bare &= at == name && closing_bracket(item->parameters) + 2 == item->end;
+        device->must_be_one_module |= !is_bare;
+    } else {
+        while (at < item->end && skip_attribute(at) == at) at++;
+        is_bare &= at == item->end || (item->kind == ITEM_FUNCTION && !(item->marks & (MARK_GLOBAL | MARK_DEVICE)));
+    }
+    if (is_bare) part->need = NEED_NEVER;
+}
+
+// Of the source's own class, it is reached by that name alone.
+static Need need_of_member_specialization(const Half *half, const Item *item) {
+    const Token *owner = item->name - 2 - is(item->name - 1, "~");
+    if (is(owner, ">")) owner = opening_bracket(owner, item->specifiers + 1);
+    return owner && has_name(&half->classes, owner - is(owner, "<")) ? NEED_IF_KNOWN : NEED_ALWAYS;
 }
 
 static void judge_function(Half *half, Part *part) {
     const Item *item = part->item;
-    bool is_foreign = mentions_foreign(half, item->begin, item->end),
-         is_special = is_special_function(item, part->owner);
-    if (item->marks & MARK_INSTANTIATION) {
-        // template __global__ void k<float>(float *);   The host half's stubs name the instances.
-        part->need = NEED_NEVER;
-    } else if ((item->marks & MARK_GLOBAL) || ((item->marks & MARK_DEVICE) && !(item->marks & MARK_HOST))) {
+    bool is_foreign = mentions_foreign(half, item->begin, item->end);
+    if ((item->marks & (MARK_GLOBAL | MARK_DEVICE)) && (item->marks & MARK_TEMPLATE))
+        add_names(half->arena, &((DeviceHalf *)half)->device_templates, item->name, item->name + 1);
+    if ((item->marks & MARK_GLOBAL) || ((item->marks & MARK_DEVICE) && !(item->marks & MARK_HOST))) {
         // __device__ float relu(float x) {...}
-        judge_device_function((DeviceHalf *)half, part);
+        // __global__ void elsewhere(float *x);   Only its name reaches that one.
+        if (!item->body && !(item->marks & (MARK_TEMPLATE | MARK_SPECIALIZATION | MARK_DEVICE)))
+            part->need = NEED_IF_NAMED;
     } else if (is_macro_call(part)) {
         if (!part->owner) part->need = NEED_NEVER; // check_macro_calls looks at it again
-    } else if (!part->owner && !item->body && (item->marks & (MARK_CONST | MARK_CONSTEXPR)) && !is_foreign) {
+    } else if (!part->owner && !item->body && (item->marks & MARK_CONST) && !(item->marks & half->own_functions) &&
+               !is_foreign) {
         // const int TILE(WIDE);   That may be a variable.
         part->need = NEED_IF_NAMED;
-    } else if ((item->marks & (MARK_DEVICE | MARK_CONSTEXPR)) && !is_foreign) {
-        // __host__ __device__ int ceil_div(int a, int b) {...}   Unless device code names it, only a library could.
-        // __host__ __device__ Sum operator+(Wide a, Wide b) {...}   An argument may become a Wide with no word of it.
-        if (is_defined_out_of_scope(item)) part->need = NEED_IF_KNOWN;
-        if (is_special || is_defined_out_of_scope(item)) return;
-        part->form = FORM_SIGNATURE;
-        part->new_body = ";";
-        part->is_whole_if_named = true;
+    } else if ((item->marks & half->own_functions) && !is_foreign) {
+        // __host__ __device__ int ceil_div(int a, int b) {...}   A library may call it, though the source never does.
+        // __host__ __device__ int Span::size() const {...}   It comes with its class.
+        if (is_defined_out_of_scope(item) && !(item->marks & MARK_SPECIALIZATION)) part->need = NEED_IF_KNOWN;
     } else if (!has_empty_body(item) || !part->owner || is_foreign || !is(item->parameters + 1, ")") ||
                !is_structor(item, part->owner)) {
         // void Params::describe() const {...}   A class's own are all declared: they make its vtable and its traits.
         part->form = FORM_SIGNATURE;
         part->new_body = ";";
         if (part->owner) return;
-        part->need = is_defined_out_of_scope(item) ? NEED_NEVER : is_special ? NEED_ALWAYS : NEED_IF_NAMED;
         // template <> int Tile<int>::size() {...}   That is device code if its template is, which must not step in.
-        if (part->need == NEED_NEVER && (item->marks & MARK_SPECIALIZATION)) part->need = NEED_IF_KNOWN;
+        if (is_defined_out_of_scope(item))
+            part->need = item->marks & MARK_SPECIALIZATION ? need_of_member_specialization(half, item) : NEED_NEVER;
+        else if (!(item->marks & half->own_functions) && !is_special_function(item, NULL))
+            part->need = NEED_IF_NAMED;
     }
 }
 
@@ -89,23 +101,13 @@ static void judge_using_directive(DeviceHalf *device, Part *part) {
     if (!is_hosts) device->unknown_namespace = last;
 }
 
-// The source may declare a library's template itself, or have one of the same name.
-static bool specializes_library(const Half *half, const Item *item) {
-    const Token *name = specialized_name(half->arena, item);
-    if (!name) return false;
-    Tokens path = tokenize(half->arena, string_bytes(qualified_name(half->arena, item, name)), "");
-    if (mentions_foreign(half, path.items, path.items + path.count)) return false;
-    return is_any(path.items, LIBRARY_NAMESPACES) || find_word(item->specifiers, name, LIBRARY_NAMESPACES) ||
-           !(has_name(&half->classes, name) || has_name(&half->light_names, name));
-}
-
 static void judge(Half *half, Part *part) {
     DeviceHalf *device = (DeviceHalf *)half;
     const Item *item = part->item;
-    if (item->kind == ITEM_FUNCTION) {
+    if (item->marks & MARK_INSTANTIATION) {
+        judge_instantiation(device, part);
+    } else if (item->kind == ITEM_FUNCTION) {
         judge_function(half, part);
-    } else if (item->marks & MARK_INSTANTIATION) {
-        part->need = NEED_NEVER;
     } else if (is(item->specifiers, "static_assert")) {
         // static_assert(sizeof(Block) == 5);   One about the host's types is the host half's to check.
         part->need = mentions_foreign(half, item->begin, item->end) ? NEED_NEVER
@@ -117,10 +119,9 @@ static void judge(Half *half, Part *part) {
                part->owner) {
         // __constant__ float weights[9];   That stays, as a member does with its class.
         // struct Batch { torch::Tensor data; };   That has become a trap.
-    } else if (specializes_library(half, item)) {
-        // template <> struct cub::NumericTraits<Fixed> {...};   A library finds it unnamed.
-        // template <class T> struct std::hash<T, IfOurs<T>> {...};   That may apply to any class.
-        if (!(item->marks & MARK_TEMPLATE)) part->need = NEED_IF_KNOWN;
+    } else if (is_specialization(half->arena, item) && (item->marks & (MARK_CLASS | MARK_CONST | MARK_CONSTEXPR))) {
+        // template <> struct cub::NumericTraits<Fixed> {...};
+        part->need = need_of_specialization(half, item);
     } else if (item->marks & (MARK_ALIAS | MARK_CLASS | MARK_ENUM | MARK_CONST | MARK_CONSTEXPR)) {
         // constexpr int TILE = 16;
         // using geometry::operator+;   That one is used without being named.
@@ -149,7 +150,7 @@ static void survey(DeviceHalf *device, Parts parts) {
         if (!part->is_kept || part->form != FORM_WHOLE) continue;
         if (is_kernel(item) && item->body) PUSH(device->half.arena, &device->kernels, item);
         device->has_code |= item->marks & (MARK_GLOBAL | MARK_DEVICE | MARK_CONSTANT);
-        device->has_state |= holds_state(item);
+        device->must_be_one_module |= holds_state(item);
         survey(device, part->members);
     }
 }
@@ -171,15 +172,38 @@ static Reason check_macro_calls(const Half *half) {
     return (Reason){0};
 }
 
+// <assert.h> looks at NDEBUG again whenever it is included, and this half lacks many of the headers that include it.
+static Reason check_ndebug(const Half *half) {
+    const Token *change = NULL;
+    if (!any_name_contains(&half->names, "assert ASSERT")) return (Reason){0};
+    EACH(part, half->parts) {
+        const Token *token = part->item->begin;
+        if (token->kind == TOKEN_DEFINE && !equal(token->file, "<command-line>") &&
+            equal(defined_name(half->arena, token), "NDEBUG"))
+            change = token;
+        if (token->kind != TOKEN_INCLUDE) continue;
+        if (change && !one_of(token->text, "assert.h cassert"))
+            return because_of(change, "NDEBUG changes before a header that may include <assert.h>");
+        change = NULL;
+    }
+    return (Reason){0};
+}
+
 Reason split_device_half(Arena *arena, Items items, Tokens wanted, DeviceHalf *device) {
-    device->half = (Half){arena, judge, starts_host_type};
+    device->half = (Half){.arena = arena,
+                          .judge = judge,
+                          .starts_foreign = starts_host_type,
+                          .absent_namespaces = "py pybind11",
+                          .own_functions = MARK_DEVICE | MARK_CONSTEXPR};
     EACH(item, items) {
         if (item->kind == ITEM_BRACKET) add_names(arena, &device->namespaces, item->begin, item->end);
     }
     add_names(arena, &device->half.names, wanted.items, wanted.items + wanted.count);
     sort_out(&device->half, items);
     survey(device, device->half.parts);
-    return device->has_code ? check_macro_calls(&device->half) : (Reason){0};
+    if (!device->has_code) return (Reason){0};
+    Reason reason = device->half.reason.why ? device->half.reason : check_macro_calls(&device->half);
+    return reason.why ? reason : check_ndebug(&device->half);
 }
 
 // NVRTC has no host pass, and so no use for __host__.
@@ -197,12 +221,17 @@ static void copy_run(Copier *copier, const Token *begin, const Token *end) {
     }
 }
 
-// The primary template of a specialisation that a shard has must keep the types of its parameters.
+// Another module's kernel is only declared.
 static bool copy_part(Copier *copier, const Part *part) {
-    if (!is_kernel(part->item) || part->form != FORM_SIGNATURE) return false;
-    copy_run(copier, part->item->begin, part->item->body);
-    insert_code(copier, part->item->body, ";");
-    leave_gap(copier, part->item->body, part->item->end);
+    Printing *printing = (Printing *)copier;
+    const Item *item = part->item;
+    if (!printing->left_out || !is_kernel(item) || !item->body || !printing->left_out[printing->kernels_seen++])
+        return false;
+    // A qualified name can't be declared a second time.
+    bool is_declared = is_defined_out_of_scope(item) && !(item->marks & MARK_SPECIALIZATION);
+    if (!is_declared) copy_run(copier, item->begin, item->body);
+    if (!is_declared) insert_code(copier, item->body, ";");
+    leave_gap(copier, is_declared ? item->begin : item->body, item->end);
     return true;
 }
 
@@ -248,12 +277,18 @@ static Key shape_of(Tokens tokens) {
     return key_finish(&key);
 }
 
-DeviceSource print_device_half(const DeviceHalf *device) {
+// "using namespace at;" must compile, though the header that opened the namespace is gone.
+static void print_namespaces(Printer *printer, const DeviceHalf *device, bool has_torch) {
+    if (has_torch) print_lines(printer, "namespace at {} namespace c10 {} namespace torch {}");
+    if (table_get(&device->half.names, "nvcuda")) print_lines(printer, "namespace nvcuda { namespace wmma {} }");
+}
+
+DeviceSource print_device_half(const DeviceHalf *device, const bool *left_out) {
     const Half *half = &device->half;
     Arena *arena = half->arena;
     Table names = printed_names(half);
-    Printing printing = {{arena, half, copy_run, copy_part, {.items = NEW(arena, Token)}},
-                         {arena, &device->library, &names}};
+    Printing printing = {
+        {arena, half, copy_run, copy_part, {.items = NEW(arena, Token)}}, {arena, &device->library, &names}, left_out};
     copy_parts(&printing.copier, half->parts);
     Tokens tokens = printing.copier.out;
     DeviceSource source = {.command_line = "",
@@ -272,15 +307,21 @@ DeviceSource print_device_half(const DeviceHalf *device) {
         if (code->kind == TOKEN_GAP || (code->flags & UNPRINTED)) continue;
         print_lines(&printer,
                     code->kind == TOKEN_INCLUDE ? arena_format(arena, "#include <%s>", code->text) : code->text);
+        // nvcc includes this unasked after the command line's macros. NVRTC's own header has come before them.
+        if (code->kind == TOKEN_DEFINE && equal(code->file, "<command-line>") &&
+            equal(defined_name(arena, code), "NDEBUG"))
+            print_lines(&printer, "#include <assert.h>");
     }
-    print_lines(&printer, "namespace at {} namespace c10 {} namespace torch {} namespace nvcuda { namespace wmma {} }");
+    print_namespaces(&printer, device, printing.headers.has_torch);
+    // That warning would be of each function whose callers have lost their bodies.
+    if (left_out && memchr(left_out, true, device->kernels.count))
+        print_lines(&printer, "#pragma nv_diag_suppress 177");
     print_tokens(&printer, code, tokens.items + tokens.count);
     EACH(token, tokens) {
         if (token->kind == TOKEN_INCLUDE) ADD(arena, &source.headers, token->text);
     }
     source.text = printer.text;
     source.tokens = tokens;
-    source.shape = any_name_contains(&half->names, "assert ASSERT CHECK") ? key_of(printer.text.data, printer.text.size)
-                                                                          : shape_of(tokens);
+    source.shape = shape_of(tokens);
     return source;
 }

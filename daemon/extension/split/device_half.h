@@ -6,12 +6,12 @@
 
 typedef struct {
     Half half;
-    DeviceLibrary library; // set by the caller
-    const bool *left_out;  // likewise, for a shard: which kernels, by place, it only declares; else NULL
-    size_t kernels_judged;
-    Table namespaces;               // the source's own, and its aliases
-    LIST(const Item *) kernels;     // the definitions, in order
-    bool has_code, has_state;       // with state, all its kernels must share one module
+    DeviceLibrary library;      // set by the caller
+    Table device_templates;     // the names of its function templates that run on the device
+    Table namespaces;           // the source's own, and its aliases
+    LIST(const Item *) kernels; // the definitions, in order
+    bool has_code;
+    bool must_be_one_module;        // it has a variable, or an explicit instantiation that is kept
     const Token *unknown_namespace; // in a using-directive that NVRTC is not given
 } DeviceHalf;
 
@@ -21,11 +21,14 @@ Reason split_device_half(Arena *arena, Items items, Tokens wanted, DeviceHalf *h
 typedef struct {
     Text text;
     Tokens tokens;            // that the text was printed from
-    Key shape;                // of the text; it leaves out the lines unless the code can tell them
+    Key shape;                // of the text, without its lines and columns
     const char *command_line; // for nvcc, the macros that must come before the header that it includes unasked
     Strings headers;
+    Strings layouts; // the expressions of the half's LayoutFacts
     bool drops_unknown_headers;
+    bool uses_runtime; // it may need what NVRTC's --minimal leaves out
     Reason reason;
 } DeviceSource;
 
-DeviceSource print_device_half(const DeviceHalf *half);
+// `left_out` says which kernels, by place, lose their bodies. It may be NULL.
+DeviceSource print_device_half(const DeviceHalf *half, const bool *left_out);

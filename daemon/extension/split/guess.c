@@ -40,9 +40,9 @@ static bool add_uses(Arena *arena, const HostHalf *host, size_t place, Instances
         if (!has_literal_arguments(token, parameters.count)) return false;
         const char *address =
             arena_format(arena, "%s%s", name, spell(arena, token + 1, token + 2 + 2 * parameters.count));
-        const char *plain = plain_spelling(arena, address);
-        if (!table_get(&seen, plain)) PUSH(arena, out, (Instance){.place = place, .address = address});
-        table_add(arena, &seen, plain);
+        const char *spelt = replace_all(arena, address, " ", ""); // k<8> and k<8u> may be two instances
+        if (!table_get(&seen, spelt)) PUSH(arena, out, (Instance){.place = place, .address = address});
+        table_add(arena, &seen, spelt);
     }
     return true;
 }
@@ -68,8 +68,10 @@ bool match_guess(Arena *arena, Instances guessed, Instances *real) {
     }
     Instances ordered = {0};
     EACH(guess, guessed) {
-        const Instance *instance = table_get(&by_address, plain_spelling(arena, guess->address));
+        const char *plain = plain_spelling(arena, guess->address);
+        const Instance *instance = table_get(&by_address, plain);
         if (instance && instance->place == guess->place) PUSH(arena, &ordered, *instance);
+        table_put(arena, &by_address, plain, strlen(plain), NULL); // it answers one guess only
     }
     if (ordered.count != real->count || ordered.count != guessed.count) return false;
     *real = ordered;

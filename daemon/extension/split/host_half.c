@@ -105,43 +105,48 @@ static void list_templates(Splitter *splitter, Items items) {
 }
 
 // template <class T> __global__ void apply(T *x)   Another file may have another kernel of that name.
-// Returns the token to go on from.
-static const Token *make_private(Splitter *splitter, const Item *kernel) {
+// Copies from `at`, and returns the token to go on from.
+static const Token *make_private(Splitter *splitter, const Item *kernel, const Token *at) {
     Copier *copier = &splitter->copier;
     if (!is_template_kernel(kernel) || (kernel->marks & (MARK_STATIC | MARK_EXTERN)) ||
         is_defined_out_of_scope(kernel) ||
         !table_get(&splitter->private_templates, qualified_name(copier->arena, kernel, kernel->name)))
-        return kernel->begin;
+        return at;
     const Token *mark = find_word(kernel->specifiers, kernel->name, "__global__");
     assert(mark);
-    copier->copy_run(copier, kernel->begin, mark);
+    copier->copy_run(copier, at, mark);
     insert_code(copier, mark, "static");
     return mark;
 }
 
-// __global__ void k(float *x, int) {...}   becomes
-// void k(float *x, int kjit_unnamed_1) { ::kjit::launch<PLACE, &k>(x, kjit_unnamed_1); }
-static void copy_stub(Splitter *splitter, const Item *kernel) {
-    Copier *copier = &splitter->copier;
-    Parameters parameters = parameters_in(copier->arena, kernel->parameters);
-    Strings arguments = {0};
-    const Token *at = make_private(splitter, kernel);
+// Gives a name to each parameter of the list that has none. Copies from `at`, and returns the token to go on from.
+static const Token *name_parameters(Copier *copier, const Token *opening, const Token *at) {
+    Parameters parameters = parameters_in(copier->arena, opening);
     EACH(parameter, parameters) {
-        const char *name = parameter->name
-                               ? token_string(copier->arena, parameter->name)
-                               : arena_format(copier->arena, "kjit_unnamed_%td", parameter - parameters.items);
-        ADD(copier->arena, &arguments, arena_format(copier->arena, "%s%s", name, parameter->is_pack ? "..." : ""));
         if (parameter->name || parameter->end <= at) continue;
         copier->copy_run(copier, at, parameter->end);
-        insert_code(copier, parameter->end - 1, name);
+        insert_code(copier, parameter->end - 1, made_up_name(copier->arena, opening, parameter - parameters.items));
         at = parameter->end;
     }
+    return at;
+}
+
+// template <class T, int = 1> __global__ void k(T *x, int) {...}   becomes
+// template <class T, int kjit_t1 = 1> void k(T *x, int kjit_p1) {
+//     struct kjit_here; ::kjit::launch<PLACE, &k<T, kjit_t1>, kjit_here>(x, kjit_p1);
+// }
+static void copy_stub(Splitter *splitter, const Item *kernel) {
+    Copier *copier = &splitter->copier;
+    Arena *arena = copier->arena;
+    const Token *at = kernel->begin;
+    if (kernel->marks & MARK_TEMPLATE) at = name_parameters(copier, kernel->template_parameters, at);
+    at = name_parameters(copier, kernel->parameters, make_private(splitter, kernel, at));
     copier->copy_run(copier, at, kernel->body);
     insert_code(copier, kernel->body,
-                arena_format(copier->arena, "{ ::kjit::launch<%zu, %s>(%s); }", splitter->half->kernels.count,
-                             kernel_address(copier->arena, kernel), strings_join(copier->arena, arguments, ", ")));
-    leave_gap(copier, kernel->body, kernel->end);
-    PUSH(copier->arena, &splitter->half->kernels, kernel);
+                arena_format(arena, "{ struct kjit_here; ::kjit::launch<%zu, %s, kjit_here>(%s); }",
+                             splitter->half->kernels.count, kernel_address(arena, kernel),
+                             parameters_as_arguments(arena, kernel->parameters)));
+    PUSH(arena, &splitter->half->kernels, kernel);
 }
 
 // The host's copy stands for the variable in the runtime's calls. Like nvcc's, it is private to its file.
@@ -149,33 +154,44 @@ static void copy_variable(Splitter *splitter, const Part *part) {
     Copier *copier = &splitter->copier;
     const Item *item = part->item;
     if (item->marks & (MARK_EXTERN | MARK_TEMPLATE | MARK_SPECIALIZATION))
-        decline(&splitter->reason, item->begin, "host code names an extern or template device variable");
-    if (splitter->options->is_for_nvcc) decline(&splitter->reason, item->begin, "both halves need a device variable");
+        give_reason(&splitter->reason, item->begin, "host code names an extern or template device variable");
+    if (splitter->options->is_for_nvcc)
+        give_reason(&splitter->reason, item->begin, "both halves need a device variable");
     if (!(item->marks & MARK_STATIC)) insert_code(copier, item->begin, "static");
     copy_usually(copier, part);
     TokenRefs names = declared_names(copier->arena, item);
     EACH(name, names) {
         if (*name == item->name) continue; // its class
         const char *qualified = qualified_name(copier->arena, item, *name);
-        insert_code(
-            copier, item->end - 1,
-            arena_format(
-                copier->arena,
-                "[[gnu::constructor]] static void kjit_enrol_%zu() { ::kjit::enrol(\"%s\", &::%s, sizeof(::%s), %d); }",
-                splitter->half->variables.count, qualified, qualified, qualified, !!(item->marks & MARK_CONSTANT)));
+        bool has_value = find_token(*name, item->end, "= {") != item->end;
+        insert_code(copier, item->end - 1,
+                    arena_format(copier->arena,
+                                 "[[gnu::constructor]] static void kjit_enrol_%zu() {"
+                                 " ::kjit::enrol_variable(\"%s\", ::%s, %d, %d); }",
+                                 splitter->half->variables.count, qualified, qualified, !!(item->marks & MARK_CONSTANT),
+                                 has_value));
         ADD(copier->arena, &splitter->half->variables, qualified);
     }
 }
 
-static bool copy_part(Copier *copier, const Part *part) {
-    Splitter *splitter = (Splitter *)copier;
-    const Item *item = part->item;
+static void copy_kernel(Splitter *splitter, const Part *part) {
+    Copier *copier = &splitter->copier;
+    const Item *kernel = part->item;
+    bool is_hidden = splitter->options->has_hidden_stubs && !part->owner;
+    if (is_hidden) insert_code(copier, kernel->begin, "_Pragma(\"GCC visibility push(hidden)\")");
     if (part->form == FORM_STUB)
-        copy_stub(splitter, item);
-    else if (is_kernel(item))
-        copier->copy_run(copier, make_private(splitter, item), item->end);
-    else if (is_device_variable(item))
-        copy_variable(splitter, part);
+        copy_stub(splitter, kernel);
+    else
+        copier->copy_run(copier, make_private(splitter, kernel, kernel->begin), kernel->end);
+    if (is_hidden)
+        insert_code(copier, kernel->body ? kernel->body : kernel->end - 1, "_Pragma(\"GCC visibility pop\")");
+    if (kernel->body) leave_gap(copier, kernel->body, kernel->end);
+}
+
+static bool copy_part(Copier *copier, const Part *part) {
+    const Item *item = part->item;
+    if (is_kernel(item)) copy_kernel((Splitter *)copier, part);
+    if (is_device_variable(item)) copy_variable((Splitter *)copier, part);
     return is_kernel(item) || is_device_variable(item);
 }
 
@@ -196,12 +212,12 @@ static void check_host_code(Splitter *splitter, Tokens tokens) {
         if (token->kind != TOKEN_NAME || !token[1].kind) continue;
         const char *name = token_string(splitter->copier.arena, token);
         if (one_of(name, "thrust cub") && is(token + 1, "::") && !splitter->options->is_for_nvcc)
-            decline(&splitter->reason, token,
-                    arena_format(splitter->copier.arena, "host code uses %s, which needs nvcc", name));
+            give_reason(&splitter->reason, token,
+                        arena_format(splitter->copier.arena, "host code uses %s, which needs nvcc", name));
         if (starts_with(name, "cudaGraph") && strstr(name, "Symbol"))
-            decline(&splitter->reason, token, arena_format(splitter->copier.arena, "%s needs nvcc", name));
-        splitter->half->needs_stubs |=
-            equal(name, "__cudaPushCallConfiguration") || (equal(name, "kjit") && is_any(token + 2, "launch enrol"));
+            give_reason(&splitter->reason, token, arena_format(splitter->copier.arena, "%s needs nvcc", name));
+        splitter->half->needs_stubs |= equal(name, "__cudaPushCallConfiguration") ||
+                                       (equal(name, "kjit") && is_any(token + 2, "launch enrol_variable"));
     }
 }
 
@@ -218,6 +234,16 @@ static void add_breakpoint_anchors(Copier *copier) {
     }
 }
 
+// PyTorch's 16-bit floats convert to CUDA's only under nvcc. A use that needs that is an error here, but a trait's is
+// not.
+static void note_narrow_floats(Copier *copier) {
+    const Table *names = &copier->half->names;
+    static const char *const cuda_types[] = {"__half", "half", "__nv_bfloat16", "nv_bfloat16"};
+    for (size_t i = 0; i < COUNT(cuda_types) && !copier->inexact; i++)
+        if (any_name_contains(names, "Half _HALF BFloat16 _REDUCED_"))
+            copier->inexact = table_get(names, cuda_types[i]);
+}
+
 Reason split_host_half(Arena *arena, Items items, const HostOptions *options, HostHalf *out) {
     Half half;
     Reason reason = sort_out_host_half(arena, items, options->is_for_nvcc, &half);
@@ -231,6 +257,7 @@ Reason split_host_half(Arena *arena, Items items, const HostOptions *options, Ho
         out};
     list_templates(&splitter, items);
     copy_parts(&splitter.copier, half.parts);
+    if (!options->is_for_nvcc) note_narrow_floats(&splitter.copier);
     if (options->is_debugged) add_breakpoint_anchors(&splitter.copier);
     if (out->kernels.count) add_layouts(&splitter.copier);
     out->tokens = splitter.copier.out;

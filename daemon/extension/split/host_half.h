@@ -9,6 +9,7 @@ typedef struct {
     bool is_debugged;
     bool has_private_stubs;   // a template kernel's stub belongs to its file, as under CUDA 13's nvcc
     Strings shared_templates; // but for these, which another file uses without defining them
+    bool has_hidden_stubs;    // from other libraries, whose symbols of the same name then can't replace them
     bool is_for_nvcc;         // which then also compiles the libraries' kernels that host code launches
 } HostOptions;
 

@@ -5,8 +5,3 @@
 
 // Gives a reason if the source can't be split for that compiler.
 Reason sort_out_host_half(Arena *arena, Items items, bool is_for_nvcc, Half *out);
-
-// Keeps the first reason that has a place.
-static inline void decline(Reason *reason, const Token *at, const char *why) {
-    if (at && !reason->why) *reason = because_of(at, why);
-}

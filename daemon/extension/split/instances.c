@@ -28,6 +28,13 @@ static const char *without_function_types(Arena *arena, const char *text) {
 
 static bool names_local_type(const char *text) { return strchr(text, '{') || strstr(text, ")::"); }
 
+// "&::k<float, 8>" and "k<float, 8>(float*)::kjit_here". The local class tells which function the stub really is.
+static bool is_launched_from(Arena *arena, const char *kernel, const char *local_class) {
+    const char *function = replace_all(arena, local_class, "::kjit_here", "");
+    const char *name = without_function_types(arena, split_function(arena, function).name);
+    return equal(name, kernel + strspn(kernel, "&:"));
+}
+
 static int compare(const void *left, const void *right) {
     const Instance *a = left, *b = right;
     return a->place != b->place ? (a->place > b->place) - (a->place < b->place) : strcmp(a->address, b->address);
@@ -48,11 +55,13 @@ const char *read_instances(Arena *arena, Strings symbols, Strings demangled, Ins
     for (size_t i = 0; i < symbols.count; i++) {
         const char *name = symbols.items[i];
         Strings arguments = template_arguments(arena, demangled.items[i]);
-        if (arguments.count != 4) return "a kernel's name can't be read back from its symbol";
+        if (arguments.count != 5) return "a kernel's name can't be read back from its symbol";
         const char *kernel = without_function_types(arena, arguments.items[3]);
         const char *signature = without_function_types(arena, arguments.items[2]);
         if (names_local_type(kernel) || names_local_type(signature))
             return arena_format(arena, "%.100s has a local or unnamed type among its arguments", kernel + 1);
+        if (!is_launched_from(arena, kernel, arguments.items[4]))
+            return arena_format(arena, "another instance's stub would launch %.100s", kernel + 1);
         PUSH(arena, out,
              (Instance){name + strlen(TYPE_NAME), strtoul(arguments.items[0], NULL, 10), signature,
                         strtoull(arguments.items[1], NULL, 10), kernel});

@@ -25,24 +25,46 @@ static int compare_names(const void *left, const void *right) {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-// offsetof can't take a bit-field, a reference or a member that is not public. The size stands for those.
-static void add_offsets(Arena *arena, const Part *class, const char *type, Text *expression) {
+// offsetof can't take a bit-field, a reference or from outside a member that is not public. The size stands for those.
+static Strings plain_fields(Arena *arena, const Part *class, bool is_inside) {
     const Item *item = class->item;
-    bool is_public = !is(find_token(item->begin, item->end, "struct union class"), "class");
-    if (!item->members.count || find_word(item->begin, item->members.items->begin, "virtual")) return;
+    bool is_public = !is(find_token(item->specifiers, item->end, "struct union class"), "class");
     Strings fields = {0};
+    if (!item->members.count || find_word(item->begin, item->members.items->begin, "virtual")) return fields;
     EACH(member, class->members) {
         const Item *field = member->item;
         if (is_any(field->begin, "public private protected")) is_public = is(field->begin, "public");
-        if (!is_public || !is_data_member(member) || field->members.count || (field->marks & MARK_ENUM) ||
-            find_token(field->begin, field->end, ": & &&") != field->end)
+        if ((!is_public && !is_inside) || !is_data_member(member) || field->members.count ||
+            (field->marks & MARK_ENUM) || find_token(field->begin, field->end, ": & &&") != field->end)
             continue;
         TokenRefs names = declared_names(arena, field);
-        EACH(name, names) ADD(arena, &fields, token_string(arena, *name));
+        EACH(name, names) {
+            if (*name != field->name) ADD(arena, &fields, token_string(arena, *name)); // struct Node *next;
+        }
     }
     if (fields.count)
         qsort(fields.items, fields.count, sizeof *fields.items, compare_names); // the halves' orders may differ
-    EACH(name, fields) text_format(expression, ", offsetof(%s, %s)", type, *name);
+    return fields;
+}
+
+static void add_offsets(Strings fields, const char *type, const char *scope, Text *expression) {
+    EACH(name, fields)
+        text_format(expression, ", offsetof(%s, %s), ::kjit::Offsets<decltype(%s%s)>::value", type, *name, scope,
+                    *name);
+}
+
+const char *member_that_sums_offsets(Arena *arena, const Part *class) {
+    const Item *item = class->item;
+    bool is_templated =
+        (item->marks | (class->owner ? class->owner->marks : 0)) & (MARK_TEMPLATE | MARK_SPECIALIZATION);
+    Strings fields = is_templated && item->name ? plain_fields(arena, class, true) : (Strings){0};
+    if (fields.count < 2) return "";
+    Text code = text_new(arena);
+    text_add(&code,
+             "public: template <class = void> static constexpr unsigned long kjit_offsets() { return ::kjit::Digest<0");
+    add_offsets(fields, token_string(arena, item->name), "", &code);
+    text_add(&code, ">::value; }");
+    return code.data;
 }
 
 // struct Config *Config;   A variable or function may hide a type's name, but not after its keyword.
@@ -67,7 +89,7 @@ static void add_scope(Arena *arena, Parts parts, const char *owner, LayoutFacts 
             Text expression = text_new(arena);
             const char *spelt = elaborated(arena, item, name, type);
             text_format(&expression, "::kjit::Digest<sizeof(%s), alignof(%s)", spelt, spelt);
-            add_offsets(arena, part, spelt, &expression);
+            add_offsets(plain_fields(arena, part, false), spelt, arena_format(arena, "%s::", type), &expression);
             text_add(&expression, ">::value");
             add_fact(arena, facts, name, type, expression.data);
             add_scope(arena, part->members, arena_format(arena, "%s::", type), facts);

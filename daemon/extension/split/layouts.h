@@ -12,3 +12,6 @@ typedef LIST(LayoutFact) LayoutFacts;
 
 // For each class and enumeration outside a template or function, and each device variable, that the half has whole.
 LayoutFacts list_layouts(const Half *half);
+
+// A template's instances can't be listed, so each carries a function that kjit::Layout calls. "" for another class.
+const char *member_that_sums_offsets(Arena *arena, const Part *class);

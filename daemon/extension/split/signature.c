@@ -106,7 +106,7 @@ void copy_signature(Copier *copier, const Part *part) {
             leave_gap(copier, function->begin, function->end);
             return;
         }
-        copier->inexact = function->name;
+        if (!takes_tensor(copier->arena, function)) copier->inexact = function->name;
     }
     copier->copy_run(copier, function->begin, function->specifiers);
     bool has_no_result = copy_result_type(copier, part, name);

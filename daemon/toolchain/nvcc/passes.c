@@ -131,6 +131,7 @@ static const char *follow_stages(Arena *arena, NvccPasses *passes) {
     if (!passes->major || counts[STAGE_CUDAFE] != 1 || counts[STAGE_FATBINARY] != 1 || counts[STAGE_HOST_COMPILE] != 1)
         return "nvcc's stages are not those of a CUDA object";
     passes->has_private_stubs = strings_contain(passes->cudafe->options, "--static-host-stub");
+    passes->has_hidden_stubs = strings_contain(passes->cudafe->options, "--device-hidden-visibility");
     const char *why = add_images(arena, passes);
     bool has_more = counts[STAGE_CICC] != passes->devices.count || counts[STAGE_PREPROCESS] != 1 + counts[STAGE_CICC];
     return why ? why : has_more ? "nvcc has passes whose code it doesn't pack" : NULL;

@@ -28,6 +28,7 @@ typedef struct {
     Strings host_macros;      // nvcc's own, for the host's pass
     int major, minor;
     bool has_private_stubs; // each file has its own host stub of a template kernel
+    bool has_hidden_stubs;  // no other library sees a kernel's
     Key digest; // of the tools and each stage's options, but for the user's macros and folders; empty without stages
 } NvccPasses;
 

@@ -21,31 +21,23 @@ static bool has_unsprung_trap(const Half *half, Parts parts) {
 }
 
 // A recipe has no tokens to plan a respelling from.
-static bool needs_respelling(Arena *arena, const Run *run) {
+static bool needs_respelling(Arena *arena, const DeviceSource *source) {
     Respelling respelling;
-    return !run->uses_nvcc &&
-           (plan_respelling(arena, run->source.tokens, false, &respelling).why || respelling.is_needed);
-}
-
-static Run with_own_text(Arena *arena, Run run) {
-    Text text = text_new(arena);
-    text_add(&text, run.source.text.data);
-    run.source.text = text;
-    return run;
+    return plan_respelling(arena, source->tokens, false, &respelling).why || respelling.is_needed;
 }
 
 // The front end gives no names back, so it is told what the host compiler found.
-static Run check_of(Arena *arena, const DeviceBuild *build, Run whole) {
+static Run check_of(Arena *arena, const DeviceBuild *build, const Target *target, DeviceSource whole) {
     static const char ASSERTION[] = "static_assert(%s == %lluUL, \"the halves differ in a layout\");\n";
-    Run check = with_own_text(arena, whole);
+    Run check = new_run(arena, build->unit, target->architecture->target, build->uses_nvcc, whole);
+    check.expressions = addresses_of(arena, build->instances);
     check.only_checks = true;
     check.parses_templates = build->unit->extension->is_strict;
-    EACH(instance, build->instances)
-        text_format(&check.source.text, ASSERTION, parameter_layout(arena, instance),
-                    (unsigned long long)instance->layout);
+    for (size_t i = 0; i < build->instances.count; i++)
+        text_format(&check.source.text, ASSERTION, parameter_layout(arena, check.expressions.items[i]),
+                    (unsigned long long)build->instances.items[i].layout);
     Table host_values = host_facts(arena, build);
-    LayoutFacts layouts = list_layouts(&whole.half->half);
-    EACH(fact, layouts) {
+    EACH(fact, target->layouts) {
         uint64_t value;
         const void *bytes = table_find(&host_values, (const char *)&fact->id, sizeof fact->id);
         if (!bytes) continue;
@@ -55,29 +47,21 @@ static Run check_of(Arena *arena, const DeviceBuild *build, Run whole) {
     return check;
 }
 
-static RecipeModule module_of(Task *task, const Run *run, size_t first, Instances share) {
-    Run eager = with_own_text(task->arena, *run);
-    ask_for_layouts(task->arena, &eager, share, list_layouts(&run->half->half));
-    return (RecipeModule){first, share.count, key_of_run(task, &eager), run->source, run->uses_runtime};
-}
-
-static bool add_target(Task *task, DeviceBuild *build, Target *target, Recipe *recipe, Run *check) {
-    Arena *arena = task->arena;
+static bool add_target(Arena *arena, const DeviceBuild *build, const Target *target, Recipe *recipe, Run *check) {
+    Shard everything = whole_file(build);
+    DeviceSource whole = source_for(arena, build, target, &everything);
+    if (whole.reason.why || has_unsprung_trap(&target->half.half, target->half.half.parts) ||
+        (!build->uses_nvcc && needs_respelling(arena, &whole)))
+        return false;
     size_t first = 0;
-    if (has_unsprung_trap(&target->half.half, target->half.half.parts)) return false;
     EACH(shard, build->shards) {
-        Run run = run_for(arena, build, target, shard);
-        if (run.source.reason.why) return false;
-        PUSH(arena, &recipe->modules, module_of(task, &run, first, shard->instances));
+        PUSH(arena, &recipe->modules,
+             (RecipeModule){first, shard->instances.count, source_for(arena, build, target, shard)});
         first += shard->instances.count;
     }
-    Shard everything = whole_file(build);
-    Run whole = run_for(arena, build, target, &everything);
-    if (whole.source.reason.why || needs_respelling(arena, &whole)) return false;
-    PUSH(arena, &recipe->modules, module_of(task, &whole, 0, build->instances));
-    recipe->expressions = whole.expressions;
-    recipe->has_state |= target->half.has_state;
-    *check = check_of(arena, build, whole);
+    PUSH(arena, &recipe->modules, (RecipeModule){0, build->instances.count, whole});
+    recipe->must_be_one_module |= target->half.must_be_one_module;
+    *check = check_of(arena, build, target, whole);
     return true;
 }
 
@@ -87,11 +71,14 @@ bool defer_kernels(Task *task, DeviceBuild *build) {
     Unit *unit = build->unit;
     if (build->instances.count < FEWEST_DEFERRED || unit->host.variables.count) return false;
     Product reading = {.inputs = arena_json(arena, inputs_create(NULL))};
-    Recipe recipe = {unit->source->path, build->uses_nvcc, .inputs = reading.inputs,
+    Recipe recipe = {.path = unit->source->path,
+                     .uses_nvcc = build->uses_nvcc,
+                     .expressions = addresses_of(arena, build->instances),
+                     .inputs = reading.inputs,
                      .architectures = unit->extension->architectures};
     Run *checks = NEW_ARRAY(arena, Run, build->targets.count);
     EACH(target, build->targets) {
-        if (!add_target(task, build, target, &recipe, &checks[target - build->targets.items])) return false;
+        if (!add_target(arena, build, target, &recipe, &checks[target - build->targets.items])) return false;
     }
     if (!in_parallel_until_failure(task, perform_run, checks, build->targets.count, sizeof(Run))) return false;
     for (const Run *check = checks; check < checks + build->targets.count; check++) {

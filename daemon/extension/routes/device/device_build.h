@@ -8,9 +8,8 @@ typedef struct {
     const Architecture *architecture;
     Pass pass;
     Items items;
-    DeviceHalf half;    // all of it, in no shard
-    Key *instance_keys; // by number, if the build has keys (instance_keys.h)
-    Key rest_key;       // likewise, of what no launched kernel reaches
+    DeviceHalf half;     // all of it, in no shard
+    LayoutFacts layouts; // of that half
 } Target;
 
 // The device half's compilation for every target.
@@ -20,10 +19,9 @@ typedef struct {
     bool uses_nvcc;
     LIST(Target) targets;
     Shards shards;
-    LIST(Run) runs;                // each target's shards, in turn
-    LIST(LayoutFacts) run_layouts; // of each run; their expressions follow those of its instances and variables
-    Bytes host_layouts;            // LAYOUTS_SECTION, once there is a host object
-    bool may_defer, has_keys;
+    LIST(Run) runs;     // each target's shards, in turn
+    Bytes host_layouts; // LAYOUTS_SECTION, once there is a host object
+    bool may_defer;
     Bytes recipe; // if the kernels are left for their first use; there are then no runs
     Verdict verdict;
 } DeviceBuild;
@@ -35,19 +33,13 @@ Verdict read_targets(Task *task, DeviceBuild *build);
 Reason split_targets(Arena *arena, DeviceBuild *build);
 
 // The shard that has everything.
-static inline Shard whole_file(const DeviceBuild *build) { return (Shard){build->instances, .has_rest = true}; }
+static inline Shard whole_file(const DeviceBuild *build) { return (Shard){build->instances, .has_unlaunched = true}; }
 
-// Its source has a reason if it can't be used.
-Run run_for(Arena *arena, const DeviceBuild *build, Target *target, const Shard *shard);
+// The target's half less the bodies of other shards' kernels. It has a reason if it can't be used.
+DeviceSource source_for(Arena *arena, const DeviceBuild *build, const Target *target, const Shard *shard);
 
-// The instance's address, in C++.
-const char *expression_for(Arena *arena, const Instance *instance);
-
-// A constant expression for the layout of the instance's parameters.
-const char *parameter_layout(Arena *arena, const Instance *instance);
-
-// Has the run report each of its instances' layouts, and then each fact, as the name of a kjit::fact.
-void ask_for_layouts(Arena *arena, Run *run, Instances share, LayoutFacts layouts);
+// Each instance's address, in C++.
+Strings addresses_of(Arena *arena, Instances instances);
 
 // Where each of the host half's facts has its value, by the bytes of its id.
 Table host_facts(Arena *arena, const DeviceBuild *build);

@@ -10,8 +10,6 @@
 
 #include "daemon/extension/routes/device/deferral.h"
 #include "daemon/extension/routes/device/fatbin.h"
-#include "daemon/extension/routes/device/instance_keys.h"
-#include "daemon/extension/routes/device/reuse.h"
 #include "daemon/extension/routes/mistakes.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/split/guess.h"
@@ -38,7 +36,7 @@ static bool is_nvcc_better(const DeviceBuild *build) {
     }
     EACH(target, build->targets) {
         if (why_nvcc_is_better(&target->half, nvrtc->major * 100 + nvrtc->minor >= 1305).why) return true;
-        if (print_device_half(&target->half).drops_unknown_headers) return true;
+        if (print_device_half(&target->half, NULL).drops_unknown_headers) return true;
     }
     return false;
 }
@@ -57,34 +55,28 @@ static bool needs_template_check(const DeviceBuild *build) {
 static Verdict perform_runs(Task *task, DeviceBuild *build) {
     Target *first = build->targets.items;
     size_t count = build->runs.count;
-    bool is_doubted = build->runs.items->source.drops_unknown_headers;
     if (needs_template_check(build)) {
         Shard everything = whole_file(build);
-        Run check = run_for(task->arena, build, first, &everything);
-        check.expressions = (Strings){0};
+        Run check = new_run(task->arena, build->unit, first->architecture->target, true,
+                            source_for(task->arena, build, first, &everything));
         check.only_checks = check.parses_templates = true;
         PUSH(task->arena, &build->runs, check);
-        is_doubted |= strstr(build->unit->source->text.data, "__CUDA_ARCH__") != NULL; // the host's pass differs
     }
     bool is_built = in_parallel_until_failure(task, perform_run, build->runs.items, build->runs.count, sizeof(Run));
     build->runs.count = count;
-    return is_built ? built() : judge_device_failure(task, build->unit, &first->half, is_doubted);
+    return is_built ? built() : judge_device_failure(task, build->unit, &first->half);
 }
 
 static Verdict run_shards(Task *task, DeviceBuild *build) {
-    build->runs.count = build->run_layouts.count = 0;
+    Arena *arena = task->arena;
+    build->runs.count = 0;
     EACH(target, build->targets) {
         EACH(shard, build->shards) {
-            Run run = run_for(task->arena, build, target, shard);
-            if (run.source.reason.why) return declined(LACKS_NVCC, run.source.reason);
-            LayoutFacts layouts = list_layouts(&run.half->half);
-            ask_for_layouts(task->arena, &run, shard->instances, layouts);
-            if (shard->modules)
-                adopt_module(task->arena, target, shard, shard->modules[target - build->targets.items], &run, &layouts);
-            else if (build->has_keys)
-                run.contents = describe_contents(task, build, target, shard, &run, layouts);
-            PUSH(task->arena, &build->runs, run);
-            PUSH(task->arena, &build->run_layouts, layouts);
+            DeviceSource source = source_for(arena, build, target, shard);
+            if (source.reason.why) return declined(LACKS_NVCC, source.reason);
+            Run run = new_run(arena, build->unit, target->architecture->target, build->uses_nvcc, source);
+            ask_for_kernels(arena, &run, addresses_of(arena, shard->instances));
+            PUSH(arena, &build->runs, run);
         }
     }
     return perform_runs(task, build);
@@ -97,22 +89,16 @@ static Verdict compile_split(Task *task, DeviceBuild *build) {
     build->runs.count = build->shards.count = 0;
     if (!has_code) return built();
     EACH(instance, build->instances) instance->number = (size_t)(instance - build->instances.items);
-    build->shards = deal_instances(task, build->unit, half, build->instances);
+    build->shards = deal_instances(task->arena, build->unit, half, build->instances);
     if (build->may_defer && defer_kernels(task, build)) return built();
-    build->has_keys = key_instances(task, build);
-    bool reuses = build->has_keys && build->unit->extension->reuses_modules;
-    if (reuses) reuse_modules(task, build);
     Verdict verdict = run_shards(task, build);
-    bool must_be_one = verdict.kind == DECLINED && compiler_says(verdict.failure.log, SAYS_TRAP);
+    bool must_be_one = false;
     for (size_t i = 0; verdict.kind == BUILT && i < build->runs.count; i += build->shards.count)
         must_be_one |= shards_share_something(task, half, build->runs.items + i, build->shards.count);
-    if (must_be_one && build->shards.count > 1) {
-        build->shards = (Shards){0};
-        PUSH(task->arena, &build->shards, whole_file(build));
-        return run_shards(task, build);
-    }
-    if (reuses && verdict.kind == BUILT) remember_modules(task, build);
-    return verdict;
+    if (!must_be_one) return verdict;
+    build->shards = (Shards){0};
+    PUSH(task->arena, &build->shards, whole_file(build));
+    return run_shards(task, build);
 }
 
 static Verdict compile_device_half(Task *task, DeviceBuild *build) {
@@ -154,7 +140,7 @@ static Reason compare_layouts(Arena *arena, const DeviceBuild *build) {
                 return because_of(build->unit->host.kernels.items[instance->place]->name,
                                   "the halves lay out a kernel's parameters differently");
         }
-        EACH(fact, build->run_layouts.items[i]) {
+        EACH(fact, build->targets.items[i / build->shards.count].layouts) {
             uint64_t own = number_at(lowered, next++);
             const void *other = table_find(&host_values, (const char *)&fact->id, sizeof fact->id);
             if (other && memcmp(other, &own, sizeof own) != 0)
@@ -186,7 +172,8 @@ static Verdict add_images(Task *task, const DeviceBuild *build) {
                     return declined(LACKS_NVCC, (Reason){"its kernels' symbols differ between architectures",
                                                          unit->source->path, 1});
         }
-        text_add(&log, build->runs.items[shard].log);
+        // Each shard has all the device functions, and so their warnings.
+        if (!strstr(log.data, build->runs.items[shard].log)) text_add(&log, build->runs.items[shard].log);
         if (!image.host_names.count) continue;
         if (!pack_image(task, unit->extension, entries, &image.code)) return judge_header_failure(task, unit);
         PUSH(arena, &unit->built.images, image);
@@ -232,8 +219,7 @@ static bool compile_side(Task *task, void *item) {
 // An error in the lines that name the instances may come of the guess.
 static bool is_guess_usable(Task *task, DeviceBuild *build, Instances *real) {
     const Verdict *verdict = &build->verdict;
-    bool blames_source = verdict->kind == MISTAKE ||
-                         (verdict->kind == DECLINED && !compiler_says(verdict->failure.log, SAYS_IN_ADDED_LINES));
+    bool blames_source = verdict->kind == DECLINED && !compiler_says(verdict->failure.log, SAYS_IN_ADDED_LINES);
     return (verdict->kind == BUILT || blames_source) && match_guess(task->arena, build->instances, real);
 }
 

@@ -16,10 +16,10 @@ static json_t *write_module(Arena *arena, const RecipeModule *module, json_t *te
     const char *name = arena_format(arena, "%s", key_of(source->text.data, source->text.size).hex);
     if (!json_object_get(texts, name) && json_object_set_new(texts, name, json_string(source->text.data)) != 0)
         return NULL;
-    return json_pack("{s:I,s:I,s:s,s:s,s:s,s:s,s:o,s:b}", "first", (json_int_t)module->first, "count",
-                     (json_int_t)module->count, "eager_key", module->eager_key.hex, "text", name, "shape",
+    return json_pack("{s:I,s:I,s:o,s:s,s:s,s:s,s:o,s:b}", "first", (json_int_t)module->first, "count",
+                     (json_int_t)module->count, "layouts", strings_to_json(source->layouts), "text", name, "shape",
                      source->shape.hex, "command_line", source->command_line, "headers",
-                     strings_to_json(source->headers), "uses_runtime", module->uses_runtime);
+                     strings_to_json(source->headers), "uses_runtime", source->uses_runtime);
 }
 
 Bytes write_recipe(Task *task, const Extension *extension, const Recipe *recipe) {
@@ -35,9 +35,9 @@ Bytes write_recipe(Task *task, const Extension *extension, const Recipe *recipe)
     Key tools = key_of_tools(task, extension, recipe->uses_nvcc);
     const json_t *all =
         arena_json(arena, json_pack("{s:s,s:s,s:b,s:b,s:o,s:O,s:O,s:O,s:O}", "tools", tools.hex, "path", recipe->path,
-                                    "uses_nvcc", recipe->uses_nvcc, "has_state", recipe->has_state, "expressions",
-                                    strings_to_json(recipe->expressions), "inputs", recipe->inputs, "targets", targets,
-                                    "modules", modules, "texts", texts));
+                                    "uses_nvcc", recipe->uses_nvcc, "must_be_one_module", recipe->must_be_one_module,
+                                    "expressions", strings_to_json(recipe->expressions), "inputs", recipe->inputs,
+                                    "targets", targets, "modules", modules, "texts", texts));
     const char *text = all ? arena_own(arena, free, json_dumps(all, JSON_COMPACT)) : NULL;
     return text ? string_bytes(text) : (Bytes){0};
 }
@@ -48,10 +48,11 @@ static RecipeModule read_module(Arena *arena, const json_t *module, const json_t
     DeviceSource source = {.text = text_new(arena),
                            .shape = key_in(module, "shape"),
                            .command_line = get_string_or(module, "command_line", ""),
-                           .headers = strings_from_json(arena, json_object_get(module, "headers"))};
+                           .headers = strings_from_json(arena, json_object_get(module, "headers")),
+                           .layouts = strings_from_json(arena, json_object_get(module, "layouts")),
+                           .uses_runtime = get_flag(module, "uses_runtime")};
     text_add(&source.text, get_string_or(texts, get_string_or(module, "text", ""), ""));
-    return (RecipeModule){(size_t)get_integer(module, "first"), (size_t)get_integer(module, "count"),
-                          key_in(module, "eager_key"), source, get_flag(module, "uses_runtime")};
+    return (RecipeModule){(size_t)get_integer(module, "first"), (size_t)get_integer(module, "count"), source};
 }
 
 static bool is_whole(const Recipe *recipe) {
@@ -66,7 +67,7 @@ static bool is_whole(const Recipe *recipe) {
 bool read_recipe(Task *task, const Extension *extension, Bytes text, Recipe *out) {
     Arena *arena = task->arena;
     const json_t *all = arena_json(arena, json_loadb(text.data, text.size, 0, NULL));
-    *out = (Recipe){get_string(all, "path"), get_flag(all, "uses_nvcc"), get_flag(all, "has_state"),
+    *out = (Recipe){get_string(all, "path"), get_flag(all, "uses_nvcc"), get_flag(all, "must_be_one_module"),
                     strings_from_json(arena, json_object_get(all, "expressions")), json_object_get(all, "inputs")};
     size_t i;
     const json_t *item;

@@ -7,17 +7,15 @@
 // A run of neighbouring instances, for one target.
 typedef struct {
     size_t first, count;
-    Key eager_key; // under which an eager build keeps it
     DeviceSource source;
-    bool uses_runtime;
 } RecipeModule;
 
 typedef struct {
     const char *path; // of the source
     bool uses_nvcc;
-    bool has_state;      // its instances are known to need one module
-    Strings expressions; // one for each instance
-    json_t *inputs;      // the installed headers that the check read
+    bool must_be_one_module; // as far as its text shows
+    Strings expressions;     // one for each instance
+    json_t *inputs;          // the installed headers that the check read
     Architectures architectures;
     LIST(RecipeModule) modules; // for each architecture in turn: its shards, then one of all the instances
 } Recipe;

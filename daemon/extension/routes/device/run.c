@@ -9,6 +9,31 @@
 #include "daemon/kernel/cuda/nvrtc.h"
 #include "daemon/kernel/cuda/resources.h"
 
+Run new_run(Arena *arena, const Unit *unit, const char *target, bool uses_nvcc, DeviceSource source) {
+    Run run = {.unit = unit, .target = target, .uses_nvcc = uses_nvcc, .source = source};
+    run.source.text = text_new(arena);
+    text_format(&run.source.text, "%s\n#line 1 \"<kernels>\"\n", source.text.data);
+    return run;
+}
+
+const char *parameter_layout(Arena *arena, const char *address) {
+    return arena_format(arena, "::kjit::LayoutOf<decltype(%s)>::value", address);
+}
+
+// NVRTC's expressions are not preprocessed, so the numbers are worked out in the text.
+void ask_for_kernels(Arena *arena, Run *run, Strings addresses) {
+    Strings numbers = {0};
+    strings_extend(arena, &run->expressions, addresses);
+    EACH(variable, run->unit->host.variables) ADD(arena, &run->expressions, arena_format(arena, "&::%s", *variable));
+    EACH(address, addresses) ADD(arena, &numbers, parameter_layout(arena, *address));
+    strings_extend(arena, &numbers, run->source.layouts);
+    EACH(number, numbers) {
+        ptrdiff_t place = number - numbers.items;
+        text_format(&run->source.text, "constexpr unsigned long kjit_number_%td = %s;\n", place, *number);
+        ADD(arena, &run->expressions, arena_format(arena, "&::kjit::fact<kjit_number_%td>", place));
+    }
+}
+
 bool read_run_result(Task *task, const CacheEntry *entry, Bytes *cubin, Bytes *ptx) {
     if (!map_entry(task, entry, cubin)) return false;
     ptx->size = (size_t)get_integer(entry->meta, "ptx_bytes");
@@ -35,7 +60,7 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
                     .flags = &flags,
                     .expressions = run->expressions,
                     .headers = run->source.headers,
-                    .uses_runtime = run->uses_runtime};
+                    .uses_runtime = run->source.uses_runtime};
     if (run->only_checks) ADD(arena, &job.options, "--fdevice-syntax-only");
     Reason ignored = plan_respelling(arena, run->source.tokens, starts_with(flags.standard, "c++2"), &job.respelling);
     LoggedSource logged = logged_source(task, extension, source);
@@ -75,23 +100,13 @@ Key key_of_run(Task *task, const Run *run) {
     return key_finish(&key);
 }
 
-static bool make_module(Task *task, void *context, Product *product) {
-    const Run *run = context;
-    if (run->contents) {
-        json_object_set(product->meta, "contents", run->contents);
-        json_object_set_new(product->meta, "run", json_string(key_of_run(task, run).hex));
-    }
-    return (run->uses_nvcc ? make_with_nvcc : make_with_nvrtc)(task, context, product);
-}
-
 bool perform_run(Task *task, void *item) {
     Run *run = item;
-    if (run->entry) return true;
     Step step = {.key = key_of_run(task, run),
                  .kind = "kernels",
                  .name = base_name(run->unit->source->path),
                  .target = run->target,
-                 .make = make_module,
+                 .make = run->uses_nvcc ? make_with_nvcc : make_with_nvrtc,
                  .context = run};
     run->entry = step_run(task, &step);
     if (!run->entry) return false;

@@ -4,8 +4,9 @@
 
 // A module is worth a run of its own from about this many tokens of kernel bodies, counted once an instance.
 enum { TOKENS_FOR_NVRTC = 2048, TOKENS_FOR_NVCC = 8192, LEAST_WEIGHT = 128 };
-// However few the cores, a file may have this many.
-enum { SHARDS_FOR_NVRTC = 16, SHARDS_FOR_NVCC = 4 };
+// Instances differ much in cost, so a file has more shards than most machines have cores. But nvcc reads its headers
+// anew for each, which is sheer loss where other files keep the cores busy.
+enum { SHARDS_FOR_NVRTC = 48, SHARDS_FOR_NVCC = 16, SHARDS_FOR_NVCC_AMONG_OTHERS = 8 };
 
 // Rounded, so that most edits move no instance to another shard.
 static size_t power_of_two_below(size_t number, size_t least) {
@@ -29,36 +30,32 @@ static bool takes_a_kernels_address(Arena *arena, const DeviceHalf *half) {
     return false;
 }
 
-bool needs_one_module(Arena *arena, const Unit *unit, const DeviceHalf *half) {
-    return half->has_state || unit->host.variables.count || takes_a_kernels_address(arena, half);
+static bool needs_one_module(Arena *arena, const Unit *unit, const DeviceHalf *half) {
+    return half->must_be_one_module || unit->host.variables.count || takes_a_kernels_address(arena, half);
 }
 
-// Instances differ much in cost, so a file that is alone has more shards than there are cores. But nvcc reads its
-// headers anew for each, which is sheer loss where other files keep the cores busy.
-static size_t most_shards(const Task *task, const Unit *unit, const DeviceHalf *half) {
-    size_t jobs = (size_t)task->request->job_limit, others = 0;
+static size_t most_shards(const Unit *unit, const DeviceHalf *half) {
+    size_t others = 0;
     EACH(source, unit->extension->sources) others += source->is_cuda && source != unit->source;
-    size_t most = half->library.is_real && others >= 2 ? jobs : 3 * jobs;
-    size_t least = half->library.is_real ? SHARDS_FOR_NVCC : SHARDS_FOR_NVRTC;
-    return most < least ? least : most;
+    return !half->library.is_real ? SHARDS_FOR_NVRTC : others < 2 ? SHARDS_FOR_NVCC : SHARDS_FOR_NVCC_AMONG_OTHERS;
 }
 
 // Neighbours stay together, as they share most of their text.
-Shards deal_instances(Task *task, const Unit *unit, const DeviceHalf *half, Instances instances) {
-    size_t total = 0, most = most_shards(task, unit, half);
+Shards deal_instances(Arena *arena, const Unit *unit, const DeviceHalf *half, Instances instances) {
+    size_t total = 0;
     EACH(instance, instances) total += weight(half, instance);
-    size_t limit = power_of_two_below(2 * total / most, half->library.is_real ? TOKENS_FOR_NVCC : TOKENS_FOR_NVRTC);
-    if (task->request->job_limit < 2 || total < 2 * limit || needs_one_module(task->arena, unit, half))
-        limit = SIZE_MAX;
+    size_t limit = power_of_two_below(2 * total / most_shards(unit, half),
+                                      half->library.is_real ? TOKENS_FOR_NVCC : TOKENS_FOR_NVRTC);
+    if (total < 2 * limit || needs_one_module(arena, unit, half)) limit = SIZE_MAX;
     Shards shards = {0};
-    PUSH(task->arena, &shards, (Shard){.has_rest = true});
+    PUSH(arena, &shards, (Shard){.has_unlaunched = true});
     size_t filled = 0;
     EACH(instance, instances) {
         if (filled >= limit) {
-            PUSH(task->arena, &shards, (Shard){0});
+            PUSH(arena, &shards, (Shard){0});
             filled = 0;
         }
-        PUSH(task->arena, &shards.items[shards.count - 1].instances, *instance);
+        PUSH(arena, &shards.items[shards.count - 1].instances, *instance);
         filled += weight(half, instance);
     }
     return shards;

@@ -43,7 +43,21 @@ KJIT_REAL_EXTREMES(double, double, float)
 #if !__GLIBC_PREREQ(2, 42) // which has its own
 static inline double rsqrt(double value) { return 1 / sqrt(value); }
 static inline float rsqrtf(float value) { return 1 / sqrt((double)value); }
+#endif
 static inline float rsqrt(float value) { return rsqrtf(value); }
+
+// nvcc's overloads for float, of those functions that the C library has and <cmath> leaves alone.
+static inline float exp10(float value) { return exp10f(value); }
+static inline void sincos(float angle, float *sine, float *cosine) { sincosf(angle, sine, cosine); }
+static inline float j0(float value) { return j0f(value); }
+static inline float j1(float value) { return j1f(value); }
+static inline float jn(int order, float value) { return jnf(order, value); }
+static inline float y0(float value) { return y0f(value); }
+static inline float y1(float value) { return y1f(value); }
+static inline float yn(int order, float value) { return ynf(order, value); }
+#if __GLIBC_PREREQ(2, 41)
+static inline float sinpi(float value) { return sinpif(value); }
+static inline float cospi(float value) { return cospif(value); }
 #endif
 
 // Each takes a variable, or a kernel, where the runtime's own takes an untyped address.

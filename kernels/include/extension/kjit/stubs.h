@@ -6,6 +6,8 @@
 
 #include <kjit/images.h>
 #include <kjit/layout.h>
+#include <new>
+#include <type_traits>
 #include <typeinfo>
 
 extern "C" {
@@ -32,7 +34,7 @@ namespace {
 
 struct Enrolled {
     Enrolled *earlier;
-    uint64_t hash;
+    unsigned long hash;
     const volatile void *address;
     size_t variable_bytes; // 0 for a kernel
     bool is_constant;
@@ -61,12 +63,13 @@ void register_module(const KjitModule *module) {
     };
     const KjitSymbol *symbols = (const KjitSymbol *)(module + 1);
     if (module->recipe_size) {
-        for (uint64_t place = 0; place < module->symbol_count; place++)
+        for (unsigned long place = 0; place < module->symbol_count; place++)
             if (const Enrolled *host = host_of(symbols[place])) kjit_defer(module, place, (const void *)host->address);
         return;
     }
     void **handle = begin_module(new FatbinWrapper{0x466243b1, 1, kjit_images + module->image_offset, 0});
-    for (uint64_t place = 0; place < module->symbol_count; place++) register_symbol(handle, module, symbols[place]);
+    for (unsigned long place = 0; place < module->symbol_count; place++)
+        register_symbol(handle, module, symbols[place]);
     end_module(handle);
 }
 
@@ -78,15 +81,26 @@ const KjitModule *own_module(const char *at) {
 }
 
 [[gnu::noinline]] void enrol(const char *name, const volatile void *address, size_t variable_bytes, bool is_constant) {
-    static uint64_t count;
+    static unsigned long count;
     last_enrolled = new Enrolled{last_enrolled, kjit_name_hash(name), address, variable_bytes, is_constant};
     const KjitModule *module = own_module(kjit_image_table);
     if (!module || ++count < module->unit_symbol_count) return;
     for (; module; module = own_module((const char *)module + module->size)) register_module(module);
 }
 
+// nvcc leaves out the initialiser of the host's copy, unless that is a constant.
+template <class Type> void enrol_variable(const char *name, Type &copy, bool is_constant, bool has_value) {
+    void *address = (void *)__builtin_addressof(copy);
+    if (has_value && !std::is_const_v<Type>) {
+        memset(address, 0, sizeof copy);
+        if constexpr (std::is_default_constructible_v<Type>) ::new (address) Type();
+    }
+    enrol(name, address, sizeof copy, is_constant);
+}
+
 // The daemon reads the arguments back from the names of these types. `Place` counts the file's kernel definitions.
-template <int Place, unsigned long ParameterLayout, class Signature, Signature Kernel> struct Stub {
+// `Here` is a class that is local to the stub, which shows whether that is the instance that it launches.
+template <int Place, unsigned long ParameterLayout, class Signature, Signature Kernel, class Here> struct Stub {
     [[gnu::constructor, gnu::used]] static void announce() {
         enrol(typeid(Stub).name(), (const void *)Kernel, 0, false);
     }
@@ -100,10 +114,18 @@ inline void launch_pushed(const void *kernel, void **arguments) {
         (void)::cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
 }
 
-template <int Place, auto Kernel, class... Parameters> void launch(Parameters &...parameters) {
-    (void)&Stub<Place, LayoutOf<decltype(Kernel)>::value, decltype(Kernel), Kernel>::announce;
-    void *arguments[] = {(void *)__builtin_addressof(parameters)..., nullptr};
-    launch_pushed((const void *)Kernel, arguments);
+template <class... Parameters, class... Arguments> void pass(void (*kernel)(Parameters...), Arguments &...arguments) {
+    static_assert(Digest<sizeof(typename Passed<Parameters>::Type)...>::value ==
+                      Digest<sizeof(typename Passed<Parameters, Arguments>::Type)...>::value,
+                  "kjit::launch was given other arguments than the kernel takes");
+    void *addresses[] = {(void *)__builtin_addressof(arguments)..., nullptr}, **next [[maybe_unused]] = addresses;
+    void *values[] = {(Passed<Parameters>::is_address ? next++ : *next++)..., nullptr};
+    launch_pushed((const void *)kernel, values);
+}
+
+template <int Place, auto Kernel, class Here, class... Arguments> void launch(Arguments &...arguments) {
+    (void)&Stub<Place, LayoutOf<decltype(Kernel)>::value, decltype(Kernel), Kernel, Here>::announce;
+    ::kjit::pass(Kernel, arguments...);
 }
 
 } // namespace

@@ -19,6 +19,10 @@
 #endif
 #endif
 
+// GCC's has the size of a pointer, and is deduced as a long.
+#undef NULL
+#define NULL 0L
+
 #define KJIT_OFFSETOF(type, member) ((size_t)__INTADDR__(&((type *)0)->member))
 #define offsetof KJIT_OFFSETOF
 
