@@ -1,16 +1,18 @@
 """The libraries in a build folder: what their bytes depend on, how long they stay, and how they come back."""
 
 import ctypes
+import hashlib
 import json
 import os
 import pickle
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 import kjit
-from extension_support import unique, write
+from extension_support import needs_nvcc, unique, write
 from kjit.cpp_extension import build, build_inline
 from support import stop_daemon
 
@@ -85,3 +87,41 @@ def test_old_versions_are_within_the_size_limit_and_still_load(tmp_path, new_cac
     write(tmp_path, {"a.cpp": SOURCE % 100})
     with pytest.raises(kjit.Error, match=r"is gone from .* sources or compilers have changed: build it again"):
         edited.load()
+
+
+MANY_KERNELS = """
+namespace { __global__ void plain(float *x) { *x = %d; } }
+template <int N> __global__ void scale(float *x) { x[threadIdx.x] *= N; }
+template <int N = 40> void launch(float *x) { scale<N><<<1, 4>>>(x); if constexpr (N > 1) launch<N - 1>(x); }
+void run(float *x) { plain<<<1, 1>>>(x); launch(x); }
+"""
+
+
+def test_a_librarys_bytes_depend_on_its_sources_alone(tmp_path, new_cache, monkeypatch):
+    """Not on the cache, the folders, the number of jobs or an earlier build, with either linker."""
+
+    def contents(folder, value, flags=()):
+        files = {"k.cu": MANY_KERNELS % value, "a.cpp": "static int calls; int f() { throw ++calls; }"}
+        record = build("same", write(folder, files), extra_ldflags=flags, build_directory=folder / "build")
+        return hashlib.sha256(Path(record.path).read_bytes()).hexdigest()
+
+    def by_each_linker(folder):
+        return [contents(folder, 2, flags) for flags in ([], ["-g", "-lm"])]
+
+    new_cache()
+    first = by_each_linker(tmp_path / "one")
+    new_cache()
+    monkeypatch.setenv("KJIT_JOBS", "1")
+    assert contents(tmp_path / "another project", 1) not in first
+    assert by_each_linker(tmp_path / "a/longer/way") == first
+
+
+@needs_nvcc
+def test_no_temporary_name_reaches_a_library(tmp_path, monkeypatch):
+    def contents(file, **options):
+        sources = write(tmp_path, {file: f"int {unique('variable')};"})
+        return Path(build("unnamed", sources, build_directory=tmp_path, **options).path).read_bytes()
+
+    assert b".sock.work" not in contents("a.cpp", extra_cflags=["-g"])
+    monkeypatch.setenv("KJIT_ROUTE", "exact")
+    assert re.findall(rb"tmpxft_([0-9a-f]{8})", contents("k.cu")) == [b"00000000"]

@@ -8,6 +8,7 @@
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "kernels/include/extension/kjit/lazy.h"
+#include "util/elf.h"
 
 #define WRAP_OPTION(name, parameters, arguments) ",--wrap=" #name
 
@@ -139,6 +140,24 @@ static bool try_gold(Task *task, const char *folder, Strings arguments, bool *is
     return has_run;
 }
 
+// nvcc compiles its host code from a file named tmpxft_PID_..., and the symbol table keeps that name.
+static const char *place_object(Task *task, const char *folder, const char *name, const CacheEntry *entry) {
+    static const char mark[] = "tmpxft_";
+    enum { PID_DIGITS = 8 };
+    Bytes object;
+    ElfFile elf;
+    Elf64_Sym first;
+    if (!map_entry(task, entry, &object)) return NULL;
+    bool has_symbols = elf_open(&elf, object.data, object.size) && elf_symbol_count(&elf) > 1;
+    const char *file = has_symbols ? elf_symbol(&elf, 1, &first) : "";
+    if (!starts_with(file, mark) || ELF64_ST_TYPE(first.st_info) != STT_FILE ||
+        strlen(file) < strlen(mark) + PID_DIGITS)
+        return scratch_link(task, folder, name, entry);
+    char *copy = arena_copy(task->arena, object.data, object.size);
+    memset(copy + (file - object.data) + strlen(mark), '0', PID_DIGITS);
+    return scratch_file(task, folder, name, (Bytes){copy, object.size});
+}
+
 static bool make_library(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Link *job = context;
@@ -149,7 +168,7 @@ static bool make_library(Task *task, void *context, Product *product) {
     EACH(object, job->objects) {
         const char *name =
             arena_format(arena, "%td-%s.o", object - job->objects.items, get_string_or((*object)->meta, "name", ""));
-        const char *path = scratch_link(task, folder, name, *object);
+        const char *path = place_object(task, folder, name, *object);
         if (!path) return false;
         ADD(arena, &command, path);
     }

@@ -67,6 +67,8 @@ static bool compile(Task *task, void *context, Product *product) {
     for (size_t i = unit->roots.count; !flags->debug && i--;)
         if (!strchr(unit->roots.items[i], '='))
             ADD(arena, &command, arena_format(arena, "-fmacro-prefix-map=%s/=", unit->roots.items[i]));
+    if (flags->debug)
+        ADD(arena, &command, arena_format(arena, "-fdebug-prefix-map=%s=/kjit", folder)); // a new name each time
     ADD(arena, &command, arena_format(arena, "-DKJIT_UNIT=\"%s\"", unit->built.id.hex), "-Wno-invalid-offsetof",
         "-pipe", "-MD", "-MF", depfile, "-c", path, "-o", object);
     LoggedSource logged = logged_source(task, unit->extension, unit->source);

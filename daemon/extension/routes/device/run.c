@@ -52,11 +52,13 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
     flags.macros = flags.include_dirs = (Strings){0};
     ADD(arena, &flags.include_dirs, own_headers(task, "extension/subsets"), own_headers(task, "extension/device"),
         own_headers(task, "extension"), extension->torch.include_dir);
+    // An anonymous namespace is named after the file's first external definition, or else after the time and the pid.
+    const char *text = arena_format(arena, "%s\n__device__ void kjit_names_the_module() {}\n", run->source.text.data);
     NvrtcJob job = {.toolkit = &extension->toolkit,
                     .name = flags.debug || flags.line_info ? source->path : base_name(source->path),
                     .folder = "/",
                     .target = run->target,
-                    .text = text_bytes(&run->source.text),
+                    .text = string_bytes(text),
                     .flags = &flags,
                     .expressions = run->expressions,
                     .headers = run->source.headers,
