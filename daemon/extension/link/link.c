@@ -146,7 +146,7 @@ static const char *place_object(Task *task, const char *folder, const char *name
     enum { PID_DIGITS = 8 };
     Bytes object;
     ElfFile elf;
-    Elf64_Sym first;
+    Elf64_Sym first = {0};
     if (!map_entry(task, entry, &object)) return NULL;
     bool has_symbols = elf_open(&elf, object.data, object.size) && elf_symbol_count(&elf) > 1;
     const char *file = has_symbols ? elf_symbol(&elf, 1, &first) : "";
