@@ -84,10 +84,19 @@ static json_t *try_a_kernel(const json_t *request, json_t *parts) {
 
 static void print_checkup(const json_t *result) {
     static const Field fields[] = {
-        {"gpu", "GPU"},       {"driver", "driver"}, {"toolkit", "toolkit"},
-        {"nvrtc", "NVRTC"},   {"hiprtc", "hiprtc"}, {"host_compiler", "compiler"},
-        {"python", "Python"}, {"torch", "PyTorch"}, {"cache", "cache"},
-        {"store", "store"},   {"trial", "trial"},   {"extension", "extension"},
+        {"gpu", "GPU"},
+        {"driver", "driver"},
+        {"toolkit", "toolkit"},
+        {"nvrtc", "NVRTC"},
+        {"hiprtc", "hiprtc"},
+        {"host_compiler", "compiler"},
+        {"templates", "templates"},
+        {"python", "Python"},
+        {"torch", "PyTorch"},
+        {"cache", "cache"},
+        {"store", "store"},
+        {"trial", "trial"},
+        {"extension", "extension"},
     };
     for (size_t i = 0; i < COUNT(fields); i++) {
         printf("%-10s", fields[i].label);

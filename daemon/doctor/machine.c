@@ -4,6 +4,7 @@
 #include "daemon/doctor/examined.h"
 #include "daemon/doctor/fatbin.h"
 #include "daemon/doctor/fleet_store.h"
+#include "daemon/extension/headers/instantiator.h"
 #include "daemon/toolchain/cuda_toolkit.h"
 #include "daemon/toolchain/glob.h"
 #include "daemon/toolchain/host_compiler.h"
@@ -92,6 +93,17 @@ static void look_at_runtime_compilers(Checkup *checkup) {
                     "there is an AMD GPU, and no hiprtc to compile for it");
 }
 
+// Builds work without it, so this is no problem.
+static void look_at_plugin(Checkup *checkup, const HostCompiler *compiler) {
+    Instantiator tried = {0};
+    if (!checkup->examined.torch_root || (!compiler->is_clang && !try_instantiator(checkup->task, compiler, &tried)))
+        return;
+    report(checkup, "templates",
+           tried.problem ? arena_format(checkup->arena,
+                                        "kjit can't precompile PyTorch's, so each file takes longer; %s", tried.problem)
+                         : "PyTorch's are precompiled");
+}
+
 static void look_at_host_compiler(Checkup *checkup) {
     Arena *arena = checkup->arena;
     HostCompiler compiler;
@@ -106,6 +118,7 @@ static void look_at_host_compiler(Checkup *checkup) {
     report(checkup, "host_compiler",
            arena_format(arena, "%s %s at %s", compiler.is_clang ? "clang" : "GCC", version ? version : "?",
                         strings_join(arena, compiler.command, " ")));
+    look_at_plugin(checkup, &compiler);
 }
 
 static void look_at_python(Checkup *checkup) {

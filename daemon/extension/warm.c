@@ -35,10 +35,9 @@ static bool has_second_compiler(const Extension *extension) {
 static bool precompile_core(Task *task, const Extension *extension, HostFlags flags, const Core *core, bool optimised) {
     flags.optimised = optimised;
     HeaderIndex index;
-    CacheEntry *entry;
     if (!load_index(task, extension, &flags, core, &index)) return false;
     Precompiled header = lean_core(task->arena, extension, &flags, core, &index);
-    return precompile(task, &header, &entry);
+    return precompile(task, &header);
 }
 
 static bool list_macros(Task *task, const Extension *extension) {
@@ -48,8 +47,7 @@ static bool list_macros(Task *task, const Extension *extension) {
 
 static bool precompile_full(Task *task, const Extension *extension) {
     Precompiled headers = full_headers(task->arena, extension, &extension->cpp_flags, "");
-    CacheEntry *entry;
-    return !extension->warms_full || precompile(task, &headers, &entry);
+    return !extension->warms_full || precompile(task, &headers);
 }
 
 static bool run_job(Task *task, void *item) {

@@ -48,6 +48,7 @@ static const char *const *const PIECES[] = {
     [SAYS_KJIT_NAME] = ANY_OF("kjit"),
     [SAYS_TORCH_NAME] = ANY_OF("'at", "'torch", "'c10", " at::"),
     [SAYS_WARNING_AS_ERROR] = ANY_OF("-Werror"),
+    [SAYS_AFTER_INSTANTIATION] = ANY_OF("after instantiation"),
     [SAYS_OLD_STANDARD] = ANY_OF("or later compatible compiler is required"),
     [SAYS_OLD_DISPATCH] = ANY_OF("DeprecatedTypeProperties"),
     [SAYS_AT_CHECK] = ANY_OF("'AT_CHECK'"),

@@ -225,6 +225,19 @@ def test_a_set_up_that_fails_only_extensions(tmp_path, prepared):
     assert "this linker is broken" in reply["problems"][0]["message"]
 
 
+def test_a_gcc_that_loads_no_plugin_is_no_problem(tmp_path):
+    refusing = 'case "$*" in *-fplugin*) echo "plugin support is disabled" >&2; exit 1;; esac; exec c++ "$@"'
+    deaf = 'for flag; do shift; case $flag in -fplugin*) ;; *) set -- "$@" "$flag";; esac; done; exec c++ "$@"'
+    compilers = ["c++", script(tmp_path / "refusing", refusing), script(tmp_path / "deaf", deaf)]
+    replies = [doctor("-t", "sm_90", "--quick", CXX=compiler) for compiler in compilers]
+    assert [reply["parts"]["templates"].rpartition("; ")[2] for reply in replies] == [
+        "PyTorch's are precompiled",
+        "g++ can't load the plugin: plugin support is disabled",
+        "the plugin for g++ has no effect",
+    ]
+    assert replies[0]["causes"] == replies[1]["causes"] == replies[2]["causes"]
+
+
 def test_no_compiler():
     assert doctor("-t", "cpu", CXX="no-such-c++")["causes"] == ["host_compiler", "trial"]
 

@@ -1,9 +1,15 @@
 // What the lean route takes from headers, for constructs that the installed PyTorch may not have.
 #include "daemon/extension/headers/excerpt.h"
 #include "daemon/extension/headers/indexer.h"
+#include "daemon/extension/headers/late_overloads.h"
 #include "tests/unit/unit.h"
 
-static const char CORE[] = "namespace c10 { template <class T, class = void> struct Traits {}; }";
+static const char CORE[] =
+    "struct PyObject; namespace c10 { template <class T, class = void> struct Traits {};"
+    "struct Tensor { int add(int); }; template <class T> struct Box { Box() : a{1}, b{2} { show(a); b.poke(a); } T a, "
+    "b; };"
+    "template <class T> T &&forward(T &x) noexcept { return c10::move(x); } inline void plain(const Tensor t) { "
+    "once(t); } }";
 
 static HeaderIndex index_of(Arena *arena, const char *beyond_core) {
     const char *text = arena_format(arena,
@@ -71,6 +77,47 @@ static void a_specialisation_that_other_classes_can_match_is_always_there(void *
         assert_non_null(strstr(precompiled_text(index_with_traits_if(arena, conditions[i])), "special"));
 }
 
+// Gives the source itself if it is misjudged, for the failure to show.
+static const char *judged(Arena *arena, const char *source, bool may_be_found) {
+    HeaderIndex index = index_of(arena, "namespace c10 { using Alias = Tensor; }");
+    bool is_noticed = find_late_overload(arena, &index, tokenize(arena, string_bytes(source), "a.cpp"));
+    return is_noticed == may_be_found ? "as expected" : source;
+}
+
+static void what_a_template_of_the_core_may_find_is_noticed(void **state) {
+    static const char *const sources[] = {
+        "namespace c10 { void show(Tensor t); }",
+        "namespace c10 { void show(const Alias &t, Other *more = nullptr); }",
+        "using Mine = c10::Tensor; namespace c10 { void show(Mine t); }",
+        "namespace c10 { using mine::show; }",
+        "void show(PyObject *object);",
+        "inline namespace v1 { void show(PyObject *__restrict__ object); }",
+        "template <class Any> void show(Any value);",
+        "namespace mine { bool operator<(c10::Tensor a, c10::Tensor b); }",
+        "template <class Any> struct c10::Traits<Any *> {};",
+        "template <> c10::Box<int>::Box() {}",
+        "namespace c10 { INSTALLED_MACRO(void show(Tensor t);) }",
+        "}",
+    };
+    for (size_t i = 0; i < COUNT(sources); i++)
+        assert_string_equal(judged(&((Bench *)*state)->arena, sources[i], true), "as expected");
+}
+
+static void what_none_can_find_is_harmless(void **state) {
+    static const char *const sources[] = {
+        "namespace c10 { void add(Tensor), poke(Tensor); void move(Tensor); void forward(Tensor); void once(Tensor); }",
+        "void show(c10::Tensor t, int64_t count);",
+        "namespace mine { template <class Any> void show(Any value); }",
+        "template <class Any> __global__ void show(Any *values);",
+        "struct Mine {}; namespace c10 { void show(Mine); } template <> struct c10::Traits<Mine> {};",
+        "float4 operator+(const float4 &a, float b);",
+        "template <class Any> struct Own; template <> struct Own<int> {};",
+        "struct Mine { void show(c10::Tensor); }; void Mine::show(PyObject *object) {}",
+    };
+    for (size_t i = 0; i < COUNT(sources); i++)
+        assert_string_equal(judged(&((Bench *)*state)->arena, sources[i], false), "as expected");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ON_BENCH(a_class_brings_the_templates_that_it_befriends),
@@ -78,6 +125,8 @@ int main(void) {
         ON_BENCH(a_sources_own_namespace_is_not_pytorchs_of_that_name),
         ON_BENCH(a_specialisation_for_subclasses_comes_with_their_base),
         ON_BENCH(a_specialisation_that_other_classes_can_match_is_always_there),
+        ON_BENCH(what_a_template_of_the_core_may_find_is_noticed),
+        ON_BENCH(what_none_can_find_is_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,7 +32,8 @@ typedef enum {
     KEY_NAMESPACE, // by its last name: one declaration, then one for each namespace that it sees into, as `scope`
     KEY_FILE,      // by the name that includes it: a declaration with its group
     KEY_WORD,      // any name in PyTorch's code
-    KEY_CORE_WORD, // any name in those of its files that the core includes
+    KEY_CORE_WORD, // any name in the core's code, whether PyTorch's or not
+    KEY_CALLED,    // any that a template there calls without a qualifier
     KEY_CONDITION, // any name that an #if tests
 } KeyKind;
 

@@ -50,8 +50,7 @@ static bool renames_into(Arena *arena, const Token *directive, const Table *word
 Reason find_clash_in_excerpt(Arena *arena, const HeaderUse *use, const char *excerpt) {
     if (!use->clashes.count) return (Reason){0};
     const HeaderIndex *index = &use->index;
-    const char *text = arena_format(arena, "%s\n%s", index->strings + index->header->core_text, excerpt);
-    Tokens tokens = tokenize(arena, string_bytes(text), "");
+    Tokens tokens = tokenize(arena, string_bytes(excerpt), "");
     Table words = {0};
     add_names(arena, &words, tokens.items, tokens.items + tokens.count);
     EACH(clash, use->clashes) {

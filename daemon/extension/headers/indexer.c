@@ -21,7 +21,7 @@ typedef struct {
     Arena scratch;
     Tokens stretch;
     int depth;
-    bool is_thin, has_torch_code;
+    bool is_thin, has_torch_code, has_core_code;
     Reason reason;
 } Indexer;
 
@@ -29,10 +29,34 @@ static const HeaderFile *current_file(const Indexer *indexer) {
     return indexer->open_files.items[indexer->open_files.count - 1];
 }
 
+static bool is_unqualified_call(const Token *name, const Token *first) {
+    if (name == first || !is_any(name + 1, "( <") || is_any(name - 1, ". -> :: ~")) return false;
+    if (name[-1].kind == TOKEN_NAME && !is_any(name - 1, "return else throw do requires not and or")) return false;
+    const Token *opening = is(name + 1, "<") ? closing_angle(name + 1) : name;
+    if (!opening++ || !is(opening, "(") || is(opening + 1, ")")) return false;
+    const Token *closing = closing_bracket(opening);
+    return closing->kind && !is_any(closing + 1, "{ const noexcept"); // else it is being declared
+}
+
+// A template ends at the ";" or "}" of its own depth, unless that closes a member's initialiser.
+static void add_core_words(IndexBuilder *builder, Tokens code) {
+    int depth = 0, template_depth = -1;
+    EACH(token, code) {
+        depth += token->kind == TOKEN_PUNCTUATOR ? is_opening(token) - is_closing(token) : 0;
+        if (depth == template_depth && (is(token, ";") || (is(token, "}") && !is_any(token + 1, ", { > )"))))
+            template_depth = -1;
+        if (token->kind != TOKEN_NAME) continue;
+        if (template_depth < 0 && is(token, "template") && is(token + 1, "<")) template_depth = depth;
+        add_word(builder, KEY_CORE_WORD, token);
+        if (template_depth >= 0 && is_unqualified_call(token, code.items)) add_word(builder, KEY_CALLED, token);
+    }
+}
+
 static void end_stretch(Indexer *indexer) {
     if (!indexer->stretch.count || indexer->depth ||
         !is_any(&indexer->stretch.items[indexer->stretch.count - 1], "; }"))
         return;
+    if (indexer->has_core_code) add_core_words(&indexer->builder, indexer->stretch);
     Items items;
     Reason reason = outline(&indexer->scratch, indexer->stretch, &items);
     if (!reason.why)
@@ -42,7 +66,7 @@ static void end_stretch(Indexer *indexer) {
     arena_free(&indexer->scratch);
     indexer->scratch = (Arena){0};
     indexer->stretch = (Tokens){0};
-    indexer->has_torch_code = false;
+    indexer->has_torch_code = indexer->has_core_code = false;
 }
 
 // The conditions are gone from the preprocessed text.
@@ -169,11 +193,10 @@ static void read_code(Indexer *indexer, Bytes text) {
     for (Token token; (token = lexer_next(&lexer)).kind;) {
         PUSH(&indexer->scratch, &indexer->stretch, token);
         if (token.kind == TOKEN_PUNCTUATOR) indexer->depth += (*token.text == '{') - (*token.text == '}');
+        indexer->has_core_code |= indexer->group == GROUP_CORE;
         if (file->flags & IS_FOREIGN) continue;
         indexer->has_torch_code |= !(file->flags & NEEDS_FULL);
-        if (token.kind != TOKEN_NAME) continue;
-        add_word(&indexer->builder, KEY_WORD, &token);
-        if (file->flags & IS_PRECOMPILED) add_word(&indexer->builder, KEY_CORE_WORD, &token);
+        if (token.kind == TOKEN_NAME) add_word(&indexer->builder, KEY_WORD, &token);
     }
     indexer->line = lexer.line;
 }
@@ -191,11 +214,14 @@ static Bytes assemble(IndexBuilder *builder, bool is_thin, Reason *reason) {
     HeaderIndex index = {&header, builder->declarations.items, builder->keys.items, builder->strings.data, {""}};
     Excerpt core = take_unconditional(builder->arena, &index);
     if (!reason->why) *reason = core.reason;
+    add_core_words(builder, tokenize(builder->arena, string_bytes(core.text), ""));
+    qsort(builder->keys.items, builder->keys.count, sizeof(IndexKey), compare_keys);
+    header.key_count = builder->keys.count;
     header.core_text =
         add_string(builder, arena_format(builder->arena, "%s%s", builder->empty_namespaces.data, core.text));
     Text block = text_new(builder->arena);
     text_add_bytes(&block, (const char *)&header, sizeof header);
-    text_add_bytes(&block, (const char *)index.keys, header.key_count * sizeof(IndexKey));
+    text_add_bytes(&block, (const char *)builder->keys.items, header.key_count * sizeof(IndexKey));
     text_add_bytes(&block, (const char *)index.declarations, header.declaration_count * sizeof(Declaration));
     text_add_bytes(&block, builder->strings.data, builder->strings.size);
     return text_bytes(&block);

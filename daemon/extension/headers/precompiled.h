@@ -13,13 +13,14 @@ typedef struct {
     const char *portable_text; // tells it from other texts, wherever PyTorch is installed
     bool is_common;            // most builds need it, so it pays from the first
     bool is_thin;              // else few of an extension's files are likely to want it
+    bool instantiates;         // the templates that its code uses are instantiated in it, if the compiler can
 } Precompiled;
 
 Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const Core *core,
                       const HeaderIndex *index);
 Precompiled full_headers(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble);
 
-bool precompile(Task *task, const Precompiled *header, CacheEntry **entry);
+bool precompile(Task *task, const Precompiled *header);
 
 // Adds the flags that include the header: precompiled where that pays, else as text.
 bool add_precompiled(Task *task, const Precompiled *header, const char *folder, Strings *command);

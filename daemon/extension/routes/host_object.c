@@ -102,6 +102,7 @@ bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
     key_add(&key, source->excerpt ? replace_all(arena, source->excerpt, unit->extension->torch.root, "") : NULL);
     key_add_number(&key, unit->plan.headers);
     key_add(&key, source->precompiled ? source->precompiled->portable_text : NULL);
+    key_add_number(&key, source->precompiled && source->precompiled->instantiates);
     key_add_number(&key, (long long)unit->namesakes);
     unit->built.id = key_finish(&key);
     Step step = {.key = unit->built.id,

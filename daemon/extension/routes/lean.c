@@ -3,10 +3,12 @@
 #include "daemon/extension/headers/excerpt.h"
 #include "daemon/extension/headers/header_survey.h"
 #include "daemon/extension/headers/installed_macros.h"
+#include "daemon/extension/headers/late_overloads.h"
 #include "daemon/extension/routes/helpers.h"
 #include "daemon/extension/routes/host_object.h"
 #include "daemon/extension/routes/mistakes.h"
 #include "daemon/extension/split/device_headers.h"
+#include "daemon/support/compiler_messages.h"
 
 // What kjit/thin.h has of pybind11.
 static const char THIN_PYBIND[] = "arg none kw_only pos_only call_guard overload_cast literals";
@@ -122,6 +124,11 @@ Verdict choose_lean_headers(Task *task, Unit *unit, Tokens code, LeanHeaders *ou
     unit->built.missing_include =
         find_unincluded_name(arena, &use.index, unit->host_pass.tokens, unit->host_pass.installed);
     out->core = lean_core(arena, extension, flags, &core, &use.index);
+    const Token *overload = find_late_overload(arena, &use.index, unit->host_pass.tokens);
+    if (overload) out->core.instantiates = false;
+    if (overload && client_variable(task, "KJIT_LOG"))
+        send_progress(task, "%s:%u may change the headers' templates, so they are instantiated again", overload->file,
+                      overload->line);
     // Until the C++ frontend declares a namespace of that name, torch::cuda means at::cuda.
     bool has_frontend = includes_reach(unit->host_pass.installed, "torch/cuda.h");
     bool has_real_operators = !core.is_thin && any_name_contains(&unit->host.names, "TORCH_LIBRARY");
@@ -179,9 +186,22 @@ typedef struct {
     Helper helper;
 } LeanItem;
 
+// An installed macro or header may hide a specialisation, as PYBIND11_MAKE_OPAQUE does.
+static bool compile_over_core(Task *task, Unit *unit, HostSource source) {
+    if (compile_host_object(task, unit, &source)) return true;
+    if (!source.precompiled || !source.precompiled->instantiates ||
+        !compiler_says(task->failure.log, SAYS_AFTER_INSTANTIATION))
+        return false;
+    Precompiled plain = *source.precompiled;
+    plain.instantiates = false;
+    source.precompiled = &plain;
+    task->failure = (Failure){0};
+    return compile_host_object(task, unit, &source);
+}
+
 static bool run_item(Task *task, void *item) {
     const LeanItem *job = item;
-    return job->source ? compile_host_object(task, job->unit, job->source)
+    return job->source ? compile_over_core(task, job->unit, *job->source)
                        : build_helper(task, job->unit->extension, job->helper) != NULL;
 }
 
