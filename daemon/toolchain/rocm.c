@@ -8,11 +8,12 @@ void adopt_pytorchs_rocm(Task *task) {
     const json_t *header = task->request->frame.header;
     Strings package_dirs = strings_from_json(task->arena, json_object_get(header, "package_dirs"));
     EACH(folder, package_dirs) {
-        // A wheel has ROCm's libraries inside it, or beside it in AMD's own wheel.
-        Strings found =
-            glob_below(task->arena, client_path(task, *folder), "{torch,_rocm_sdk_core}/lib/libamdhip64.so*");
-        if (!found.count) continue;
-        const char *root = folder_of(task->arena, folder_of(task->arena, found.items[0]));
+        // PyTorch's wheel has ROCm's libraries inside it, or else needs AMD's own wheel.
+        const char *packages = client_path(task, *folder), *root = arena_format(task->arena, "%s/torch", packages);
+        if (!is_file(arena_format(task->arena, "%s/lib/libamdhip64.so", root))) {
+            root = arena_format(task->arena, "%s/_rocm_sdk_core", packages);
+            if (!is_folder(root)) continue;
+        }
         json_object_set_new(json_object_get(header, "env"), "ROCM_PATH", json_string(root));
         return;
     }

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 
-static const char BLANKS[] = " \t", NEEDS_A_SHELL[] = "|&;<>()*?[\n";
+#define BLANKS " \t"
+#define NEEDS_A_SHELL "|&;<>()*?[\n"
+#define SPECIAL BLANKS NEEDS_A_SHELL "\"'\\$`"
 
 const char *variable_among(Strings variables, const char *name) {
     const char *value = NULL;
@@ -27,6 +29,10 @@ static const char *expand(Task *task, const char **at, Strings variables) {
 static bool read_word(Task *task, const char **at, Strings variables, Text *word) {
     char quote = 0;
     while (**at && (quote || !strchr(BLANKS, **at))) {
+        size_t plain = strcspn(*at, SPECIAL);
+        text_add_bytes(word, *at, plain);
+        *at += plain;
+        if (plain) continue;
         char character = *(*at)++;
         if (quote ? character == quote : character == '"' || character == '\'') {
             quote = (char)(quote ? 0 : character);

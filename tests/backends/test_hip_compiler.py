@@ -120,6 +120,14 @@ def test_without_rocm_the_error_says_what_to_do(tmp_path, monkeypatch):
         kjit.compile("__global__ void k() {}", target="gfx90a")
 
 
+def test_rocm_is_looked_for_in_amds_wheel(tmp_path, monkeypatch):
+    (tmp_path / "_rocm_sdk_core/lib").mkdir(parents=True)
+    monkeypatch.delenv("ROCM_PATH", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(kjit.Error, match=f"hiprtc was not found under {tmp_path}/_rocm_sdk_core"):
+        kjit.compile("__global__ void k() {}", target="gfx90a")
+
+
 @needs_hiprtc
 def test_fp8_and_dp4a_give_cudas_values():
     source = """#include <cuda_fp8.h>

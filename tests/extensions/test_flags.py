@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -55,7 +56,7 @@ def images_in(library):
         "-ccbin gcc --cudart=shared -MMD",
         f"-ccbin {Path(shutil.which('gcc')).parent} --threads 2",
         "--compiler-options \"'-fPIC'\" -Xcompiler -rdynamic",
-        "--forward-unknown-to-host-compiler -Wall -Wreorder",
+        "--forward-unknown-to-host-compiler -Wall -Wreorder --ftemplate-backtrace-limit=0",
     ],
 )
 def test_a_flag_that_changes_nothing_costs_nothing_and_hides_no_other(tmp_path, flags):
@@ -127,6 +128,28 @@ def test_the_host_compiler_is_the_one_that_nvcc_would_run(tmp_path, monkeypatch)
     monkeypatch.delenv("NVCC_PREPEND_FLAGS")
     script(tmp_path / "bin/gcc", 'exec g++ -DV=4 "$@"')
     assert value_of(tmp_path, "a.cu", "V", f"-ccbin={tmp_path}/bin") == 4
+
+
+@needs_nvcc
+def test_macros_are_read_as_nvccs_shell_reads_them(tmp_path, monkeypatch):
+    flags = ["""'-DTEXT="a  b"'""", "'-DV=$$LATE'"]  # ninja makes $$ a dollar, and only nvcc's own shell expands that
+    for value in (1, 2):
+        monkeypatch.setenv("LATE", str(value))
+        assert (value_of(tmp_path, "a.cu", "10 * sizeof TEXT + V", *flags), routes()) == (50 + value, ["lean"])
+
+
+@needs_nvcc
+@pytest.mark.parametrize("setting", ["KJIT_DEVICE_COMPILER=nvcc", "KJIT_ROUTE=exact"])
+def test_nvccs_tools_leave_no_temporary_name_in_a_library(tmp_path, monkeypatch, setting):
+    monkeypatch.setenv(*setting.split("="))
+    text = "namespace { __global__ void k() {} }\nvoid run() { k<<<1, 1>>>(); }"
+    libraries = set()
+    for level in ("-O1", "-O2"):  # which change the key, and not the device code
+        flags = {"extra_cuda_cflags": [level, "-Xfatbin=-compress=false"], "is_python_module": False}
+        library = Path(build(tmp_path, {"k.cu": text}, "private", **flags)).read_bytes()
+        assert b"tmpxft" not in library
+        libraries.add(re.search(rb"_GLOBAL__N__[0-9a-f]{8}_", library)[0])
+    assert len(libraries) == 1
 
 
 @needs_nvcc

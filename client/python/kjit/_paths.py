@@ -3,12 +3,12 @@
 import os
 import sys
 
-_SIGNS = ("nvidia", "torch/version.py", "../../../conda-meta")
+_SIGNS = ("_rocm_sdk_core", "nvidia", "torch/version.py", "../../../conda-meta")
 _found: dict[tuple[str, ...], list[str]] = {}
 
 
 def package_dirs() -> list[str]:
-    """The folders of sys.path that lead to a GPU compiler: in NVIDIA's wheels, in a ROCm PyTorch, or in conda."""
+    """The folders of sys.path that lead to a GPU compiler: in a vendor's wheels, in a ROCm PyTorch, or in conda."""
     search = tuple(sys.path)
     if search not in _found:
         _found[search] = [

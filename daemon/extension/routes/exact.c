@@ -105,6 +105,8 @@ static bool compile(Task *task, void *context, Product *product) {
                *depfile = arena_format(arena, "%s/object.d", folder);
     LoggedSource logged = logged_source(task, job->extension, source);
     CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, source->text, note_compiler_start()};
+    // Otherwise the object names a temporary file, after nvcc's process id.
+    if (source->is_cuda && job->extension->nvcc_passes.cudafe) ADD(arena, &command, "--objdir-as-tempdir");
     ADD(arena, &command, "-MD", "-MF", depfile, "-o", object);
     // A .s file is not preprocessed, so nothing else writes its depfile.
     if (ends_with(source->path, ".s") && !scratch_file(task, folder, base_name(depfile), string_bytes("\n")))

@@ -6,6 +6,7 @@
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/toolchain/nvcc/stage_options.h"
 #include "daemon/toolchain/shell_words.h"
+#include "daemon/toolchain/target.h"
 
 // They change the command in ways that only nvcc or hipcc can tell.
 static const char *const VARIABLES[] = {"PYTORCH_NVCC", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN",
@@ -67,9 +68,10 @@ Strings device_compiler_command(Task *task, const Extension *extension, Strings 
 // nvcc's host compiler is its own choice, whatever CXX is. Where they are one compiler, they share precompiled headers.
 static bool sort_for_compiler(Task *task, Extension *extension, Strings compiler, Strings flags) {
     HostFlags *out = &extension->cu_flags;
-    HostCompiler cxx;
-    if (!sort_host_flags(task, extension, compiler, flags, out) || !find_host_compiler(task, flags, &cxx)) return false;
-    if (equal(cxx.proper, out->compiler.proper)) out->compiler = cxx;
+    if (!sort_host_flags(task, extension, compiler, flags, out)) return false;
+    if (equal(out->compiler.proper, extension->compiler.proper)) out->compiler = extension->compiler;
+    if (equal(out->compiler.proper, extension->cpp_flags.compiler.proper)) // both may have -march=native
+        out->compiler = extension->cpp_flags.compiler;
     return true;
 }
 
@@ -110,13 +112,17 @@ static bool read_without_nvcc(Task *task, Extension *extension, Strings common, 
     Arena *arena = task->arena;
     bool is_hip = extension->torch.rocm_home;
     NvccFlags *flags = &extension->nvcc_flags;
-    *flags = parse_nvcc_flags(task, (is_hip ? flags_for_hipcc : flags_for_nvcc)(arena, extension, common));
+    Strings given = (is_hip ? flags_for_hipcc : flags_for_nvcc)(arena, extension, common);
+    *flags = parse_nvcc_flags(task, given);
     Strings host = {0}, compiler = words_of_variable(task, "CC");
     ADD(arena, &host, arena_format(arena, "-std=%s", standard_from_17(flags)));
     strings_extend(arena, &host, flags->host);
     ADD(arena, &host, flags->level);
     strings_extend(arena, &host, flags->search);
     strings_extend(arena, &host, flags->macros);
+    EACH(flag, given) { // hipcc takes these as they are, and they count in the host compiler's identity
+        if (starts_with(*flag, "-m") && strstr(*flag, "=native")) ADD(arena, &host, *flag);
+    }
     if (!compiler.count) ADD(arena, &compiler, "gcc");
     if (is_hip || !extension->fatbinary || !find_program(task, compiler.items[0]))
         compiler = words_of_variable(task, "CXX");
@@ -125,7 +131,10 @@ static bool read_without_nvcc(Task *task, Extension *extension, Strings common, 
         return false;
     const char *why = why_flags_need_nvcc(task, extension);
     if (why) *why_exact = why;
-    return sort_for_compiler(task, extension, compiler, host);
+    if (!sort_for_compiler(task, extension, compiler, host)) return false;
+    if (why)
+        ADD(arena, &extension->cu_flags.late_dirs, client_folder(task)); // a root, as an unread flag may be relative
+    return true;
 }
 
 bool sort_cuda_flags(Task *task, Extension *extension, bool asks_nvcc) {
@@ -161,6 +170,9 @@ void key_add_device_compiler(Task *task, const Extension *extension, KeyBuilder 
     if (passes->preprocess || !has_cuda_sources(extension)) return;
     for (size_t i = 0; i < COUNT(VARIABLES); i++) key_add(key, client_variable(task, VARIABLES[i]));
     key_add_strings(key, ccbin_flags(task));
+    Task quiet = *task;
+    if (strstr(strings_join(task->arena, extension->cuda_cflags, " "), "arch=native"))
+        key_add(key, detected_target(&quiet));
     Strings words = device_compiler_words(task, extension);
     EACH(word, words) key_add_program(task, key, *word);
     const char *home = extension->torch.rocm_home ? extension->torch.rocm_home : extension->cuda_home;

@@ -20,6 +20,8 @@ static const Equivalent FRONT_END[] = {
     {"--arm_cross_compiler"},
     {"--host-arch=*"},
     {"--display_error_number"},
+    {"--brief_diagnostics"},
+    {"--context_limit=*"},
     {"--gen_module_id_file"},
     {"--frandom-seed *"},
     {"--m64"},
@@ -31,6 +33,7 @@ static const Equivalent FRONT_END[] = {
     {"--extended-lambda"},
     {"--simt-only"},
     {"--debug_mode"},
+    {"--pending_instantiations=*"},
     // The linkage of stubs, which are kjit's own: see has_private_stubs.
     {"--static-host-stub"},
     {"--host-stub-linkage-explicit"},
