@@ -76,6 +76,20 @@ static void compare_files(const json_t *old_inputs, const json_t *new_inputs, js
     json_decref(after);
 }
 
+// An extension has several sources, and keeps digests of those after the first, by their names.
+static void compare_sources(const json_t *old, const json_t *new, json_t *reasons) {
+    json_t *before = json_object_get(old, "sources"), *after = json_object_get(new, "sources"), *digest;
+    const char *name;
+    if (!before || !after) return;
+    json_object_foreach(after, name, digest) {
+        const json_t *earlier = json_object_get(before, name);
+        if (!json_equal(earlier, digest)) say(reasons, "%s %s", name, earlier ? "changed" : "was added");
+    }
+    json_object_foreach(before, name, digest) {
+        if (!json_object_get(after, name)) say(reasons, "%s was dropped", name);
+    }
+}
+
 // 0 when they are the same.
 static unsigned first_different_line(Bytes old, Bytes new) {
     unsigned line = 1;
@@ -107,6 +121,7 @@ static json_t *differences(const Subject *older, const Subject *newer) {
     if (!same_request) {
         const char *old_target = get_string_or(old, "target", ""), *new_target = get_string_or(new, "target", "");
         if (line) say(reasons, "the source changed, first at line %u", line);
+        compare_sources(old, new, reasons);
         if (!equal(old_target, new_target)) say(reasons, "the target changed from %s to %s", old_target, new_target);
         compare_lists(old, new, "flags", "flag", reasons);
         compare_lists(old, new, "instances", "kernel", reasons);

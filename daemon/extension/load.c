@@ -153,6 +153,17 @@ static bool build_lazily_if_safe(Task *task, Extension *extension, Units *units)
     return build_units(task, extension, units);
 }
 
+// For `kjit cache why`. The first source is kept whole, so it needs none.
+static json_t *digests_of_sources(const Extension *extension) {
+    json_t *digests = json_object();
+    for (size_t i = 1; i < extension->sources.count; i++) {
+        const Source *source = &extension->sources.items[i];
+        Key digest = key_of(source->text.data, source->text.size);
+        json_object_set_new(digests, base_name(source->path), json_string(digest.hex));
+    }
+    return digests;
+}
+
 static bool make_extension(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     Extension *extension = context;
@@ -173,6 +184,7 @@ static bool make_extension(Task *task, void *context, Product *product) {
     strings_extend(arena, &flags, extension->cflags);
     strings_extend(arena, &flags, extension->cuda_cflags);
     json_object_set_new(product->meta, "flags", strings_to_json(flags));
+    json_object_set_new(product->meta, "sources", digests_of_sources(extension));
     product->source = extension->sources.items->text;
     if (extension->nvcc_flags.debug || extension->nvcc_flags.line_info)
         product->is_transient |= !inputs_pin(product->inputs);

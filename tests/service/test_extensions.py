@@ -91,6 +91,17 @@ def test_a_deep_header_edited_with_its_size_and_date_kept_and_then_put_back(proj
     assert miss["reasons"] == ["second/value.h changed"]
 
 
+@pytest.mark.parametrize("project", ["exact"], indirect=True)
+def test_why_names_the_source_that_changed(project):
+    from kjit.cpp_extension import load
+
+    for value in (1, 2):
+        sources = [write(project.folder / "a.cpp", "int a;"), write(project.folder / "b.cpp", f"int b = {value};")]
+        load(project.name, list(map(str, sources)), is_python_module=False)
+    misses = [miss["reasons"] for miss in report("cache", "why")["misses"] if miss["kind"] == "extension"]
+    assert misses[0] == ["b.cpp changed"]
+
+
 @on_each_route
 def test_a_shadow_then_a_failure_then_a_copy(project, tmp_path):
     assert project.load() == (1, "miss")
