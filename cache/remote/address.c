@@ -35,6 +35,7 @@ bool parse_address(const char *variable, const char *url, Address *address, Prob
     if (at_sign) {
         const char *colon = memchr(start, ':', (size_t)(at_sign - start));
         decode_range(address->user, start, colon ? colon : at_sign);
+        address->has_password = colon;
         if (colon) decode_range(address->password, colon + 1, at_sign);
     }
     while (end > slash && end[-1] == '/') end--;

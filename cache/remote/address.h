@@ -8,6 +8,7 @@ enum { MAX_URL_BYTES = 1024 };
 typedef struct {
     char scheme[8];
     char user[MAX_URL_BYTES], password[MAX_URL_BYTES]; // decoded
+    bool has_password;                                 // even an empty one
     char authority[MAX_URL_BYTES];                     // HOST[:PORT]
     char path[MAX_URL_BYTES];                          // empty, or with a slash at its start and none at its end
     char shown[MAX_URL_BYTES];                         // the URL without its user and password

@@ -93,6 +93,7 @@ static LeaseState look(Contender *contender, double deadline) {
     Exchange get = {STORE_GET, contender->name, .limit = sealed_bound(MAX_LEASE_BYTES), .deadline = deadline};
     StoreOutcome outcome = store_exchange(remote->store, &get);
     if (is_error(outcome)) note_failure(contender, &get);
+    if (outcome == STORE_UNREACHABLE && equal(get.problem.text, TOO_SLOW)) store_pause_leases(remote->store);
     if (outcome != STORE_OK) return outcome == STORE_ABSENT ? LEASE_ABSENT : LEASE_UNKNOWN;
     const char *why;
     json_t *lease = unseal_json(&remote->trusted, get.name.text, get.data, MAX_LEASE_BYTES, &why);
@@ -115,13 +116,14 @@ static LeaseState create(Contender *contender, double deadline) {
     Exchange create = {STORE_CREATE, contender->name, .is_brief = true, .deadline = deadline};
     if (!describe_lease(remote, time, false, &create)) return LEASE_ABSENT;
     StoreOutcome outcome = store_exchange(remote->store, &create);
-    if (outcome == STORE_TAKEN) return look_again(contender);
-    if (outcome == STORE_UNREACHABLE) { // some stores keep the losers of a race waiting
+    // Some stores keep the losers of a race waiting, and an attempt that seemed to fail may have made the lease.
+    if (outcome == STORE_UNREACHABLE || outcome == STORE_TAKEN) {
         LeaseState state = look_again(contender);
-        if (state != LEASE_ABSENT && contender->time != time) return state;
+        if (state == LEASE_ABSENT ? outcome == STORE_TAKEN : contender->time != time) return state;
+        if (outcome == STORE_UNREACHABLE) store_pause_leases(remote->store);
         if (state != LEASE_ABSENT) outcome = STORE_OK;
-        store_pause_leases(remote->store);
     }
+    if (outcome == STORE_REFUSED && create.may_pass) store_pause_leases(remote->store); // it has cost the timeout
     if (outcome == STORE_OK)
         contender->contest.lease = hold(remote, &contender->name, monotonic_seconds() + RENEWAL_SECONDS);
     else

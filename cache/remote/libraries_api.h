@@ -20,6 +20,9 @@
       (const unsigned char *, const unsigned char *, unsigned long long, const unsigned char *))                       \
     X(int, crypto_generichash,                                                                                         \
       (unsigned char *, size_t, const unsigned char *, unsigned long long, const unsigned char *, size_t))             \
+    X(int, crypto_auth_hmacsha256_init, (crypto_auth_hmacsha256_state *, const unsigned char *, size_t))               \
+    X(int, crypto_auth_hmacsha256_update, (crypto_auth_hmacsha256_state *, const unsigned char *, unsigned long long)) \
+    X(int, crypto_auth_hmacsha256_final, (crypto_auth_hmacsha256_state *, unsigned char *))                            \
     X(int, crypto_hash_sha256, (unsigned char *, const unsigned char *, unsigned long long))
 
 #define ZSTD_FUNCTIONS(X)                                                                                              \
@@ -33,8 +36,10 @@
     X(CURLOPT_URL, 10002) X(CURLOPT_NOSIGNAL, 99) X(CURLOPT_TIMEOUT_MS, 155) X(CURLOPT_NOBODY, 44)                     \
     X(CURLOPT_CUSTOMREQUEST, 10036) X(CURLOPT_POSTFIELDS, 10015) X(CURLOPT_POSTFIELDSIZE, 60)                          \
     X(CURLOPT_HTTPHEADER, 10023) X(CURLOPT_WRITEFUNCTION, 20011) X(CURLOPT_WRITEDATA, 10001)                           \
-    X(CURLOPT_USERNAME, 10173) X(CURLOPT_PASSWORD, 10174) X(CURLOPT_AWS_SIGV4, 10305) X(CURLOPT_CAINFO, 10065)         \
-    X(CURLOPT_SOCKOPTFUNCTION, 20148) X(CURLE_OPERATION_TIMEDOUT, 28)
+    X(CURLOPT_USERNAME, 10173) X(CURLOPT_PASSWORD, 10174) X(CURLOPT_CAINFO, 10065)                                     \
+    X(CURLOPT_SOCKOPTFUNCTION, 20148) X(CURLOPT_HEADERFUNCTION, 20079) X(CURLOPT_HEADERDATA, 10029)                    \
+    X(CURLE_OPERATION_TIMEDOUT, 28) X(CURLE_PARTIAL_FILE, 18) X(CURLE_GOT_NOTHING, 52) X(CURLE_SEND_ERROR, 55)         \
+    X(CURLE_RECV_ERROR, 56) X(CURLE_HTTP2, 16) X(CURLE_HTTP2_STREAM, 92) X(CURLE_SSL_CONNECT_ERROR, 35)
 
 #define CURL_FUNCTIONS(X)                                                                                              \
     X(CURLcode, curl_global_init, (long))                                                                              \
@@ -78,7 +83,12 @@ typedef struct {
     char *str;
 } RedisReply1;
 
+typedef struct {
+    unsigned long long words[26];
+} HmacState;
+
 #ifndef KJIT_VENDOR_TYPES
+typedef HmacState crypto_auth_hmacsha256_state;
 typedef void CURL;
 typedef unsigned CURLcode, CURLoption, CURLINFO;
 struct curl_slist;

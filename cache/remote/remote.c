@@ -28,6 +28,19 @@ static bool read_keys(Remote *remote, const json_t *variables, const char *folde
            set_problem(problem, "set KJIT_REMOTE_TRUSTED_KEYS to download, or KJIT_REMOTE_SIGNING_KEY to upload");
 }
 
+// The daemon's working folder is not the client's.
+static Store *open_store(const json_t *given, const char *folder, double timeout, Problem *problem) {
+    static const char *const files[] = {"SSL_CERT_FILE", "AWS_CA_BUNDLE"};
+    json_t *variables = json_deep_copy(given);
+    for (size_t i = 0; i < COUNT(files); i++) {
+        const char *file = variable_in(given, files[i]);
+        if (file && *file != '/') json_object_set_new(variables, files[i], json_sprintf("%s/%s", folder, file));
+    }
+    Store *store = store_open(get_string_or(variables, "KJIT_REMOTE", ""), variables, timeout, problem);
+    json_decref(variables);
+    return store;
+}
+
 Remote *remote_open(Cache *cache, const json_t *variables, const char *folder, Problem *problem) {
     Remote *remote = malloc(sizeof *remote);
     if (!remote) {
@@ -36,8 +49,7 @@ Remote *remote_open(Cache *cache, const json_t *variables, const char *folder, P
     }
     *remote = (Remote){1, cache};
     if (read_timeout(variables, &remote->timeout, problem) &&
-        (remote->store =
-             store_open(get_string_or(variables, "KJIT_REMOTE", ""), variables, remote->timeout, problem)) &&
+        (remote->store = open_store(variables, folder, remote->timeout, problem)) &&
         read_keys(remote, variables, folder, problem) && open_library(LIBRARY_ZSTD, problem))
         return remote;
     remote_release(remote);

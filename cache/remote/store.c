@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cache/remote/threads.h"
 
@@ -9,12 +10,18 @@ static const StoreKind *const KINDS[] = {&REDIS_STORE, &S3_STORE, &HTTP_STORE};
 
 enum { MOST_STORES = 16, MOST_IDLE_CONNECTIONS = 8, LONGEST_PAUSE_SECONDS = 30, LEASELESS_SECONDS = 300 };
 
+// The pauses between attempts double, and together outlast the second for which R2 refuses to write a key again.
+enum { MOST_ATTEMPTS = 8, FAILURES_WHEN_DOWN = 4, UNPROVEN_SECONDS = 2 };
+static const double FIRST_PAUSE_SECONDS = 0.02;
+
 struct Store {
     atomic_int references;
     const StoreKind *kind;
     json_t *settings; // never changed
     double timeout;
     _Atomic double leases_resume;
+    atomic_int failures; // attempts in a row that found it unreachable
+    atomic_bool has_answered;
     char url[MAX_URL_BYTES];
 
     pthread_mutex_t lock; // guards all below
@@ -79,27 +86,58 @@ const char *store_url(const Store *store) { return store->url; }
 bool store_takes_leases(const Store *store) { return monotonic_seconds() >= store->leases_resume; }
 void store_pause_leases(Store *store) { store->leases_resume = monotonic_seconds() + LEASELESS_SECONDS; }
 
-static StoreOutcome exchange_now(Store *store, Exchange *exchange) {
+// After a failover the name leads to another server, while the old connections still lead to what is now a replica.
+static void drop_idle_connections(Store *store) {
+    pthread_mutex_lock(&store->lock);
+    while (store->idle_count) store->kind->disconnect(store->idle[--store->idle_count]);
+    pthread_mutex_unlock(&store->lock);
+}
+
+static StoreOutcome attempt(Store *store, Exchange *exchange) {
     pthread_mutex_lock(&store->lock);
     void *connection = store->idle_count ? store->idle[--store->idle_count] : NULL;
     pthread_mutex_unlock(&store->lock);
+    exchange->may_pass = false;
     StoreOutcome outcome = store->kind->exchange(store->settings, &connection, exchange);
+    exchange->may_pass &= outcome == STORE_REFUSED || outcome == STORE_UNREACHABLE;
+    store->failures = outcome == STORE_UNREACHABLE ? store->failures + 1 : 0;
+    if (outcome != STORE_UNREACHABLE) store->has_answered = true;
+    if (exchange->may_pass && store->kind->fails_over) drop_idle_connections(store);
     if (!connection) return outcome;
+    bool is_sound = exchange->may_pass ? !store->kind->fails_over : outcome != STORE_UNREACHABLE;
     pthread_mutex_lock(&store->lock);
-    bool is_kept = outcome != STORE_UNREACHABLE && store->idle_count < MOST_IDLE_CONNECTIONS;
+    bool is_kept = is_sound && store->idle_count < MOST_IDLE_CONNECTIONS;
     if (is_kept) store->idle[store->idle_count++] = connection;
     pthread_mutex_unlock(&store->lock);
     if (!is_kept) store->kind->disconnect(connection);
     return outcome;
 }
 
-// A lookup takes several exchanges, so one that only just makes the timeout is not enough.
-static bool answers_promptly(Store *store) {
-    enum { EXCHANGES_IN_A_LOOKUP = 3 };
-    double start = monotonic_seconds();
-    Exchange probe = {STORE_HAS, {"probe"}, .deadline = start + store->timeout};
-    return exchange_now(store, &probe) != STORE_UNREACHABLE &&
-           monotonic_seconds() - start < store->timeout / EXCHANGES_IN_A_LOOKUP;
+// Between half and all of it, so that hosts which failed together don't return together.
+static double with_jitter(double seconds) {
+    unsigned char random = 0;
+    return getentropy(&random, sizeof random) == 0 ? seconds * (1 + random / 255.0) / 2 : seconds;
+}
+
+// Tries again while the failure may pass, and an attempt as long as the last would end in time.
+static StoreOutcome exchange_now(Store *store, Exchange *exchange) {
+    for (int attempts = 1;; attempts++) {
+        double start = monotonic_seconds();
+        StoreOutcome outcome = attempt(store, exchange);
+        if (!exchange->may_pass || attempts == MOST_ATTEMPTS) return outcome;
+        double now = monotonic_seconds(), pause = with_jitter(FIRST_PAUSE_SECONDS * (1 << (attempts - 1)));
+        if (now + pause + (now - start) >= exchange->deadline) return outcome;
+        sleep_for(pause);
+        // What has only ever failed may be no store at all, and is not worth the rest of a long timeout.
+        double limit = monotonic_seconds() + (now - start) + UNPROVEN_SECONDS;
+        if (!store->has_answered && exchange->verb == STORE_GET && limit < exchange->deadline)
+            exchange->deadline = limit;
+    }
+}
+
+static bool answers_in_time(Store *store) {
+    Exchange probe = {STORE_HAS, {"probe"}, .deadline = monotonic_seconds() + store->timeout};
+    return attempt(store, &probe) != STORE_UNREACHABLE && monotonic_seconds() < probe.deadline;
 }
 
 // Runs while the store is down, and somebody else still holds it.
@@ -108,7 +146,7 @@ static void *watch_for_recovery(void *opaque) {
     bool goes_on = true;
     for (int pause = 1; goes_on; pause = 2 * pause < LONGEST_PAUSE_SECONDS ? 2 * pause : LONGEST_PAUSE_SECONDS) {
         sleep_for(pause);
-        bool is_up = answers_promptly(store);
+        bool is_up = answers_in_time(store);
         pthread_mutex_lock(&store->lock);
         store->is_down &= !is_up;
         goes_on = store->is_watched = store->is_down && store->references > 1;
@@ -179,7 +217,15 @@ static Call *start_call(Store *store, Exchange *exchange) {
     return NULL;
 }
 
+// Lateness says nothing when the exchange had only what others left of the timeout.
+static bool shows_it_down(const Store *store, const Exchange *exchange, double start) {
+    if (exchange->verb == STORE_CREATE) return false;
+    if (exchange->may_pass) return store->failures >= FAILURES_WHEN_DOWN;
+    return !equal(exchange->problem.text, TOO_SLOW) || exchange->deadline - start > 0.9 * store->timeout;
+}
+
 StoreOutcome store_exchange(Store *store, Exchange *exchange) {
+    double start = monotonic_seconds();
     if (is_down(store, &exchange->problem)) {
         free(exchange->data.data);
         exchange->data = (Bytes){0};
@@ -196,12 +242,13 @@ StoreOutcome store_exchange(Store *store, Exchange *exchange) {
     if (event_wait(&call->done, exchange->deadline)) {
         outcome = call->outcome;
         exchange->problem = call->exchange.problem;
+        exchange->may_pass = call->exchange.may_pass;
     }
     if (outcome == STORE_OK && exchange->verb == STORE_GET) {
         exchange->data = call->exchange.data;
         call->exchange.data = (Bytes){0};
     }
     release_call(call);
-    if (outcome == STORE_UNREACHABLE && exchange->verb != STORE_CREATE) mark_down(store, &exchange->problem);
+    if (outcome == STORE_UNREACHABLE && shows_it_down(store, exchange, start)) mark_down(store, &exchange->problem);
     return outcome;
 }

@@ -35,6 +35,7 @@ typedef struct {
     bool is_brief;   // what is put is of no use after a few minutes, and a store that can expire it should
     double deadline; // by the monotonic clock
     Problem problem; // of STORE_REFUSED and STORE_UNREACHABLE
+    bool may_pass;   // such a failure is worth another try: the store is busy or failing over, or a connection broke
 } Exchange;
 
 typedef struct {
@@ -46,6 +47,7 @@ typedef struct {
     // Connects if *connection is NULL. A connection serves one thread at a time.
     StoreOutcome (*exchange)(const json_t *settings, void **connection, Exchange *exchange);
     void (*disconnect)(void *connection);
+    bool fails_over; // so a failure that may pass calls for new connections
 } StoreKind;
 
 extern const StoreKind REDIS_STORE, HTTP_STORE, S3_STORE;

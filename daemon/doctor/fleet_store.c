@@ -1,5 +1,7 @@
 #include "daemon/doctor/fleet_store.h"
 
+#include <stdlib.h>
+
 #include "daemon/build/sharing.h"
 #include "util/clock.h"
 
@@ -8,6 +10,7 @@ static const ObjectName TRIAL = {"doctor.trial"};
 static bool try_exchange(Examined *examined, Remote *remote, Exchange exchange, const char *remedy) {
     exchange.deadline = monotonic_seconds() + remote->timeout;
     StoreOutcome outcome = store_exchange(remote->store, &exchange);
+    free(exchange.data.data);
     if (outcome == STORE_UNREACHABLE)
         remedy = "check the URL and the server; for a distant one, raise KJIT_REMOTE_TIMEOUT";
     if (is_error(outcome))
@@ -33,8 +36,10 @@ const char *examine_store(Examined *examined) {
     }
     store_try_again(remote->store);
     double start = monotonic_seconds();
-    bool reads = try_exchange(examined, remote, (Exchange){STORE_HAS, {"probe"}},
-                              "check the credentials; S3 also needs s3:ListBucket, to tell a miss from a refusal");
+    // Only the body of an answer tells a missing bucket from a missing object.
+    bool reads =
+        try_exchange(examined, remote, (Exchange){STORE_GET, {"probe"}, .limit = 1},
+                     "check the URL and the credentials; S3 also needs s3:ListBucket, to tell a miss from a refusal");
     double seconds = monotonic_seconds() - start;
     if (!reads) return arena_format(arena, "%s, which fails", store_url(remote->store));
     const char *uploads = !remote->uploads ? "no uploads"

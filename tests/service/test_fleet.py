@@ -286,6 +286,8 @@ def test_certificates_tokens_and_redirects(fleet):
     secure = f"https://fleet:{store.secret.replace('-', '%2D')}@{HOST}:{store.tls_port}/cache/"
     assert "certificate" in host.build(1, KJIT_REMOTE=secure, SSL_CERT_FILE=None).warnings[0]
     assert host.report("cache", "push", KJIT_REMOTE=secure, SSL_CERT_FILE=store.certificate)["uploaded"] == 1
+    relative = {"KJIT_REMOTE": secure, "SSL_CERT_FILE": store.certificate.name, "cwd": store.folder}
+    assert host.report("cache", "push", **relative)["already_held"] == 1
     reader, url = fleet.reader(), f"http://{HOST}:{store.port}"
     assert "401" in reader.build(2, KJIT_REMOTE=f"{url}/token").warnings[0]
     assert reader.build(3, KJIT_REMOTE=f"{url}/token", KJIT_REMOTE_TOKEN=store.secret).warnings == []

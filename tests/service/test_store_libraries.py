@@ -16,7 +16,8 @@ CHECKS = """
 #define MEMBER(name) CONSTANT(offsetof(redisReply, name), OURS(name))
 """
 CASES = {
-    "sodium.h": "SODIUM_CONSTANTS(CONSTANT) SODIUM_FUNCTIONS(FUNCTION)",
+    "sodium.h": "SODIUM_CONSTANTS(CONSTANT) SODIUM_FUNCTIONS(FUNCTION) "
+    "CONSTANT(sizeof(crypto_auth_hmacsha256_state), sizeof(HmacState))",
     "zstd.h": "ZSTD_FUNCTIONS(FUNCTION)",
     "curl/curl.h": "CURL_CONSTANTS(CONSTANT) CURL_FUNCTIONS(FUNCTION) WORD(CURLcode) WORD(CURLoption) WORD(CURLINFO)",
     "hiredis/hiredis.h": "HIREDIS_CONSTANTS(CONSTANT) HIREDIS_FUNCTIONS(FUNCTION) "

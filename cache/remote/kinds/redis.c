@@ -37,8 +37,11 @@ static json_t *configure(const Address *address, const json_t *variables, Proble
     }
     if (!open_library(LIBRARY_HIREDIS, problem)) return NULL;
     const char *password = *address->password ? address->password : variable_in(variables, "REDISCLI_AUTH");
+    const char *user = *address->user ? address->user : NULL;
+    if (!password && !address->has_password) password = user, user = NULL; // as redis-cli reads PASSWORD@HOST
+    if (database && !strtol(database, NULL, 10)) database = NULL;          // which then needs no right to SELECT
     return json_pack("{s:s%,s:s,s:s?,s:s?,s:s?}", "host", host + bracket, length - 2 * bracket, "port", port,
-                     "database", database, "user", *address->user ? address->user : NULL, "password", password);
+                     "database", database, "user", user, "password", password);
 }
 
 static void disconnect(void *opaque) {
@@ -58,6 +61,7 @@ static bool limit_waits(int fd, double deadline) {
 
 static StoreOutcome unreachable(Exchange *exchange, int error) {
     bool is_late = error == EAGAIN || error == EINPROGRESS || error == ETIMEDOUT;
+    exchange->may_pass = !error || error == ECONNRESET || error == EPIPE;
     set_problem(&exchange->problem, "%s", is_late ? TOO_SLOW : error ? strerror(error) : "it hung up, or is not Redis");
     return STORE_UNREACHABLE;
 }
@@ -107,8 +111,9 @@ static StoreOutcome await_reply(const Connection *connection, int status, Exchan
     if (!theirs || !copy_reply(theirs, reply)) return unreachable(exchange, errno);
     if (reply->type != REDIS_REPLY_ERROR) return STORE_OK;
     // The rest of an error may quote the command, and so a password.
-    set_problem(&exchange->problem, "it answered %.*s", (int)strspn(reply->text.data, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"),
-                reply->text.data);
+    size_t length = strspn(reply->text.data, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    set_problem(&exchange->problem, "it answered %.*s", (int)length, reply->text.data);
+    exchange->may_pass = word_in_list(reply->text.data, length, "READONLY LOADING MASTERDOWN TRYAGAIN BUSY");
     free(reply->text.data);
     return STORE_REFUSED;
 }
@@ -184,9 +189,10 @@ static StoreOutcome exchange_with_redis(const json_t *settings, void **connectio
         if (outcome != STORE_UNREACHABLE) return outcome;
         disconnect(*connection); // servers close connections that lie idle, so a new one gets its chance
         *connection = NULL;
+        exchange->may_pass = false;
     }
     StoreOutcome outcome = open_connection(settings, exchange, connection);
     return outcome == STORE_OK ? ask(*connection, exchange) : outcome;
 }
 
-const StoreKind REDIS_STORE = {"redis valkey", configure, exchange_with_redis, disconnect};
+const StoreKind REDIS_STORE = {"redis valkey", configure, exchange_with_redis, disconnect, .fails_over = true};

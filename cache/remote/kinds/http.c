@@ -1,11 +1,13 @@
-// Plain HTTP and S3, through libcurl. An object is at "URL/NAME". S3 is HTTP with signed requests, which libcurl signs.
+// Plain HTTP and S3, through libcurl. An object is at "URL/NAME". S3 is HTTP with signed requests.
 //
 // Redirects are not followed, so credentials go only to the host that the user named. They come from the client's
 // variables alone: no file is read for them and no metadata service asked.
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
+#include "cache/remote/kinds/s3_signature.h"
 #include "cache/remote/store_kind.h"
 #include "util/clock.h"
 
@@ -15,28 +17,22 @@ static const char *either_variable(const json_t *variables, const char *first, c
     return variable_in(variables, first) ? variable_in(variables, first) : variable_in(variables, second);
 }
 
-// Sets the one header that carries a token, if the variable holds one.
-static bool read_token(const json_t *variables, const char *variable, const char *prefix, json_t *settings,
-                       Problem *problem) {
-    const char *token = variable_in(variables, variable);
-    if (token && strpbrk(token, "\r\n")) return set_problem(problem, "%s holds a line end", variable);
-    if (token) json_object_set_new(settings, "token_header", json_sprintf("%s%s", prefix, token));
-    return true;
+static bool fits_a_header(const json_t *variables, const char *variable, Problem *problem) {
+    return !strpbrk(get_string_or(variables, variable, ""), "\r\n") ||
+           set_problem(problem, "%s holds a line end", variable);
 }
 
 static json_t *configure_http(const Address *address, const json_t *variables, Problem *problem) {
+    if (!fits_a_header(variables, "KJIT_REMOTE_TOKEN", problem) || !open_library(LIBRARY_CURL, problem)) return NULL;
     bool has_user = *address->user || *address->password;
-    json_t *settings =
-        json_pack("{s:s,s:s?,s:s?,s:s?}", "url", address->shown, "user", has_user ? address->user : NULL, "password",
-                  has_user ? address->password : NULL, "certificates", variable_in(variables, "SSL_CERT_FILE"));
-    if (read_token(variables, "KJIT_REMOTE_TOKEN", "Authorization: Bearer ", settings, problem) &&
-        open_library(LIBRARY_CURL, problem))
-        return settings;
-    json_decref(settings);
-    return NULL;
+    const char *token = variable_in(variables, "KJIT_REMOTE_TOKEN");
+    return json_pack("{s:s,s:s?,s:s?,s:s?,s:o?}", "url", address->shown, "user", has_user ? address->user : NULL,
+                     "password", has_user ? address->password : NULL, "certificates",
+                     variable_in(variables, "SSL_CERT_FILE"), "token_header",
+                     token ? json_sprintf("Authorization: Bearer %s", token) : NULL);
 }
 
-// Versions of libcurl escape other characters differently when they sign.
+// Other characters would have to be escaped for a signature.
 static bool is_plain(const char *text, bool allows_slashes) {
     for (; *text; text++)
         if (!strchr(NAME_CHARACTERS, *text) && !(allows_slashes && *text == '/')) return false;
@@ -57,19 +53,12 @@ static json_t *bucket_url(const Address *address, const json_t *variables, const
     return NULL;
 }
 
-static bool can_sign(Problem *problem) {
-    CURL *curl = store_api.curl_easy_init();
-    bool has_option = curl && store_api.curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, "aws") == CURLE_OK;
-    store_api.curl_easy_cleanup(curl);
-    return has_option || set_problem(problem, "S3's credentials need libcurl 7.75 or later");
-}
-
 static bool check_s3(const Address *address, const char *region, const char *id, const char *secret, Problem *problem) {
     if (*address->user || *address->password || !is_plain(address->authority, false) || !is_plain(address->path, true))
         return set_problem(problem, "KJIT_REMOTE must be s3://BUCKET/PREFIX, in letters, digits and - _ . /");
     if (!is_plain(region, false)) return set_problem(problem, "AWS_REGION is not the name of a region");
     if (!id != !secret) return set_problem(problem, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY must be set together");
-    return open_library(LIBRARY_CURL, problem) && (!id || can_sign(problem));
+    return open_library(LIBRARY_CURL, problem) && open_library(LIBRARY_SODIUM, problem);
 }
 
 static json_t *configure_s3(const Address *address, const json_t *variables, Problem *problem) {
@@ -77,22 +66,45 @@ static json_t *configure_s3(const Address *address, const json_t *variables, Pro
     const char *id = variable_in(variables, "AWS_ACCESS_KEY_ID"),
                *secret = variable_in(variables, "AWS_SECRET_ACCESS_KEY");
     if (!region) region = "us-east-1";
+    if (!fits_a_header(variables, "AWS_ACCESS_KEY_ID", problem) ||
+        !fits_a_header(variables, "AWS_SESSION_TOKEN", problem))
+        return NULL;
     json_t *url =
         check_s3(address, region, id, secret, problem) ? bucket_url(address, variables, region, problem) : NULL;
     if (!url) return NULL;
-    json_t *settings = json_pack("{s:o,s:s?,s:s?,s:s?}", "url", url, "user", id, "password", secret, "certificates",
-                                 either_variable(variables, "AWS_CA_BUNDLE", "SSL_CERT_FILE"));
-    if (id) json_object_set_new(settings, "sigv4", json_sprintf("aws:amz:%s:s3", region));
-    if (!id || read_token(variables, "AWS_SESSION_TOKEN", "x-amz-security-token: ", settings, problem)) return settings;
-    json_decref(settings);
-    return NULL;
+    json_t *signer = id ? json_pack("{s:s,s:s,s:s,s:s?}", "id", id, "secret", secret, "region", region, "token",
+                                    variable_in(variables, "AWS_SESSION_TOKEN"))
+                        : NULL;
+    return json_pack("{s:o,s:s,s:o*,s:s?}", "url", url, "region", region, "signer", signer, "certificates",
+                     either_variable(variables, "AWS_CA_BUNDLE", "SSL_CERT_FILE"));
+}
+
+// A word of the server's, safe to show.
+typedef struct {
+    char text[48];
+} Word;
+
+static Word word_at(const char *start, const char *end) {
+    Word word = {0};
+    for (size_t i = 0; start + i < end && i + 1 < sizeof word.text && start[i] && strchr(NAME_CHARACTERS, start[i]);
+         i++)
+        word.text[i] = start[i];
+    return word;
 }
 
 typedef struct {
     Bytes body;
     size_t capacity, limit;
     bool is_past_limit;
+    Word region; // of the bucket, where S3 tells it
 } Download;
+
+static size_t take_header(const char *line, size_t one, size_t size, void *download) {
+    static const char name[] = "x-amz-bucket-region: ";
+    if (size > strlen(name) && strncasecmp(line, name, strlen(name)) == 0)
+        ((Download *)download)->region = word_at(line + strlen(name), line + size);
+    return size;
+}
 
 static size_t take_part(const char *part, size_t one, size_t size, void *opaque) {
     Download *download = opaque;
@@ -117,18 +129,18 @@ static void add_header(struct curl_slist **headers, const char *line) {
     if (longer) *headers = longer;
 }
 
-static struct curl_slist *headers_for(const json_t *settings, StoreVerb verb, Bytes body) {
+static struct curl_slist *headers_for(const json_t *settings, const char *url, const Exchange *exchange) {
+    StoreVerb verb = exchange->verb;
     struct curl_slist *headers = NULL;
     add_header(&headers, get_string(settings, "token_header"));
     if (is_write(verb)) add_header(&headers, "Content-Type: application/octet-stream");
     if (verb == STORE_CREATE) add_header(&headers, "If-None-Match: *");
-    if (get_string(settings, "sigv4")) { // S3 needs this header, which libcurl 7 doesn't add
-        unsigned char digest[crypto_hash_sha256_BYTES];
-        char line[128];
-        store_api.crypto_hash_sha256(digest, (unsigned char *)body.data, body.size);
-        store_api.sodium_bin2hex(stpcpy(line, "x-amz-content-sha256: "), 2 * sizeof digest + 1, digest, sizeof digest);
-        add_header(&headers, line);
-    }
+    const json_t *signer = json_object_get(settings, "signer");
+    if (!signer) return headers;
+    const char *method = is_write(verb) ? "PUT" : verb == STORE_HAS ? "HEAD" : "GET";
+    json_t *lines = sign_for_s3(signer, method, url, is_write(verb) ? exchange->data : (Bytes){"", 0});
+    for (size_t i = 0; string_at(lines, i); i++) add_header(&headers, string_at(lines, i));
+    json_decref(lines);
     return headers;
 }
 
@@ -136,17 +148,11 @@ static void set_options(CURL *curl, const json_t *settings, StoreVerb verb, cons
     static const struct {
         CURLoption option;
         const char *member;
-    } optional[] = {{CURLOPT_USERNAME, "user"},
-                    {CURLOPT_PASSWORD, "password"},
-                    {CURLOPT_AWS_SIGV4, "sigv4"},
-                    {CURLOPT_CAINFO, "certificates"}};
+    } optional[] = {{CURLOPT_USERNAME, "user"}, {CURLOPT_PASSWORD, "password"}, {CURLOPT_CAINFO, "certificates"}};
     for (size_t i = 0; i < COUNT(optional); i++)
         if (get_string(settings, optional[i].member))
             store_api.curl_easy_setopt(curl, optional[i].option, get_string(settings, optional[i].member));
-    char url[PATH_MAX];
-    format_path(url, "%s/%s", get_string(settings, "url"), exchange->name.text);
     long milliseconds = (long)((exchange->deadline - monotonic_seconds()) * 1000);
-    store_api.curl_easy_setopt(curl, CURLOPT_URL, url);
     store_api.curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, milliseconds > 0 ? milliseconds : 1);
     store_api.curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     store_api.curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, keep_from_compilers);
@@ -157,42 +163,72 @@ static void set_options(CURL *curl, const json_t *settings, StoreVerb verb, cons
     store_api.curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->data.data);
 }
 
-static StoreOutcome outcome_of(long status, StoreVerb verb, Problem *problem) {
+// S3 names its errors in XML, as in <Code>NoSuchBucket</Code>.
+static Word error_code(Bytes body) {
+    const char *tag = body.size ? memmem(body.data, body.size, "<Code>", strlen("<Code>")) : NULL;
+    return tag ? word_at(tag + strlen("<Code>"), body.data + body.size) : (Word){0};
+}
+
+static StoreOutcome outcome_of(long status, const Download *download, const json_t *settings, Exchange *exchange) {
+    StoreVerb verb = exchange->verb;
     // A server that ignores If-None-Match, as nginx does, still tells a new object (201) from a replaced one (204).
     if (verb == STORE_CREATE && (status == 204 || status == 409 || status == 412)) return STORE_TAKEN;
     if (status >= 200 && status < 300) return STORE_OK;
-    if (status == 404 && !is_write(verb)) return STORE_ABSENT;
-    set_problem(problem, "it answered a %s with status %ld", is_write(verb) ? "write" : "read", status);
-    return status >= 500 && !is_write(verb) ? STORE_UNREACHABLE : STORE_REFUSED; // a full store still serves reads
+    Word code = error_code(download->body);
+    if (status == 404 && !is_write(verb) && !equal(code.text, "NoSuchBucket")) return STORE_ABSENT;
+    exchange->may_pass = status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504) ||
+                         one_of(code.text, "RequestTimeout OperationAborted");
+    const char *region = download->region.text, *asked = get_string_or(settings, "region", region);
+    if (*region && !equal(region, asked) && (status == 301 || status == 307 || status == 400))
+        set_problem(&exchange->problem, "its bucket is in another region: set AWS_REGION=%s", region);
+    else
+        set_problem(&exchange->problem, "it answered a %s with status %ld%s%s", is_write(verb) ? "write" : "read",
+                    status, *code.text ? ", " : "", code.text);
+    // A full store still serves reads.
+    return (status >= 500 || exchange->may_pass) && !is_write(verb) ? STORE_UNREACHABLE : STORE_REFUSED;
+}
+
+static bool is_broken_connection(CURLcode code) {
+    return code == CURLE_GOT_NOTHING || code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR ||
+           code == CURLE_PARTIAL_FILE || code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM ||
+           code == CURLE_SSL_CONNECT_ERROR;
 }
 
 static StoreOutcome perform(CURL *curl, const json_t *settings, Exchange *exchange) {
     StoreVerb verb = exchange->verb;
     enum { MESSAGE_BYTES = 4096 }; // an error's page is read, so that the connection can be used again
     Download download = {.limit = exchange->limit + MESSAGE_BYTES};
-    struct curl_slist *headers = headers_for(settings, verb, is_write(verb) ? exchange->data : (Bytes){"", 0});
+    char url[PATH_MAX];
+    format_path(url, "%s/%s", get_string(settings, "url"), exchange->name.text);
+    struct curl_slist *headers = headers_for(settings, url, exchange);
     store_api.curl_easy_reset(curl);
     set_options(curl, settings, verb, exchange);
+    store_api.curl_easy_setopt(curl, CURLOPT_URL, url);
     store_api.curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    store_api.curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
+    store_api.curl_easy_setopt(curl, CURLOPT_HEADERDATA, &download);
     store_api.curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_part);
     store_api.curl_easy_setopt(curl, CURLOPT_WRITEDATA, &download);
     CURLcode code = store_api.curl_easy_perform(curl);
     long status = 0;
     store_api.curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     store_api.curl_slist_free_all(headers);
-    if (verb == STORE_GET)
+    StoreOutcome outcome = STORE_UNREACHABLE;
+    // A server that refuses an upload may hang up before it has all been sent.
+    if (code == CURLE_OK || download.is_past_limit || status >= 400) {
+        outcome = outcome_of(status, &download, settings, exchange);
+    } else {
+        exchange->may_pass = is_broken_connection(code);
+        set_problem(&exchange->problem, "%s",
+                    code == CURLE_OPERATION_TIMEDOUT ? TOO_SLOW : store_api.curl_easy_strerror(code));
+    }
+    if (outcome == STORE_OK && verb == STORE_GET && (download.is_past_limit || download.body.size > exchange->limit))
+        outcome = STORE_TOO_LARGE;
+    if (outcome == STORE_OK && verb == STORE_GET)
         exchange->data = download.body;
     else
         free(download.body.data);
-    // A server that refuses an upload may hang up before it has all been sent.
-    if (code != CURLE_OK && !download.is_past_limit && status < 400) {
-        set_problem(&exchange->problem, "%s",
-                    code == CURLE_OPERATION_TIMEDOUT ? TOO_SLOW : store_api.curl_easy_strerror(code));
-        return STORE_UNREACHABLE;
-    }
-    StoreOutcome outcome = outcome_of(status, verb, &exchange->problem);
-    bool is_too_large = download.is_past_limit || download.body.size > exchange->limit;
-    return outcome == STORE_OK && verb == STORE_GET && is_too_large ? STORE_TOO_LARGE : outcome;
+    return outcome;
 }
 
 static StoreOutcome exchange_by_http(const json_t *settings, void **curl, Exchange *exchange) {
