@@ -35,7 +35,7 @@ $(BUILD)/gen/build_id.h: FORCE
 	@id() { name=$$1; shift; echo "#define KJIT_$$name \"$$(find "$$@" -type f | LC_ALL=C sort | xargs -r sha256sum | sha256sum | cut -c-32)\""; }; \
 	{ id BUILD_ID cache client/c daemon include kernels/include protocol util; \
 	  id KERNEL_RECIPE_ID $(SHARED_RECIPE) daemon/kernel; \
-	  id EXTENSION_RECIPE_ID $(SHARED_RECIPE) daemon/kernel/cuda daemon/extension; \
+	  id EXTENSION_RECIPE_ID $(SHARED_RECIPE) daemon/kernel/cuda $(filter-out %/check,$(wildcard daemon/extension/*)); \
 	  id HEADERS_RECIPE_ID daemon/syntax daemon/extension/headers daemon/extension/spec; \
 	  for folder in kernels/include/*/; do \
 	    id $$(basename $$folder | tr a-z A-Z)_HEADERS_ID $$folder kernels/include/common; \

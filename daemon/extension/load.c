@@ -1,5 +1,7 @@
 // The whole extension is one cached step, whose inputs are those of all its files. Its making runs the steps of each
 // file.
+#include "daemon/extension/load.h"
+
 #include "build_id.h"
 #include "cache/inputs.h"
 #include "cache/upkeep.h"
@@ -64,7 +66,7 @@ static bool check_one_module(Task *task, Units units) {
     return true;
 }
 
-static bool build_units(Task *task, const Extension *extension, Units *units) {
+bool build_units(Task *task, const Extension *extension, Units *units) {
     Arena *arena = task->arena;
     bool likely_thin = false;
     EACH(source, extension->sources) {

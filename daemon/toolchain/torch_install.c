@@ -12,7 +12,7 @@
 #include "daemon/toolchain/cuda_toolkit.h"
 
 // A program that embeds Python gives its own path as the executable, and a request may give none.
-static const char *interpreter(Task *task, const Torch *torch) {
+const char *find_python(Task *task, const Torch *torch) {
     const char *given = get_string(json_object_get(task->request->frame.header, "python"), "executable");
     if (given && starts_with(base_name(given), "python")) return find_program(task, given);
     const char *headers = torch->python_include_dir; // PREFIX/include/python3.X
@@ -23,7 +23,7 @@ static const char *interpreter(Task *task, const Torch *torch) {
 static bool ask_loader(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Torch *torch = context;
-    const char *python = interpreter(task, torch);
+    const char *python = find_python(task, torch);
     if (!python)
         return task_fail(task, KJIT_ERROR_REQUEST, "no Python was found that could run the PyTorch in %s", torch->root);
     const json_t *given = json_object_get(task->request->frame.header, "torch");

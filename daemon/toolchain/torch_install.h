@@ -26,5 +26,8 @@ typedef struct {
 // From the request's "torch" and "python", and what that PyTorch's own loader answers.
 bool read_torch(Task *task, Torch *torch);
 
+// The client's interpreter, or one of its version. NULL, with no failure, if there is none.
+const char *find_python(Task *task, const Torch *torch);
+
 // The toolkit that PyTorch would build with; else one that is installed as Python's packages are; else NULL.
 const char *find_cuda_home(Task *task, const Torch *torch);

@@ -80,8 +80,7 @@ def test_the_check_says_where_the_builds_differ(tmp_path):
     (tmp_path / "cuda/bin/fatbinary").symlink_to(NVCC.parent / "fatbinary")
     text = "__global__ void divide(float *x) { x[0] /= x[1]; }\n__global__ void set(int *x) { *x = 1; }"
     report = kjit_check(*write(tmp_path, {"k.cu": text}), CUDA_HOME=str(tmp_path / "cuda"))
-    assert report["differences"][0] == {
-        "path": str(tmp_path / "k.cu"),
-        "what": "the kernel divide(float*) has other machine code",
-    }
+    (difference,) = report["differences"]
+    assert difference["path"] == str(tmp_path / "k.cu")
+    assert difference["what"].startswith("the kernel divide(float*) has ")
     assert (report["files"][0]["kernels"], report["files"][0]["identical_kernels"]) == (2, 1)

@@ -1,160 +1,252 @@
-// Each source is built as `load` would build it, and as PyTorch would. NVRTC may schedule a kernel otherwise than nvcc
-// and mean the same, so such a file is built once more with nvcc on its device half, whose machine code must be
-// PyTorch's to the byte. NVRTC's must then have the same floating-point operations.
-#include "daemon/extension/check/contents.h"
+// Builds an extension as `load` would and as PyTorch would, and compares the host code and the device code of each
+// file, and then the two libraries. A one-line source shows how the flags have the images packed for shipping.
+#include "cache/inputs.h"
+#include "daemon/extension/check/device_code.h"
+#include "daemon/extension/check/host_code.h"
+#include "daemon/extension/check/launches.h"
+#include "daemon/extension/link/link.h"
+#include "daemon/extension/load.h"
 #include "daemon/extension/operations.h"
-#include "daemon/extension/spec/cuda_flags.h"
+#include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/device_passes.h"
 
-enum { FAST, WITH_NVCC, EXACT, WAY_COUNT, INSTRUCTION_BYTES = 16, OPCODE_MASK = 0x1FF };
-
-// From sm_70 on: the multiplies, adds and fused ones of each width, tensor cores, conversions and special functions.
-static const unsigned ARITHMETIC[] = {0x20, 0x21, 0x23, 0x28, 0x29, 0x2B, 0x30, 0x32, 0x3C, 0x3E, 0x104, 0x108, 0x110};
-
-// Calls of these differ with the binding layer, the launch stubs and inlining, and say nothing of the user's code.
-static const char PLUMBING[] = "_ cuda std:: operator mem str vtable typeinfo VTT c10::detail:: c10::impl::";
-
 typedef struct {
-    const Extension *ways;
-    const Source *source;
-    Unit units[WAY_COUNT];
-    Contents contents[WAY_COUNT];
-    Strings differences;
-    size_t identical_kernels;
+    const Unit *ours, *theirs;
+    Findings findings;
+    DeviceCode their_code;
+    size_t functions, kernels, identical_kernels;
 } FileCheck;
 
-static bool same_bytes(const Symbol *a, const Symbol *b) {
-    return a->size == b->size && a->bytes.size == b->bytes.size &&
-           (!a->bytes.size || !memcmp(a->bytes.data, b->bytes.data, a->bytes.size));
+// Extensions that were read earlier still point into the old value.
+static void change_request(Task *task, const char *name, json_t *value) {
+    json_t *header = task->request->frame.header;
+    arena_json(task->arena, json_incref(json_object_get(header, name)));
+    json_object_set_new(header, name, value);
 }
 
-static size_t count_opcode(Bytes code, unsigned opcode) {
-    size_t count = 0;
-    for (size_t at = 0; at + INSTRUCTION_BYTES <= code.size; at += INSTRUCTION_BYTES)
-        count += (((unsigned char)code.data[at] | (unsigned char)code.data[at + 1] << 8) & OPCODE_MASK) == opcode;
-    return count;
+static bool read_changed(Task *task, Extension *out) { return read_extension(task, out) && study_nvcc(task, out); }
+
+static Extension only_exact(Extension extension) {
+    for (int route = 0; route < ROUTE_COUNT; route++) extension.allows[route] = route == ROUTE_EXACT;
+    return extension;
 }
 
-static bool same_arithmetic(const Symbol *a, const Symbol *b) {
-    for (size_t i = 0; i < COUNT(ARITHMETIC); i++)
-        if (count_opcode(a->bytes, ARITHMETIC[i]) != count_opcode(b->bytes, ARITHMETIC[i])) return false;
+// Both builds get the flags that host_code.h and device_code.h ask for.
+static void ask_for_comparable_code(Task *task, const Extension *given) {
+    Arena *arena = task->arena;
+    Strings cflags = {0}, cuda_cflags = {0};
+    strings_extend(arena, &cflags, given->cflags);
+    ADD(arena, &cflags, "-ffunction-sections", "-fdata-sections", given->cpp_flags.optimised ? "-O0" : NULL);
+    change_request(task, "cflags", strings_to_json(cflags));
+    change_request(task, "portable", json_false());
+    if (!given->architectures.list.count) return;
+    const char *number = given->architectures.list.items->target + strlen("sm_");
+    strings_extend(arena, &cuda_cflags, given->cuda_cflags);
+    ADD(arena, &cuda_cflags, "-Xcompiler", "-ffunction-sections,-fdata-sections", "-Xfatbin", "-compress=false",
+        arena_format(arena, "-gencode=arch=compute_%s,code=sm_%s", number, number),
+        arena_format(arena, "-gencode=arch=compute_%s,code=compute_%s", number, number));
+    if (given->cu_flags.optimised) ADD(arena, &cuda_cflags, "-O0", "-Xcompiler", "-O0");
+    change_request(task, "cuda_cflags", strings_to_json(cuda_cflags));
+}
+
+// One of the two builds.
+typedef struct {
+    Extension extension;
+    Units units;
+    Product library;
+} Build;
+
+static bool link_build(Task *task, Build *build) {
+    build->library.inputs = arena_json(task->arena, inputs_create(NULL));
+    return link_library(task, &build->extension, build->units, &build->library);
+}
+
+static bool build_ours(Task *task, Build *ours) {
+    return read_changed(task, &ours->extension) && build_units(task, &ours->extension, &ours->units) &&
+           link_build(task, ours);
+}
+
+// For the .cu files whose host code kjit gives to g++: see kernels/include/check/expecting.
+static bool read_with_branch_hints(Task *task, const Extension *ours, Extension *out) {
+    Strings flags = {0};
+    strings_extend(task->arena, &flags, ours->cuda_cflags);
+    ADD(task->arena, &flags, "-I", own_headers(task, "check/expecting"));
+    change_request(task, "cuda_cflags", strings_to_json(flags));
+    if (!read_changed(task, out)) return false;
+    *out = only_exact(*out);
     return true;
 }
 
-static void compare(Arena *arena, FileCheck *check, const Symbols *ours, const Symbols *theirs, const char *kind,
-                    bool (*agree)(const Symbol *, const Symbol *), const char *difference) {
-    EACH(symbol, theirs->list) {
-        const Symbol *own = find_symbol(ours, symbol->name);
-        if (!own || !agree(own, symbol))
-            ADD(arena, &check->differences,
-                arena_format(arena, "the %s %.300s %s", kind, symbol->name, own ? difference : "is missing"));
+static bool build_theirs(Task *task, const Build *ours, Build *theirs) {
+    Arena *arena = task->arena;
+    Extension *hinted = NULL;
+    theirs->extension = only_exact(ours->extension);
+    EACH(own, ours->units) {
+        bool needs_hints = own->source->is_cuda && own->has_torch && !own->built.is_nvccs;
+        if (needs_hints && !hinted && !read_with_branch_hints(task, &ours->extension, hinted = NEW(arena, Extension)))
+            return false;
+        const Extension *extension = needs_hints ? hinted : &theirs->extension;
+        PUSH(arena, &theirs->units,
+             (Unit){
+                 .extension = extension, .source = own->source, .roots = source_roots(arena, extension, own->source)});
     }
+    return in_parallel_until_failure(task, build_unit, theirs->units.items, theirs->units.count, sizeof(Unit)) &&
+           link_build(task, theirs);
 }
 
-static void compare_first_values(Arena *arena, FileCheck *check, const Symbols *ours, const Symbols *theirs,
-                                 const char *side) {
-    EACH(variable, ours->list) {
-        const Symbol *other = find_symbol(theirs, variable->name);
-        if (other && !same_bytes(variable, other))
-            ADD(arena, &check->differences,
-                arena_format(arena, "the %s variable %.300s starts with another value", side, variable->name));
-    }
+static bool open_object(Task *task, const Unit *unit, ElfFile *elf) {
+    Bytes object;
+    return map_entry(task, unit->built.object, &object) &&
+           (elf_open(elf, object.data, object.size) ||
+            task_fail(task, KJIT_ERROR_REQUEST, "%s was not compiled to machine code, so it can't be checked",
+                      unit->source->path));
 }
 
-static void compare_host_code(Arena *arena, FileCheck *check) {
-    const Contents *ours = &check->contents[FAST], *theirs = &check->contents[EXACT];
-    compare_first_values(arena, check, &ours->host_definitions, &theirs->host_definitions, "host");
-    EACH(call, ours->host_calls.list) {
-        if (!starts_with_any(call->name, PLUMBING) && !find_symbol(&theirs->host_calls, call->name) &&
-            !find_symbol(&theirs->host_others, call->name))
-            ADD(arena, &check->differences,
-                arena_format(arena, "host code calls %.300s, which PyTorch's build does not", call->name));
-    }
-}
-
-static bool build_way(Task *task, FileCheck *check, int way) {
-    const Extension *extension = &check->ways[way];
-    Unit *unit = &check->units[way];
-    *unit = (Unit){extension, check->source, source_roots(task->arena, extension, check->source)};
-    const Architecture *first = extension->architectures.list.items;
-    return build_unit(task, unit) &&
-           read_contents(task, unit, first && check->source->is_cuda ? first->target : NULL, &check->contents[way]);
+// Where NVRTC's kernels could be compared only roughly, nvcc's from the same half still show that the split is right.
+static bool compare_with_nvcc_on_half(Task *task, FileCheck *check) {
+    Extension extension = *check->ours->extension;
+    extension.device_compiler = DEVICE_NVCC;
+    Unit unit = {.extension = &extension,
+                 .source = check->ours->source,
+                 .roots = check->ours->roots,
+                 .namesakes = check->ours->namesakes,
+                 .shared_templates = check->ours->shared_templates};
+    DeviceCode code;
+    if (!build_unit(task, &unit) || !read_device_code(task, &unit, &code)) return false;
+    compare_device_code(&check->findings, &code, &check->their_code, false, false);
+    return true;
 }
 
 static bool check_file(Task *task, void *item) {
-    Arena *arena = task->arena;
     FileCheck *check = item;
-    if (!build_way(task, check, FAST)) return false;
-    if (check->units[FAST].route == ROUTE_EXACT) return true;
-    if (!build_way(task, check, EXACT)) {
-        if (task->failure.status != KJIT_ERROR_COMPILE) return false;
-        ADD(arena, &check->differences, arena_format(arena, "PyTorch's build fails: %s", task->failure.message));
-        return true;
+    check->findings = (Findings){.arena = task->arena, .roots = check->ours->roots};
+    ElfFile ours, theirs;
+    DeviceCode code;
+    if (!read_device_code(task, check->ours, &code) || !read_device_code(task, check->theirs, &check->their_code))
+        return false;
+    check->identical_kernels = check->kernels = code.kernel_count;
+    if (check->ours->route == ROUTE_EXACT) return true;
+    if (!open_object(task, check->ours, &ours) || !open_object(task, check->theirs, &theirs)) return false;
+    HostObjects objects = {.ours = &ours,
+                           .theirs = &theirs,
+                           .device_symbols = &check->their_code.by_name,
+                           .mixes_branch_hints = check->ours->built.is_nvccs};
+    check->functions = compare_host_code(&check->findings, &objects);
+
+    const Extension *extension = check->ours->extension;
+    const char *compiler = check->ours->built.device_compiler;
+    // Unoptimised code shows NVRTC's stand-ins for the standard headers, and another release optimises otherwise.
+    bool is_rough = extension->nvcc_flags.debug || extension->nvcc_passes.minor != extension->toolkit.minor;
+    KernelCounts counts = compare_device_code(&check->findings, &code, &check->their_code,
+                                              compiler && equal(compiler, "nvrtc"), is_rough);
+    check->identical_kernels = counts.identical;
+    if (!counts.roughly_compared) return true;
+    add_note(&check->findings,
+             "%s: NVRTC chose other instructions for %zu kernels, so their integer arithmetic was not compared; "
+             "KJIT_DEVICE_COMPILER=nvcc gives PyTorch's own",
+             base_name(check->ours->source->path), counts.roughly_compared);
+    return compare_with_nvcc_on_half(task, check);
+}
+
+typedef LIST(FileCheck) FileChecks;
+
+static bool check_libraries(Task *task, const Build *our_build, const Build *their_build, FileChecks checks,
+                            Findings *findings, size_t *launches) {
+    Bytes library = our_build->library.payload;
+    ElfFile ours, theirs;
+    Table sizes = {0};
+    EACH(check, checks) {
+        Bytes object;
+        if (!map_entry(task, check->theirs->built.object, &object)) return false;
+        if (elf_open(&ours, library.data, library.size) && elf_open(&theirs, object.data, object.size))
+            compare_shared_statics(findings, &ours, &theirs);
+        EACH(symbol, check->their_code.symbols) {
+            if (symbol->item->kind == PTX_KERNEL)
+                table_put(task->arena, &sizes, symbol->name, strlen(symbol->name),
+                          parameter_sizes(task->arena, symbol->item));
+        }
     }
-    const char *compiler = check->units[FAST].built.device_compiler;
-    bool is_nvrtcs = compiler && equal(compiler, "nvrtc");
-    if (is_nvrtcs && !build_way(task, check, WITH_NVCC)) return false;
-    const Contents *ours = &check->contents[FAST], *theirs = &check->contents[EXACT];
-    compare_host_code(arena, check);
-    compare(arena, check, &check->contents[is_nvrtcs ? WITH_NVCC : FAST].kernels, &theirs->kernels, "kernel",
-            same_bytes, "has other machine code");
-    if (is_nvrtcs)
-        compare(arena, check, &ours->kernels, &theirs->kernels, "kernel", same_arithmetic,
-                "has other floating-point operations under NVRTC");
-    compare_first_values(arena, check, &ours->device_variables, &theirs->device_variables, "device");
-    EACH(kernel, theirs->kernels.list) {
-        const Symbol *own = find_symbol(&ours->kernels, kernel->name);
-        check->identical_kernels += own && same_bytes(own, kernel);
+    Bytes other = their_build->library.payload;
+    if (library.size == other.size && !memcmp(library.data, other.data, other.size)) return true;
+    return compare_launches(task, &our_build->extension, library, other, &sizes, findings, launches);
+}
+
+// Each kind of image once, such as "compressed machine code for sm_90". fatbinary may find PTX too short to compress.
+static bool describe_packing(Task *task, Extension extension, Strings *kinds) {
+    Units units = {0};
+    PackedImages images;
+    if (!build_units(task, &extension, &units) || !read_packed_images(task, units.items, &images)) return false;
+    EACH(image, images) {
+        const char *kind = image->is_ptx ? "PTX" : image->is_compressed ? "compressed machine code" : "machine code";
+        ADD(task->arena, kinds, arena_format(task->arena, "%s for %s", kind, image->target));
     }
     return true;
 }
 
-// Cubins are compared as they lie in the fatbins.
-static bool forbid_compression(Task *task, Extension *extension) {
-    if (extension->torch.rocm_home) return true;
-    ADD(task->arena, &extension->cuda_cflags, "-Xfatbin", "-compress=false");
-    return sort_cuda_flags(task, extension, has_cuda_sources(extension));
-}
-
-static void prepare_ways(Extension *ways) {
-    Extension *fast = &ways[FAST];
-    ways[WITH_NVCC] = ways[EXACT] = *fast;
-    ways[WITH_NVCC].device_compiler = DEVICE_NVCC;
-    for (int route = 0; route < ROUTE_COUNT; route++) ways[EXACT].allows[route] = route == ROUTE_EXACT;
+static bool check_packing(Task *task, const Extension *given, Findings *findings) {
+    if (!given->architectures.list.count || !given->fatbinary) return true;
+    change_request(task, "portable", json_true());
+    change_request(task, "cuda_cflags", strings_to_json(given->cuda_cflags));
+    change_request(task, "sources", json_pack("[{s:s}]", "path", own_headers(task, "check/packing.cu")));
+    Extension trial;
+    Strings ours = {0}, theirs = {0};
+    if (!read_changed(task, &trial) || !describe_packing(task, trial, &ours) ||
+        !describe_packing(task, only_exact(trial), &theirs))
+        return false;
+    EACH(kind, theirs) {
+        if (!strings_contain(ours, *kind)) add_difference(findings, "a shipped library lacks %s", *kind);
+    }
+    EACH(kind, ours) {
+        if (!strings_contain(theirs, *kind))
+            add_difference(findings, "a shipped library has %s, and PyTorch's has not", *kind);
+    }
+    return true;
 }
 
 static json_t *lossy(const char *text) { return json_lossy_string(text, strlen(text)); }
 
+static void report_findings(json_t *reply, const char *path, const Findings *findings) {
+    EACH(what, findings->differences)
+        json_array_append_new(json_object_get(reply, "differences"),
+                              json_pack("{s:o,s:o}", "path", lossy(path), "what", lossy(*what)));
+    EACH(note, findings->notes) json_array_append_new(json_object_get(reply, "notes"), lossy(*note));
+    if (findings->differences.count) json_object_set_new(reply, "same", json_false());
+}
+
+static void report_file(json_t *reply, const FileCheck *check) {
+    const Unit *unit = check->ours;
+    const char *compiler = unit->built.device_compiler;
+    json_array_append_new(json_object_get(reply, "files"),
+                          json_pack("{s:o,s:s,s:s,s:i,s:i,s:i}", "path", lossy(unit->source->path), "route",
+                                    ROUTE_NAMES[unit->route], "device_compiler", compiler ? compiler : "", "functions",
+                                    (int)check->functions, "kernels", (int)check->kernels, "identical_kernels",
+                                    (int)check->identical_kernels));
+    report_findings(reply, unit->source->path, &check->findings);
+}
+
 bool check_extension(Task *task, Frame *reply) {
     Arena *arena = task->arena;
-    Extension ways[WAY_COUNT];
-    if (!may_wait(task) || !read_extension(task, &ways[FAST]) || !forbid_compression(task, &ways[FAST]) ||
-        !study_nvcc(task, &ways[FAST]))
+    Extension given;
+    Build ours = {0}, theirs = {0};
+    if (!may_wait(task) || !read_extension(task, &given)) return false;
+    ask_for_comparable_code(task, &given);
+    if (!build_ours(task, &ours)) return false;
+    bool has_theirs = build_theirs(task, &ours, &theirs);
+    if (!has_theirs && task->failure.status != KJIT_ERROR_COMPILE) return false;
+
+    FileChecks checks = {0};
+    EACH(unit, ours.units) PUSH(arena, &checks, (FileCheck){.ours = unit, .theirs = theirs.units.items + checks.count});
+    Findings findings = {.arena = arena};
+    size_t launches = 0;
+    if (!has_theirs)
+        add_difference(&findings, "PyTorch's build fails: %s", task->failure.message);
+    else if (!in_parallel_until_failure(task, check_file, checks.items, checks.count, sizeof(FileCheck)) ||
+             !check_libraries(task, &ours, &theirs, checks, &findings, &launches) ||
+             !check_packing(task, &given, &findings))
         return false;
-    prepare_ways(ways);
-    LIST(FileCheck) checks = {0};
-    EACH(source, ways[FAST].sources) PUSH(arena, &checks, (FileCheck){ways, source});
-    if (!in_parallel_until_failure(task, check_file, checks.items, checks.count, sizeof(FileCheck))) return false;
-    json_t *files = json_array(), *differences = json_array(), *notes = json_array();
-    EACH(check, checks) {
-        const Unit *unit = &check->units[FAST];
-        const char *path = check->source->path, *compiler = unit->built.device_compiler;
-        size_t kernels = check->contents[FAST].kernels.list.count,
-               identical = unit->route == ROUTE_EXACT ? kernels : check->identical_kernels;
-        json_array_append_new(files, json_pack("{s:o,s:s,s:s,s:i,s:i}", "path", lossy(path), "route",
-                                               ROUTE_NAMES[unit->route], "device_compiler", compiler ? compiler : "",
-                                               "kernels", (int)kernels, "identical_kernels", (int)identical));
-        EACH(what, check->differences)
-            json_array_append_new(differences, json_pack("{s:o,s:o}", "path", lossy(path), "what", lossy(*what)));
-        if (!check->differences.count && identical < kernels)
-            json_array_append_new(
-                notes,
-                lossy(arena_format(
-                    arena,
-                    "%s: NVRTC chose other instructions for %zu kernels; KJIT_DEVICE_COMPILER=nvcc gives PyTorch's own",
-                    base_name(path), kernels - identical)));
-    }
-    reply->header = json_pack("{s:b,s:o,s:o,s:o}", "same", !json_array_size(differences), "files", files, "differences",
-                              differences, "notes", notes);
+    reply->header =
+        json_pack("{s:b,s:i,s:[],s:[],s:[]}", "same", true, "launches", (int)launches, "files", "differences", "notes");
+    EACH(check, checks) report_file(reply->header, check);
+    report_findings(reply->header, given.name, &findings);
     return true;
 }

@@ -23,3 +23,4 @@ typedef struct {
 #define FATBIN_MAGIC 0xBA55ED50U
 enum { FATBIN_PTX = 1, FATBIN_CUBIN = 2 };
 enum { FATBIN_64_BIT = 1, FATBIN_LINUX = 1 << 4, FATBIN_ONE_ARCHITECTURE = 1 << 20, FATBIN_ONE_FAMILY = 1 << 21 };
+enum { FATBIN_COMPRESSED = 0xF000 }; // a bit for each method

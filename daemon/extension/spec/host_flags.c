@@ -67,7 +67,7 @@ static size_t sort_flag(Task *task, Sorter *sorter, const char *flag, const char
     } else if (starts_with(flag, "-g")) {
         out->debug = !equal(flag, "-g0");
         ADD(arena, &out->others, flag);
-    } else if (starts_with(flag, "-W") || starts_with(flag, "-fdiagnostics") ||
+    } else if (starts_with(flag, "-W") || starts_with_any(flag, "-fdiagnostics -ffunction-sections -fdata-sections") ||
                one_of(flag, "-w -pedantic -pipe -fPIC -fpic -fvisibility=hidden -fvisibility-inlines-hidden")) {
         if (!one_of(flag, "-fpic -fPIC")) ADD(arena, &out->others, flag); // every command has -fPIC
     } else if (!starts_with_any(flag, "-l -L")) {
