@@ -85,7 +85,7 @@ bool differs_only_in_macros(Arena *arena, const HostAccount *account, const Host
 }
 
 bool depends_on_folder(const HostAccount *account) {
-    EACH(word, account->others) {
+    for (const char **word = account->others.items; word && *word; word++) {
         const char *path = one_of(*word, PATH_OPTIONS) ? word[1] : starts_with(*word, "-I") ? *word + 2 : NULL;
         if (equal(*word, "@") || (path && *path != '/')) return true;
     }

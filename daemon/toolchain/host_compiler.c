@@ -34,7 +34,7 @@ Strings listed_search_dirs(Task *task, const char *output) {
 static const char *read_added(Arena *arena, const char *call, Strings *folders) {
     Strings words = strings_split(arena, replace_all(arena, call, "\"", ""), ' ');
     const char *early = NULL;
-    EACH(word, words) {
+    for (const char **word = words.items; word && *word; word++) {
         bool names_folder = one_of(*word, "-I -iquote -isystem -idirafter") && word[1];
         if (!early && (one_of(*word, "-I -iquote -include -imacros") || (names_folder && *word[1] != '/')))
             early = *word;

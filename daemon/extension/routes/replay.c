@@ -16,6 +16,7 @@ bool start_replay(Task *task, Replay *replay, Strings flags) {
 }
 
 static const char *placed(Arena *arena, const Replay *replay, const char *word) {
+    if (starts_with(word, "--ident=")) return word; // a label in the fatbin, which must not name a scratch folder
     return equal(word, STAGE_SOURCE) ? replay->path : replace_all(arena, word, STAGE_FOLDER, replay->folder);
 }
 
@@ -23,16 +24,13 @@ static const char *placed(Arena *arena, const Replay *replay, const char *word) 
 static bool run_stage(Task *task, Replay *replay, const Stage *stage, Strings words) {
     Arena *arena = task->arena;
     Command command = {.megabytes = replay->megabytes, .variables = replay->passes.stages.variables};
-    EACH(word, words) {
-        bool is_hashed = word > words.items && one_of(word[-1], "--orig_src_file_name --orig_src_path_name");
-        ADD(arena, &command.arguments,
-            is_hashed                        ? replay->module_name
-            : starts_with(*word, "--ident=") ? *word
-                                             : placed(arena, replay, *word));
-    }
     const char *program = stage_program(task, &replay->passes.stages, stage);
     if (!program) return task_fail(task, KJIT_ERROR_SYSTEM, "nvcc runs %s, which is missing", stage->command.items[0]);
-    command.arguments.items[0] = program;
+    ADD(arena, &command.arguments, program);
+    for (size_t i = 1; i < words.count; i++) {
+        bool is_hashed = one_of(words.items[i - 1], "--orig_src_file_name --orig_src_path_name");
+        ADD(arena, &command.arguments, is_hashed ? replay->module_name : placed(arena, replay, words.items[i]));
+    }
     if (client_variable(task, "KJIT_LOG")) send_progress(task, "%s", strings_join(arena, command.arguments, " "));
     Output output;
     if (!run_command(task, &command, &output)) {

@@ -39,8 +39,8 @@ static bool read_sources(Task *task, Extension *extension) {
         if (!(source.preamble ? clean_source : read_source)(task, source.path, &source.text)) return false;
         source.is_cuda = ends_with(source.path, ".cu") || ends_with(source.path, ".cuh") ||
                          (extension->torch.rocm_home && ends_with(source.path, ".hip"));
-        source.is_foreign =
-            !source.is_cuda && !one_of(strrchr(source.path, '.') ? strrchr(source.path, '.') : "", CXX_SUFFIXES);
+        const char *suffix = strrchr(source.path, '.');
+        source.is_foreign = !source.is_cuda && !(suffix && one_of(suffix, CXX_SUFFIXES));
         bool repeated = false;
         EACH(earlier, extension->sources) repeated |= equal(earlier->path, source.path);
         if (!repeated) PUSH(task->arena, &extension->sources, source);

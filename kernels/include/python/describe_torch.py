@@ -68,15 +68,9 @@ def host_facts(loader: Any) -> dict[str, Any]:
 
 
 def families(loader: Any) -> list[str]:
-    """The loader keeps its table of names inside a function, so each capitalised word there is tried as one."""
-
-    def words(constant: Any) -> list[str]:
-        if isinstance(constant, tuple):
-            return [word for each in constant for word in words(each)]
-        return [constant] if isinstance(constant, str) and re.fullmatch(r"[A-Z][a-z]+(\+\w+)?", constant) else []
-
+    """The loader keeps its table of names private, so each capitalised word that its source quotes is tried as one."""
     found = []
-    for name in sorted(set(words(loader._get_cuda_arch_flags.__code__.co_consts)), key=len, reverse=True):
+    for name in sorted(set(re.findall(r"""["']([A-Z][a-z]+(?:\+\w+)?)["']""", inspect.getsource(loader)))):
         os.environ["TORCH_CUDA_ARCH_LIST"] = name
         with contextlib.suppress(ValueError):
             codes = re.findall(r"code=(sm|compute)_(\d+)(\d\w?)", " ".join(loader._get_cuda_arch_flags()))
