@@ -61,9 +61,6 @@ CacheEntry *cache_entry_unstored(Cache *cache, const Key *request, json_t *meta,
 CacheEntry *cache_entry_retain(CacheEntry *entry);
 void cache_entry_release(CacheEntry *entry);
 
-// Removes every entry of this request.
-void cache_remove_request(Cache *cache, const Key *request);
-
 // Uses and counts gather in memory until cache_flush.
 void cache_count(Cache *cache, Counter counter, double amount);
 void cache_note_store_use(Cache *cache, const CacheEntry *entry, const Key *store);

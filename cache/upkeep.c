@@ -132,14 +132,6 @@ bool cache_remove(Cache *cache, const json_t *row) {
     return name_of_row(row, &name) && discard_blob(cache, &name, "its entry had been removed");
 }
 
-static void remove_if_of_request(Cache *cache, const BlobName *name, void *request) {
-    if (equal(name->request.hex, ((const Key *)request)->hex)) discard_blob(cache, name, "its entry had been evicted");
-}
-
-void cache_remove_request(Cache *cache, const Key *request) {
-    visit_shard(cache, request->hex, remove_if_of_request, (void *)request);
-}
-
 typedef struct {
     Amount removed;
     bool is_complete;

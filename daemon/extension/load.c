@@ -205,8 +205,9 @@ static Step plan(Task *task, const Extension *extension) {
     key_start(&key, "extension " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, extension, &extension->cpp_flags.compiler, extension->ldflags);
     key_add(&key, extension->name);
-    bool options[] = {extension->with_cuda,         extension->is_standalone, extension->is_portable,
-                      extension->limits_python_api, extension->is_strict,     extension->is_lazy};
+    bool options[] = {
+        extension->with_cuda, extension->is_standalone, extension->is_portable,          extension->limits_python_api,
+        extension->is_strict, extension->is_lazy,       extension->has_unasked_debugging};
     key_add_bytes(&key, options, sizeof options);
     key_add_bytes(&key, extension->allows, sizeof extension->allows);
     key_add(&key, extension->is_standalone ? extension->torch.root : NULL);

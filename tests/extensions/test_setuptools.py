@@ -1,6 +1,7 @@
 """setup.py gives what it gives with PyTorch's BuildExtension. The sources include nothing, so that both are quick."""
 
 import ctypes
+import json
 import os
 import subprocess
 import sys
@@ -70,6 +71,26 @@ def test_flags_from_the_environment_are_pytorchs(tmp_path):
         assert set_up(theirs, PLAIN, "torch.utils.cpp_extension", **variables) == "None"
         assert flags_of(ours, "a") == flags_of(theirs, "a")
     assert flags_of(tmp_path / "ours0", "a") % 1000 == 3
+
+
+@pytest.mark.parametrize("asked", ["not", "by CFLAGS", "by the package"])
+def test_only_a_g_that_was_asked_for_ties_a_package_to_its_folder(tmp_path, asked):
+    code = f"""
+import sysconfig
+sysconfig.get_config_vars()["CFLAGS"] = "-g -O1"
+import setuptools._distutils.sysconfig as copied
+copied.get_config_vars()["CFLAGS"] = "-g -O1"
+flags = ["-DFROM_SUBCLASS={hash(tmp_path) % 10**6}"] + ["-g"] * {asked == "by the package"}
+Command, extensions = BuildExtension, [CppExtension("a", ["a.cpp"], extra_compile_args=flags)]
+"""
+    libraries = []
+    for checkout in (tmp_path / "one", tmp_path / "two"):
+        set_up(checkout, code, **({"CFLAGS": "-g -O1"} if asked == "by CFLAGS" else {}))
+        libraries.append(next(checkout.glob("a.*so")).read_bytes())
+        assert b".debug_line" in libraries[-1]
+        assert (bytes(checkout) in libraries[-1]) == (asked != "not")
+    latest = json.loads(subprocess.check_output(["kjit", "cache", "ls", "--kind", "extension", "--json"]))["entries"][0]
+    assert (libraries[0] == libraries[1], latest["hits"]) == ((True, 1) if asked == "not" else (False, 0))
 
 
 SUBCLASS = """

@@ -48,10 +48,6 @@ static void each_state_of_a_header_has_its_entry(void **state) {
     assert_string_equal(find_text(bench, "k"), "one");
     bench_file(bench, "h", "3");
     assert_string_equal(find_text(bench, "k"), "none");
-    store_text(bench, "other", NULL, "other");
-    Key request = request_named("k");
-    cache_remove_request(bench->cache, &request);
-    assert_int_equal(statistic(bench, "entries"), 1);
 }
 
 static void every_altered_byte_and_every_truncation_is_noticed(void **state) {

@@ -7,8 +7,8 @@
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 
-// What each route keeps of precompiled headers, apart from lean's common ones.
-static const long long KEPT_BYTES[] = {[ROUTE_LEAN] = 450LL << 20, [ROUTE_FULL] = 1600LL << 20};
+// In a smaller cache, a route's header would push out everything else.
+static const long long LEAST_CACHE_BYTES[] = {[ROUTE_LEAN] = 400LL << 20, [ROUTE_FULL] = 1100LL << 20};
 
 // Making a core takes as long as reading it this many times, and holds up all of the build's jobs.
 enum { READINGS_THAT_REPAY = 4 };
@@ -109,36 +109,10 @@ static bool plan_making(Task *task, const Precompiled *header, Making *out) {
     return true;
 }
 
-// Each odd set of flags has a header of its own, and the oldest make room.
-static void keep_within_limit(Task *task, Route route, const Key *made, size_t size) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    Cache *cache = task->request->service->cache;
-    const char *name = arena_format(task->arena, "precompiled for %s", ROUTE_NAMES[route]);
-    pthread_mutex_lock(&lock);
-    Strings earlier = strings_split(task->arena, arena_own(task->arena, free, cache_note(cache, name)), '\n');
-    Text kept = text_new(task->arena);
-    text_format(&kept, "%s %zu\n", made->hex, size);
-    long long total = (long long)size;
-    EACH(line, earlier) {
-        if (strlen(*line) <= KEY_DIGITS || starts_with(*line, made->hex)) continue;
-        Key key = {{0}};
-        memcpy(key.hex, *line, KEY_DIGITS);
-        total += strtoll(*line + KEY_DIGITS, NULL, 10);
-        if (total > KEPT_BYTES[route])
-            cache_remove_request(cache, &key);
-        else
-            text_format(&kept, "%s\n", *line);
-    }
-    cache_set_note(cache, name, kept.data);
-    pthread_mutex_unlock(&lock);
-}
-
 // A template may need what is declared only after the core. Then the header is made without instantiations.
 static CacheEntry *run_making(Task *task, Making *making) {
     Step step = step_for(making);
     CacheEntry *entry = run_lasting_step(task, &step);
-    if (step.made && entry && !making->header.is_common)
-        keep_within_limit(task, making->header.route, &step.key, entry->size);
     if (entry || !making->header.instantiates || task->failure.status != KJIT_ERROR_COMPILE) return entry;
     if (!task->failure.is_crash) cache_set_note(task->request->service->cache, name_of_failure_note(task, making), "");
     task->failure = (Failure){0};
@@ -166,7 +140,7 @@ bool add_precompiled(Task *task, const Precompiled *header, const char *folder, 
     if (!plan_making(task, header, &making)) return false;
     Step step = step_for(&making);
     CacheEntry *entry = step_find(task, &step);
-    bool fits = task->request->cache_limit > 2 * KEPT_BYTES[header->route] / 3 &&
+    bool fits = task->request->cache_limit >= LEAST_CACHE_BYTES[header->route] &&
                 access(task->request->service->cache_folder, W_OK) == 0;
     bool is_for_many =
         header->is_thin && header->extension->sources.count >= READINGS_THAT_REPAY * (size_t)task->request->job_limit;

@@ -51,6 +51,29 @@ bool write_excerpt(Task *task, const char *folder, const char *excerpt) {
                         string_bytes(arena_format(task->arena, "#pragma GCC system_header\n%s", excerpt)));
 }
 
+// A debugger is to find the sources by itself. Python's own flags never reach a .cu file.
+static bool names_its_folder(const Unit *unit) {
+    return flags_of(unit->extension, unit->source)->debug &&
+           (unit->source->is_cuda || !unit->extension->has_unasked_debugging);
+}
+
+// Messages from PyTorch's macros then name a file without its folder, and a copied project can share the object. Of
+// two maps for a path, the later counts.
+static void add_prefix_maps(Task *task, const Unit *unit, const char *scratch, Strings *command) {
+    Arena *arena = task->arena;
+    bool has_debugging = flags_of(unit->extension, unit->source)->debug;
+    if (has_debugging && !names_its_folder(unit) && !strchr(client_folder(task), '='))
+        ADD(arena, command, arena_format(arena, "-fdebug-prefix-map=%s=.", client_folder(task)));
+    for (size_t i = unit->roots.count; !names_its_folder(unit) && i--;) {
+        if (strchr(unit->roots.items[i], '=')) continue;
+        ADD(arena, command, arena_format(arena, "-fmacro-prefix-map=%s/=", unit->roots.items[i]));
+        if (has_debugging) ADD(arena, command, arena_format(arena, "-fdebug-prefix-map=%s/=", unit->roots.items[i]));
+    }
+    // The scratch folder has a new name each time, which a recorded flag may hold too.
+    if (has_debugging)
+        ADD(arena, command, arena_format(arena, "-fdebug-prefix-map=%s=/kjit", scratch), "-gno-record-gcc-switches");
+}
+
 static bool compile(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const HostCompile *job = context;
@@ -63,12 +86,7 @@ static bool compile(Task *task, void *context, Product *product) {
     Strings command = header_command(task, unit->extension, &flags->compiler, flags->others);
     strings_extend(arena, &command, flags->dialect);
     if (job->source->precompiled && !add_precompiled(task, job->source->precompiled, folder, &command)) return false;
-    // Messages from PyTorch's macros then name a file without its folder, and a copied project can share the object.
-    for (size_t i = unit->roots.count; !flags->debug && i--;)
-        if (!strchr(unit->roots.items[i], '='))
-            ADD(arena, &command, arena_format(arena, "-fmacro-prefix-map=%s/=", unit->roots.items[i]));
-    if (flags->debug)
-        ADD(arena, &command, arena_format(arena, "-fdebug-prefix-map=%s=/kjit", folder)); // a new name each time
+    add_prefix_maps(task, unit, folder, &command);
     ADD(arena, &command, arena_format(arena, "-DKJIT_UNIT=\"%s\"", unit->built.id.hex), "-Wno-invalid-offsetof",
         "-pipe", "-MD", "-MF", depfile, "-c", path, "-o", object);
     LoggedSource logged = logged_source(task, unit->extension, unit->source);
@@ -77,7 +95,7 @@ static bool compile(Task *task, void *context, Product *product) {
     if (!make_output(task, &logged, command, is_large ? LARGE_JOB_MEGABYTES : SMALL_JOB_MEGABYTES, object, product))
         return false;
     record_compiler_inputs(task, &run, product);
-    if (flags->debug) product->is_transient |= !inputs_pin(product->inputs);
+    if (names_its_folder(unit)) product->is_transient |= !inputs_pin(product->inputs);
     json_object_set_new(product->meta, "flags", strings_to_json(flags->others));
     product->source = text_bytes(&job->text);
     pass_on_transience(product);
@@ -90,7 +108,7 @@ bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
     Printer printer;
     printer_start(&printer, arena);
     printer.roots = unit->roots;
-    printer.hashes_places = can_tell_lines(unit->host.tokens, unit->host_pass.installed);
+    printer.hashes_places = flags->debug || can_tell_lines(unit->host.tokens, unit->host_pass.installed);
     print_source(arena, unit, source, &printer);
     HostCompile job = {unit, source, printer.text};
 
@@ -98,7 +116,7 @@ bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
     key_start(&key, "host object " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, unit->extension, &flags->compiler, flags->dialect);
     key_add_strings(&key, flags->others);
-    key_add(&key, flags->debug ? printer.text.data : key_finish(&printer.shape).hex);
+    key_add(&key, names_its_folder(unit) ? printer.text.data : key_finish(&printer.shape).hex);
     key_add(&key, source->excerpt ? replace_all(arena, source->excerpt, unit->extension->torch.root, "") : NULL);
     key_add_number(&key, unit->plan.headers);
     key_add(&key, source->precompiled ? source->precompiled->portable_text : NULL);

@@ -129,6 +129,7 @@ bool read_extension(Task *task, Extension *extension) {
                              .warms_full = get_flag(header, "full"),
                              .is_standalone = get_flag(header, "standalone"),
                              .is_portable = get_flag(header, "portable"),
+                             .has_unasked_debugging = get_flag(header, "unasked_debugging"),
                              .limits_python_api = get_flag(header, "limited_api")};
     return read_name(task, extension) && read_routes(task, extension) && read_torch(task, &extension->torch) &&
            read_sources(task, extension) && check_module_name(task, extension) &&

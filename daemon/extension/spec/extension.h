@@ -55,7 +55,8 @@ typedef struct {
     LIST(Source) sources;
     Strings cflags, cuda_cflags, ldflags, dlink_flags, include_dirs; // as given
     bool with_cuda, is_standalone;
-    bool is_portable; // it must run on other machines
+    bool is_portable;           // it must run on other machines
+    bool has_unasked_debugging; // only Python's own flags hold -g, so the build needn't name its folder
     bool limits_python_api;
     bool allows[ROUTE_COUNT];
     bool warms_full; // the "warm" operation precompiles for that route too

@@ -6,6 +6,7 @@ import importlib
 import itertools
 import os
 import sys
+import sysconfig
 from typing import Any
 
 from setuptools import Extension
@@ -48,6 +49,17 @@ def _macro_flag(name: str, *value: str | None) -> str:
     if not value:
         return f"-U{name}"
     return f"-D{name}" if value[0] is None else f"-D{name}={value[0]}"
+
+
+def _debugging_flags(flags: list[str]) -> list[str]:
+    return [flag for flag in flags if flag.startswith("-g")]
+
+
+def _only_python_asks_for_debugging(flags: list[str]) -> bool:
+    """The flags that Python itself was built with hold -g on Debian, Ubuntu and pyenv."""
+    pythons = (sysconfig.get_config_var("CFLAGS") or "").split()
+    users = " ".join(os.environ.get(name, "") for name in ("CFLAGS", "CPPFLAGS", "CXXFLAGS")).split()
+    return _debugging_flags(flags) == _debugging_flags(pythons) and not _debugging_flags(users)
 
 
 class BuildExtension(build_ext):  # type: ignore[misc]
@@ -136,16 +148,18 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         if ext.py_limited_api:
             common.append(f"-DPy_LIMITED_API={importlib.import_module(_LOADER).min_supported_cpython}")
         include_dirs = [*ext.include_dirs, *self.compiler.include_dirs]
+        cflags = [*self._compile_flags(), *common, *arguments.get("cxx", ())]
         return {
             "name": ext.name.rpartition(".")[2],
             "sources": [{"path": os.path.abspath(source)} for source in ext.sources],
-            "cflags": [*self._compile_flags(), *common, *arguments.get("cxx", ())],
+            "cflags": cflags,
             "cuda_cflags": [*common, *arguments.get("nvcc", ())],
             "cuda_dlink_flags": [*arguments.get("nvcc_dlink", ())],
             "ldflags": self._link_flags(ext),
             "include_dirs": [os.path.abspath(path) for path in include_dirs if os.path.isdir(path)],
             "with_cuda": "cudart" in ext.libraries or None,
             "portable": True,
+            "unasked_debugging": _only_python_asks_for_debugging(cflags),
             "limited_api": bool(ext.py_limited_api),
             "output": os.path.abspath(self.get_ext_fullpath(ext.name)),
         }
