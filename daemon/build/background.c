@@ -15,6 +15,7 @@ typedef struct Chore {
     Key name, version;
     Request request;
     void (*work)(Task *);
+    bool is_preparation, is_put_off;
 } Chore;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -51,7 +52,13 @@ static void *take_chores(void *unused) {
         pthread_mutex_unlock(&lock);
         perform(running);
         pthread_mutex_lock(&lock);
-        free_chore(running);
+        if (running->is_put_off && !running->request.daemon_stopping) {
+            running->is_put_off = running->request.client_gone = false;
+            TAILQ_INSERT_TAIL(&waiting, running, link);
+        } else {
+            free_chore(running);
+        }
+        pthread_cond_broadcast(&has_ended);
     }
     has_thread = false;
     pthread_cond_broadcast(&has_ended);
@@ -69,32 +76,71 @@ static void drop_waiting(const Key *name, int room) {
     }
 }
 
-void work_in_background(const Request *origin, const json_t *header, const char *name, const Key *version,
-                        void (*work)(Task *)) {
+static Chore *new_chore(const Request *origin, const json_t *header, const Key *name, void (*work)(Task *)) {
     Chore *chore = allocated(malloc(sizeof *chore));
-    *chore = (Chore){.name = key_of(name, strlen(name)),
-                     .version = *version,
+    *chore = (Chore){.name = *name,
                      .request = {.service = origin->service,
                                  .frame.header = allocated(json_deep_copy(header)),
                                  .is_background = true,
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .wake_loop = origin->wake_loop},
                      .work = work};
+    return chore;
+}
+
+static void start_thread(void) {
+    pthread_t thread;
+    if (!has_thread && (has_thread = pthread_create(&thread, NULL, take_chores, NULL) == 0)) pthread_detach(thread);
+}
+
+void work_in_background(const Request *origin, const json_t *header, const char *name, const Key *version,
+                        void (*work)(Task *)) {
+    Key hashed = key_of(name, strlen(name));
+    Chore *chore = new_chore(origin, header, &hashed, work);
+    chore->version = *version;
     pthread_mutex_lock(&lock);
     drop_waiting(&chore->name, MOST_WAITING - 1);
     TAILQ_INSERT_HEAD(&waiting, chore, link);
     if (running && equal(running->name.hex, chore->name.hex) && !equal(running->version.hex, version->hex))
         running->request.client_gone = true;
-    pthread_t thread;
-    if (!has_thread && (has_thread = pthread_create(&thread, NULL, take_chores, NULL) == 0)) pthread_detach(thread);
+    if (running && running->is_preparation && !running->request.client_gone)
+        running->is_put_off = running->request.client_gone = true;
+    start_thread();
     pthread_mutex_unlock(&lock);
 }
 
-int background_count(void) {
+static bool is_running(const Key *name) { return running && equal(running->name.hex, name->hex); }
+
+void prepare_in_background(const Request *origin, const json_t *header, const Key *name, void (*work)(Task *)) {
+    Chore *chore = new_chore(origin, header, name, work);
+    chore->is_preparation = true;
+    chore->request.folder_changes = origin->folder_changes; // its name is a key, taken then
     pthread_mutex_lock(&lock);
-    int count = running != NULL;
+    drop_waiting(name, MOST_WAITING);
+    if (is_running(name))
+        free_chore(chore);
+    else
+        TAILQ_INSERT_TAIL(&waiting, chore, link);
+    start_thread();
+    pthread_mutex_unlock(&lock);
+}
+
+void give_up_preparation(const Key *name) {
+    pthread_mutex_lock(&lock);
+    drop_waiting(name, MOST_WAITING);
+    while (is_running(name)) {
+        running->is_put_off = false;
+        running->request.client_gone = true;
+        pthread_cond_wait(&has_ended, &lock);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+int background_count(bool with_preparations) {
+    pthread_mutex_lock(&lock);
+    int count = running && (with_preparations || !running->is_preparation);
     const Chore *chore;
-    TAILQ_FOREACH(chore, &waiting, link) count += has_thread;
+    TAILQ_FOREACH(chore, &waiting, link) count += has_thread && (with_preparations || !chore->is_preparation);
     pthread_mutex_unlock(&lock);
     return count;
 }

@@ -1,3 +1,4 @@
+#include "daemon/extension/headers/header_survey.h"
 #include "daemon/extension/headers/precompiled.h"
 #include "daemon/extension/link/link.h"
 #include "daemon/extension/operations.h"
@@ -6,6 +7,12 @@
 #include "daemon/extension/spec/architectures.h"
 #include "daemon/extension/spec/device_passes.h"
 #include "daemon/toolchain/target.h"
+
+// The larger ones that public extensions often include.
+static const char POPULAR_HEADERS[] =
+    "torch/torch.h torch/all.h torch/script.h torch/library.h torch/python.h ATen/ATen.h ATen/AccumulateType.h "
+    "ATen/cuda/Exceptions.h c10/cuda/CUDAStream.h c10/cuda/CUDAException.h cuda_bf16.h cub/cub.cuh "
+    "cooperative_groups.h";
 
 typedef struct {
     const Extension *extension;
@@ -18,6 +25,8 @@ typedef struct {
         OPTIMISED_CU_CORE,
         PRECOMPILE_FULL,
         LIST_MACROS,
+        SURVEY,
+        INDEX_FOR_SETUPTOOLS,
         FIRST_HELPER
     } work;
 } WarmItem;
@@ -45,6 +54,22 @@ static bool list_macros(Task *task, const Extension *extension) {
            (!can_split_cu_files(extension) || prepare_common_macros(task, extension, true));
 }
 
+static bool survey_popular_headers(Task *task, const Extension *extension) {
+    Strings headers = strings_split(task->arena, POPULAR_HEADERS, ' ');
+    HeaderSurvey survey;
+    EACH(header, headers) {
+        if (!survey_header(task, extension, &extension->cpp_flags, *header, NULL, &survey)) return false;
+    }
+    return true;
+}
+
+// Python's own flags hold -DNDEBUG.
+static bool index_for_setuptools(Task *task, const Extension *extension) {
+    HeaderIndex index;
+    Core core = {.macros = "#define NDEBUG 1\n", .includes = "", .is_thin = true};
+    return load_index(task, extension, &extension->cpp_flags, &core, &index);
+}
+
 static bool precompile_full(Task *task, const Extension *extension) {
     Precompiled headers = full_headers(task->arena, extension, &extension->cpp_flags, "");
     return !extension->warms_full || precompile(task, &headers);
@@ -54,6 +79,8 @@ static bool run_job(Task *task, void *item) {
     const WarmItem *job = item;
     if (job->work >= FIRST_HELPER) return build_helper(task, job->extension, (Helper)(job->work - FIRST_HELPER));
     if (job->work == PRECOMPILE_FULL) return precompile_full(task, job->extension);
+    if (job->work == SURVEY) return survey_popular_headers(task, job->extension);
+    if (job->work == INDEX_FOR_SETUPTOOLS) return index_for_setuptools(task, job->extension);
     if (job->work == LIST_MACROS) return list_macros(task, job->extension);
     if (job->work == BINDING_CORE || job->work == OPTIMISED_BINDING_CORE)
         return precompile_core(task, job->extension, job->extension->cpp_flags,

@@ -24,7 +24,7 @@ static bool report_status(Task *task, Frame *reply) {
         json_pack("{s:b,s:i,s:s,s:o,s:s,s:f,s:i,s:i,s:o}", "running", true, "pid", (int)getpid(), "socket",
                   service->socket, "cache_dir", json_lossy_string(service->cache_folder, strlen(service->cache_folder)),
                   "version", KJIT_VERSION, "uptime_seconds", wall_seconds() - service->started, "jobs", queue_running(),
-                  "background_builds", background_count(), "idle_workers", workers_idle_pids());
+                  "background_builds", background_count(false), "idle_workers", workers_idle_pids());
     return true;
 }
 

@@ -384,7 +384,7 @@ static void send_heartbeats(void) {
 static void on_upkeep(uv_timer_t *timer) {
     send_heartbeats();
     workers_retire(SPARE_WORKER_SECONDS, 1);
-    if (server.thread_count || runner_count() || background_count()) server.last_active = monotonic_seconds();
+    if (server.thread_count || runner_count() || background_count(true)) server.last_active = monotonic_seconds();
     if (!server.thread_count && server.has_garbage) {
         malloc_trim(0);
         server.has_garbage = false;

@@ -1,10 +1,14 @@
 """Precompiled headers: what they hold, when they are made, and that the program is the same."""
 
 import ctypes
+import json
+import os
+import subprocess
+import time
 
 import pytest
 
-from extension_support import build, needs_clang, routes, write
+from extension_support import build, made, needs_clang, routes, write
 
 # The core's own checks print a ScalarType through the template c10::detail::_str.
 SHOW_TYPE = """
@@ -48,8 +52,61 @@ def test_and_so_does_one_of_clangs(tmp_path, monkeypatch):
     assert shown(tmp_path, OVERLOAD) == 1
 
 
-def test_a_gcc_that_loads_no_plugin(tmp_path, monkeypatch):
-    write(tmp_path, {"g++": '#!/bin/sh\ncase "$*" in *-fplugin*) exit 1;; esac\nexec c++ "$@"\n'})
-    (tmp_path / "g++").chmod(0o755)
-    monkeypatch.setenv("CXX", str(tmp_path / "g++"))
-    assert shown(tmp_path, "", extra_cflags=["-fno-strict-aliasing"]) == len("Float")
+# Empties PyTorch's core, so that it takes no time, and notes each use of the header. %s runs before one is made.
+HOLLOW_COMPILER = r"""#!/bin/sh
+for word; do case $word in */core.h) core=$word;; esac; done
+[ -z "$core" ] && exec c++ "$@"
+echo "namespace at::cuda {}" > "$core"
+case "$*" in
+*c++-header*) %s; c++ "$@" && truncate -s +${PADDING:-0} "$core.gch" && echo made >> "$0.log";;
+*) if [ -e "$core.gch" ]; then echo precompiled; else echo text; fi >> "$0.log"; exec c++ "$@";;
+esac
+"""
+
+
+def compiler_from(folder, text, monkeypatch):
+    write(folder, {"g++": text})
+    (folder / "g++").chmod(0o755)
+    monkeypatch.setenv("CXX", str(folder / "g++"))
+
+
+def build_hollow(folder, number, flag):
+    source = f'#include <ATen/core/Tensor.h>\nextern "C" int f() {{ return {number}; }}'
+    library = build(folder, {"a.cpp": source}, is_python_module=False, extra_cflags=[flag])
+    assert (ctypes.CDLL(library).f(), routes()) == (number, ["lean"])
+
+
+def headers():
+    return json.loads(subprocess.check_output(["kjit", "cache", "ls", "--kind", "headers", "--json"]))["entries"]
+
+
+def test_a_first_build_reads_text_and_the_header_is_made_afterwards(tmp_path, monkeypatch, fresh_cache):
+    compiler_from(tmp_path, HOLLOW_COMPILER % 'until [ -e "$0.go" ]; do sleep 0.05; done', monkeypatch)
+    build_hollow(tmp_path, 1, "-O2")
+    (tmp_path / "g++.go").touch()
+    deadline = time.monotonic() + 300  # it has the lowest priority
+    while not headers():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    build_hollow(tmp_path, 2, "-O2")
+    assert (tmp_path / "g++.log").read_text().split() == ["text", "made", "precompiled"]
+
+
+@pytest.mark.skipif(os.nice(0) == 19, reason="the background can't be told by its priority")
+def test_sets_of_flags_keep_their_headers_though_the_background_never_gets_on(
+    tmp_path, monkeypatch, fresh_cache, capfd
+):
+    compiler_from(tmp_path, HOLLOW_COMPILER % '[ "$(nice)" != 19 ] || sleep 600', monkeypatch)
+    monkeypatch.setenv("PADDING", "160M")
+    monkeypatch.setenv("KJIT_LOG", "1")
+    for turn in range(4):
+        for flag in ("-fwrapv", "-fno-plt", "-funroll-loops"):
+            build_hollow(tmp_path, turn, flag)
+    uses = ["text"] * 6 + ["made", "precompiled"] * 3 + ["precompiled"] * 3
+    assert (tmp_path / "g++.log").read_text().split() == uses
+    assert made(capfd).count("index") == 1  # these flags leave the headers' text as it is
+
+
+def test_a_gcc_that_loads_no_plugin(tmp_path, monkeypatch, fresh_cache):
+    compiler_from(tmp_path, '#!/bin/sh\ncase "$*" in *-fplugin*) exit 1;; esac\nexec c++ "$@"\n', monkeypatch)
+    assert shown(tmp_path, "") == len("Float")

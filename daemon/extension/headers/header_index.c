@@ -60,7 +60,8 @@ static bool make_index(Task *task, void *context, Product *product) {
     const char *source = scratch_file(task, folder, "headers.cpp", string_bytes(text));
     if (!source) return false;
     const char *output = arena_format(arena, "%s/headers.ii", folder);
-    Strings command = header_command(task, job->extension, &job->flags->compiler, job->flags->dialect);
+    Strings command =
+        header_command(task, job->extension, &job->flags->compiler, preprocessing_flags(arena, job->flags));
     ADD(arena, &command, "-E", "-dD", "-w", source, "-o", output);
     if (!job->flags->compiler.is_clang) ADD(arena, &command, "-fno-canonical-system-headers"); // a folder may be a link
     LoggedSource logged = logged_source(task, job->extension, NULL);
@@ -77,7 +78,7 @@ bool load_index(Task *task, const Extension *extension, const HostFlags *flags, 
     Indexing job = {extension, flags, core};
     KeyBuilder key;
     key_start(&key, "header index " KJIT_HEADERS_RECIPE_ID);
-    key_add_headers(&key, extension, &flags->compiler, flags->dialect);
+    key_add_headers(&key, extension, &flags->compiler, preprocessing_flags(task->arena, flags));
     key_add(&key, extension->torch.root); // its text has line directives
     key_add(&key, core->macros);
     key_add(&key, core->includes);

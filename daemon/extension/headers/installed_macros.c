@@ -90,8 +90,7 @@ static const char *question_about(const Oracle *oracle, size_t include_count) {
 
 static const CacheEntry *ask(Oracle *oracle, const char *text, bool as_nvcc) {
     Task *task = oracle->task;
-    Question question = {oracle, text, {0}};
-    strings_extend(task->arena, &question.flags, oracle->flags->dialect);
+    Question question = {oracle, text, preprocessing_flags(task->arena, oracle->flags)};
     bool has_level = false;
     EACH(flag, question.flags) has_level |= starts_with(*flag, "-O");
     if (oracle->flags->optimised && !has_level) ADD(task->arena, &question.flags, "-O1");

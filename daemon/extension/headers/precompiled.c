@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/build/background.h"
 #include "daemon/extension/headers/instantiator.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
@@ -10,8 +11,9 @@
 // In a smaller cache, a route's header would push out everything else.
 static const long long LEAST_CACHE_BYTES[] = {[ROUTE_LEAN] = 400LL << 20, [ROUTE_FULL] = 1100LL << 20};
 
-// Making a core takes as long as reading it this many times, and holds up all of the build's jobs.
-enum { READINGS_THAT_REPAY = 4 };
+// Making a header takes about as long as reading it four times, and holds up all of a build's jobs. So the first builds
+// read it as text, while it is made in the background. One that still finds it missing after that waits for it.
+enum { READINGS_THAT_REPAY = 4, BUILDS_THAT_READ_TEXT = 2 };
 
 static const char EXTENSION_MACRO[] = "#define TORCH_API_INCLUDE_EXTENSION_H 1\n";
 
@@ -42,97 +44,176 @@ Precompiled full_headers(Arena *arena, const Extension *extension, const HostFla
         .extension = extension, .flags = flags, .route = ROUTE_FULL, .text = text, .portable_text = text};
 }
 
-// A header as its compiler can make it.
+// All that it takes to make a header, which may happen after its request has ended.
 typedef struct {
-    Precompiled header;
-    Bytes plugin; // or empty
+    Key key;
+    Route route;
+    const char *text;
+    Strings command;
+    bool instantiates;
+    const HostCompiler *compiler; // only its command and identity, if it is to load the plugin; else NULL
 } Making;
 
-static const char *write_header(Task *task, const Making *making, const char *folder) {
-    const char *text =
-        arena_format(task->arena, "%s%s", making->header.text, making->plugin.size ? INSTANTIATE_PRAGMA : "");
-    return scratch_file(task, folder, "core.h", string_bytes(text));
+static bool add_plugin(Task *task, const Making *making, const char *folder, Strings *command) {
+    Instantiator plugin;
+    return !making->compiler || (find_instantiator(task, making->compiler, &plugin) &&
+                                 add_instantiator(task, plugin.library, folder, command));
+}
+
+static const char *recall_note(Task *task, const char *subject, const Key *key) {
+    const char *name = arena_format(task->arena, "%s %s", subject, key->hex);
+    return arena_own(task->arena, free, cache_note(task->request->service->cache, name));
+}
+
+static void set_note(Task *task, const char *subject, const Key *key, const char *value) {
+    cache_set_note(task->request->service->cache, arena_format(task->arena, "%s %s", subject, key->hex), value);
 }
 
 static bool make_precompiled(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Making *making = context;
-    const Precompiled *header = &making->header;
-    const HostFlags *flags = header->flags;
-    const char *folder = scratch_folder(task), *source = write_header(task, making, folder);
-    if (!source) return false;
+    const char *folder = scratch_folder(task),
+               *source = scratch_file(task, folder, "core.h", string_bytes(making->text));
+    Strings command = {0};
+    strings_extend(arena, &command, making->command);
+    if (!source || !add_plugin(task, making, folder, &command)) return false;
     const char *output = arena_format(arena, "%s.gch", source);
-    Strings command = header_command(task, header->extension, &flags->compiler, (Strings){0});
-    if (flags->optimised) ADD(arena, &command, "-O2");
-    strings_extend(arena, &command, flags->dialect);
-    if (flags->compiler.is_clang) ADD(arena, &command, "-Xclang", "-fmodules-embed-all-files");
-    if (flags->compiler.is_clang && header->instantiates) ADD(arena, &command, "-fpch-instantiate-templates");
-    if (making->plugin.size && !add_instantiator(task, making->plugin, folder, &command)) return false;
     ADD(arena, &command, "-g", "-w", "-x", "c++-header", source, "-o", output);
-    send_progress(task, "precompiling PyTorch's headers for the %s route, once", ROUTE_NAMES[header->route]);
-    LoggedSource logged = logged_source(task, header->extension, NULL);
-    return make_output(task, &logged, command, LARGE_JOB_MEGABYTES, output, product);
+    send_progress(task, "precompiling PyTorch's headers for the %s route, once", ROUTE_NAMES[making->route]);
+    bool is_made = make_output(task, &(LoggedSource){.name = "core.h"}, command, LARGE_JOB_MEGABYTES, output, product);
+    // A temporary cache may have been removed since the build that wanted this.
+    if (task->request->is_background && !is_folder(task->request->service->cache_folder))
+        return task_fail(task, KJIT_ERROR_INTERRUPTED, "the cache is gone");
+    if (is_made) set_note(task, "wanted", &making->key, "");
+    // A template may need what is declared only after the core.
+    if (!is_made && making->instantiates && task->failure.status == KJIT_ERROR_COMPILE && !task->failure.is_crash)
+        set_note(task, "can't instantiate", &making->key, "");
+    return is_made;
 }
 
 static Step step_for(const Making *making) {
-    const Precompiled *header = &making->header;
-    KeyBuilder key;
-    key_start(&key, "precompiled header");
-    key_add_headers(&key, header->extension, &header->flags->compiler, header->flags->dialect);
-    key_add(&key, header->extension->torch.root);
-    key_add(&key, header->text);
-    key_add_strings(&key, header->extension->cuda_include_dirs);
-    key_add_number(&key, header->flags->optimised);
-    key_add_number(&key, header->instantiates);
-    return (Step){.key = key_finish(&key),
+    return (Step){.key = making->key,
                   .kind = "headers",
-                  .name = ROUTE_NAMES[header->route],
+                  .name = ROUTE_NAMES[making->route],
                   .make = make_precompiled,
                   .context = (void *)making};
 }
 
-static const char *name_of_failure_note(Task *task, const Making *making) {
-    return arena_format(task->arena, "can't instantiate in %s", step_for(making).key.hex);
+// g++ accepts a header that was made with others of these, but then inlines or exports other functions.
+static Strings shaping_flags(Arena *arena, const HostFlags *flags) {
+    Strings shaping = {0};
+    EACH(flag, flags->others) {
+        if (starts_with_any(*flag, "-O -fvisibility") && !equal(*flag, "-O0")) ADD(arena, &shaping, *flag);
+    }
+    return shaping;
+}
+
+static Making describe_making(Task *task, const Precompiled *header, bool instantiates) {
+    Arena *arena = task->arena;
+    const HostFlags *flags = header->flags;
+    bool needs_plugin = instantiates && !flags->compiler.is_clang;
+    Making making = {.route = header->route,
+                     .text = arena_format(arena, "%s%s", header->text, needs_plugin ? INSTANTIATE_PRAGMA : ""),
+                     .command = header_command(task, header->extension, &flags->compiler, (Strings){0}),
+                     .instantiates = instantiates,
+                     .compiler = needs_plugin ? &flags->compiler : NULL};
+    Strings shaping = header->is_common ? (Strings){0} : shaping_flags(arena, flags);
+    if (header->is_common && flags->optimised) ADD(arena, &shaping, "-O2"); // one serves every level
+    strings_extend(arena, &making.command, shaping);
+    strings_extend(arena, &making.command, flags->dialect);
+    if (flags->compiler.is_clang) ADD(arena, &making.command, "-Xclang", "-fmodules-embed-all-files");
+    if (flags->compiler.is_clang && instantiates) ADD(arena, &making.command, "-fpch-instantiate-templates");
+    KeyBuilder key;
+    key_start(&key, "precompiled header");
+    key_add_headers(&key, header->extension, &flags->compiler, flags->dialect);
+    key_add(&key, header->extension->torch.root);
+    key_add(&key, header->text);
+    key_add_strings(&key, header->extension->cuda_include_dirs);
+    key_add_strings(&key, shaping);
+    key_add_number(&key, instantiates);
+    making.key = key_finish(&key);
+    return making;
 }
 
 static bool plan_making(Task *task, const Precompiled *header, Making *out) {
-    *out = (Making){.header = *header};
-    if (!header->instantiates) return true;
-    if (arena_own(task->arena, free, cache_note(task->request->service->cache, name_of_failure_note(task, out)))) {
-        out->header.instantiates = false;
-    } else if (!header->flags->compiler.is_clang) {
-        Instantiator instantiator;
-        if (!find_instantiator(task, &header->flags->compiler, &instantiator)) return false;
-        out->plugin = instantiator.library;
-        out->header.instantiates = !instantiator.problem;
-    }
+    *out = describe_making(task, header, header->instantiates);
+    Instantiator plugin = {0};
+    if (out->compiler && !find_instantiator(task, out->compiler, &plugin)) return false;
+    if (plugin.problem || (out->instantiates && recall_note(task, "can't instantiate", &out->key)))
+        *out = describe_making(task, header, false);
     return true;
 }
 
-// A template may need what is declared only after the core. Then the header is made without instantiations.
-static CacheEntry *run_making(Task *task, Making *making) {
+static CacheEntry *make_now(Task *task, const Precompiled *header, Making *making) {
+    give_up_preparation(&making->key);
     Step step = step_for(making);
     CacheEntry *entry = run_lasting_step(task, &step);
-    if (entry || !making->header.instantiates || task->failure.status != KJIT_ERROR_COMPILE) return entry;
-    if (!task->failure.is_crash) cache_set_note(task->request->service->cache, name_of_failure_note(task, making), "");
+    if (entry || !making->instantiates || task->failure.status != KJIT_ERROR_COMPILE) return entry;
     task->failure = (Failure){0};
-    making->header.instantiates = false;
-    making->plugin.size = 0;
-    return run_making(task, making);
+    *making = describe_making(task, header, false);
+    return make_now(task, header, making);
 }
 
 bool precompile(Task *task, const Precompiled *header) {
     Making making;
-    return plan_making(task, header, &making) && run_making(task, &making);
+    return plan_making(task, header, &making) && make_now(task, header, &making);
 }
 
-// An uncommon header pays when a second build wants it.
-static bool was_wanted_before(Task *task, const Step *step) {
-    Cache *cache = task->request->service->cache;
-    const char *first = arena_own(task->arena, free, cache_note(cache, step->key.hex));
+static void make_as_described(Task *task) {
+    const json_t *given = json_object_get(task->request->frame.header, "making");
+    HostCompiler compiler = {.command = strings_from_json(task->arena, json_object_get(given, "compiler")),
+                             .identity = get_string(given, "identity")};
+    Making making = {.key = key_from_digits(get_string(given, "key")),
+                     .route = (Route)get_integer(given, "route"),
+                     .text = get_string(given, "text"),
+                     .command = strings_from_json(task->arena, json_object_get(given, "command")),
+                     .instantiates = get_flag(given, "instantiates"),
+                     .compiler = compiler.identity ? &compiler : NULL};
+    Step step = step_for(&making);
+    step_run(task, &step);
+}
+
+static void make_later(Task *task, const Making *making) {
+    const json_t *own = task->request->frame.header;
+    HostCompiler compiler = making->compiler ? *making->compiler : (HostCompiler){0};
+    json_t *header =
+        json_pack("{s:O,s:O*,s:s,s:{s:s,s:i,s:s,s:o,s:b,s:o,s:s*}}", "version", json_object_get(own, "version"), "env",
+                  json_object_get(own, "env"), "cwd", client_folder(task), "making", "key", making->key.hex, "route",
+                  making->route, "text", making->text, "command", strings_to_json(making->command), "instantiates",
+                  making->instantiates, "compiler", strings_to_json(compiler.command), "identity", compiler.identity);
+    if (header) prepare_in_background(task->request, arena_json(task->arena, header), &making->key, make_as_described);
+}
+
+// How many builds have wanted the header since it was last made, with this one.
+static size_t count_wish(Task *task, const Key *key) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     const char *now = arena_format(task->arena, "%f", task->request->arrived);
-    if (!first) cache_set_note(cache, step->key.hex, now);
-    return first && !equal(first, now);
+    pthread_mutex_lock(&lock);
+    Strings builds = strings_split(task->arena, recall_note(task, "wanted", key), ' ');
+    if (builds.count <= BUILDS_THAT_READ_TEXT && !strings_contain(builds, now)) {
+        ADD(task->arena, &builds, now);
+        set_note(task, "wanted", key, strings_join(task->arena, builds, " "));
+    }
+    pthread_mutex_unlock(&lock);
+    return builds.count;
+}
+
+// An object's bytes should not depend on what the cache held. With other flags, g++ makes the same ones from text as
+// from a common header.
+static bool text_gives_other_bytes(Arena *arena, const HostFlags *flags) {
+    Strings shaping = shaping_flags(arena, flags);
+    EACH(flag, shaping) {
+        if (!equal(*flag, "-O2")) return true;
+    }
+    return flags->debug || flags->compiler.is_clang;
+}
+
+static bool is_worth_waiting_for(Task *task, const Precompiled *header, const Making *making) {
+    const Request *request = task->request;
+    bool is_for_many =
+        header->is_thin && header->extension->sources.count >= READINGS_THAT_REPAY * (size_t)request->job_limit;
+    return is_for_many || (header->is_common && text_gives_other_bytes(task->arena, header->flags)) ||
+           count_wish(task, &making->key) > BUILDS_THAT_READ_TEXT;
 }
 
 bool add_precompiled(Task *task, const Precompiled *header, const char *folder, Strings *command) {
@@ -140,17 +221,19 @@ bool add_precompiled(Task *task, const Precompiled *header, const char *folder, 
     if (!plan_making(task, header, &making)) return false;
     Step step = step_for(&making);
     CacheEntry *entry = step_find(task, &step);
-    bool fits = task->request->cache_limit >= LEAST_CACHE_BYTES[header->route] &&
-                access(task->request->service->cache_folder, W_OK) == 0;
-    bool is_for_many =
-        header->is_thin && header->extension->sources.count >= READINGS_THAT_REPAY * (size_t)task->request->job_limit;
-    if (!entry && fits && (header->is_common || is_for_many || was_wanted_before(task, &step)) &&
-        !(entry = run_making(task, &making)))
+    const Request *request = task->request;
+    if (!entry && request->cache_limit >= LEAST_CACHE_BYTES[header->route] &&
+        access(request->service->cache_folder, W_OK) == 0) {
+        if (is_worth_waiting_for(task, header, &making)) {
+            if (!(entry = make_now(task, header, &making))) return false;
+        } else if (request->shared_job_limit != 1) { // it would take the only place
+            make_later(task, &making);
+        }
+    }
+    const char *path = scratch_file(task, folder, "core.h", string_bytes(making.text));
+    if (!path ||
+        !(entry ? scratch_link(task, folder, "core.h.gch", entry) != NULL : add_plugin(task, &making, folder, command)))
         return false;
-    const char *path = write_header(task, &making, folder);
-    if (!path || (entry && !scratch_link(task, folder, "core.h.gch", entry))) return false;
-    // The order of instantiation shows in an object's bytes, which must not depend on what the cache held.
-    if (!entry && making.plugin.size && !add_instantiator(task, making.plugin, folder, command)) return false;
     // clang would look for the file that the header was made from. The key has done its checks.
     if (entry && header->flags->compiler.is_clang)
         ADD(task->arena, command, "-Xclang", "-fno-validate-pch", "-include-pch",

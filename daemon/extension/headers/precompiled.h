@@ -11,7 +11,7 @@ typedef struct {
     Route route;
     const char *text;
     const char *portable_text; // tells it from other texts, wherever PyTorch is installed
-    bool is_common;            // most builds need it, so it pays from the first
+    bool is_common;            // most builds need it
     bool is_thin;              // else few of an extension's files are likely to want it
     bool instantiates;         // the templates that its code uses are instantiated in it, if the compiler can
 } Precompiled;
@@ -22,5 +22,5 @@ Precompiled full_headers(Arena *arena, const Extension *extension, const HostFla
 
 bool precompile(Task *task, const Precompiled *header);
 
-// Adds the flags that include the header: precompiled where that pays, else as text.
+// Adds the flags that include the header: precompiled, or as text while that is still to be made.
 bool add_precompiled(Task *task, const Precompiled *header, const char *folder, Strings *command);

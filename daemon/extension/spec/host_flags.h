@@ -18,6 +18,9 @@ bool sort_cpp_flags(Task *task, Extension *extension);
 // What the flags come to, beyond their own text and the roots: a script, a file or a variable may have added to them.
 void key_add_sorted_flags(KeyBuilder *key, const HostFlags *flags);
 
+// Those of the dialect's flags that may change what the preprocessor makes of a header.
+Strings preprocessing_flags(Arena *arena, const HostFlags *flags);
+
 // The compiler with the flags that decide what installed headers mean, and with their folders.
 Strings header_command(Task *task, const Extension *extension, const HostCompiler *compiler, Strings dialect);
 
