@@ -1,12 +1,14 @@
-"""Mistakes are short and at the user's own line. Only the real compiler, on the whole source, can blame the user."""
+"""Mistakes are short and at the user's own line. One that could be of kjit's making is put to the real command."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import kjit
-from extension_support import build, module_with, needs_nvcc, unique
+from extension_support import build, module_with, needs_nvcc, unique, write
 from kjit.cpp_extension import load_inline
 
 LAUNCH = "void f() { k<<<1, 1>>>(nullptr); }"
@@ -60,16 +62,12 @@ MISTAKES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def unconfirmed(monkeypatch):
-    """The real compiler takes ten seconds to read PyTorch's headers, and the message is the same."""
-    monkeypatch.setenv("KJIT_ROUTE", "lean")
-
-
 def failure(capfd, call, *arguments, **options):
     with pytest.raises(kjit.CompileError) as caught:
         call(*arguments, **options)
-    assert "kjit: compiling" not in capfd.readouterr().err  # what the slower routes say as they start
+    assert not re.search(
+        "kjit: (compiling|confirming)", capfd.readouterr().err
+    )  # what the slower routes say as they start
     assert len(str(caught.value).splitlines()) < 20
     assert str(caught.value).startswith("Error building extension")
     return str(caught.value)
@@ -92,10 +90,7 @@ def test_a_mistake(tmp_path, capfd, name):
         ),
     ],
 )
-def test_a_mistake_goes_straight_to_the_real_compiler_and_keeps_its_later_errors(
-    tmp_path, monkeypatch, capfd, file, text
-):
-    monkeypatch.delenv("KJIT_ROUTE")
+def test_a_mistake_goes_straight_to_the_real_compiler_and_keeps_its_later_errors(tmp_path, capfd, file, text):
     with pytest.raises(kjit.CompileError) as caught:
         build(tmp_path, {file: text})
     said = capfd.readouterr().err
@@ -114,9 +109,29 @@ def test_a_mistake_goes_straight_to_the_real_compiler_and_keeps_its_later_errors
     ],
     ids=["a dropped header's name", "a name of kjit's own", "a brace in an installed macro"],
 )
-def test_an_error_of_kjits_making_is_not_the_users(tmp_path, monkeypatch, text):
-    monkeypatch.delenv("KJIT_ROUTE")
+def test_an_error_of_kjits_making_is_not_the_users(tmp_path, text):
     assert Path(build(tmp_path, {"a.cu": text}, is_python_module=False)).exists()
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    "code",
+    [
+        "#include <regex>\nusing namespace std;\n__global__ void k(int *x) { *x = sizeof(regex_error); }",
+        "#include <cuda_fp8.h>\nint format = __NV_E4M3;",
+        "__global__ void k(int *x) { int spare Py_GCC_ATTRIBUTE((unused)) = *x; }",
+    ],
+    ids=["a name of a header that the device half lacks", "one that the host half lacks", "a macro"],
+)
+def test_beside_pytorchs_headers_good_code_steps_down(tmp_path, monkeypatch, code):
+    """The step down shows that the user is not blamed, so the slow build that follows is given up."""
+    monkeypatch.setenv("KJIT_LOG", "1")
+    (source,) = write(tmp_path, {"a.cu": "#include <torch/extension.h>\n" + code})
+    script = "import sys, kjit.cpp_extension as k; k.build('good', sys.argv[1])"
+    with subprocess.Popen([sys.executable, "-c", script, source], stderr=subprocess.PIPE, text=True) as child:
+        steps_down = any(re.match("kjit: (stepping down|confirming)", line) for line in child.stderr)
+        child.kill()
+    assert steps_down
 
 
 def test_a_mistake_in_a_header(tmp_path, capfd):

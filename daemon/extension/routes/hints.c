@@ -1,7 +1,7 @@
 #include "daemon/extension/routes/hints.h"
 
 #include "daemon/extension/headers/installed_macros.h"
-#include "daemon/extension/routes/mistakes.h"
+#include "daemon/extension/routes/evidence.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/support/compiler_messages.h"
 

@@ -2,8 +2,8 @@
 
 #include "cache/inputs.h"
 #include "daemon/extension/headers/installed_macros.h"
+#include "daemon/extension/routes/blame.h"
 #include "daemon/extension/routes/exact.h"
-#include "daemon/extension/routes/mistakes.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/installed_dirs.h"
 #include "daemon/extension/split/spellings.h"
@@ -135,7 +135,8 @@ Verdict make_host_half(Task *task, Unit *unit) {
     if (reason.why) {
         LoggedSource logged = logged_source(task, extension, unit->source);
         fail_at(task, &logged, reason.file, reason.line, 0, reason.why);
-        return failed(task);
+        bool is_certain = unit->reaches_tensor && !may_hide_bracket(task->arena, &unit->host_pass);
+        return (Verdict){.kind = MISTAKE, .failure = task->failure, .is_certain = is_certain};
     }
     if (!unit->plan.has_nvcc_host) reason = find_header_that_tests_for_nvcc(unit->host_pass.installed);
     if (!reason.why) reason = host_half_of(task->arena, unit, tokens, &unit->host);

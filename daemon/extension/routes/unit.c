@@ -6,7 +6,7 @@
 //     real headers         full                                           exact
 //
 // Every step goes down or right, or gives the excerpt more types, which happens once. So the ladder ends.
-// Only `exact` reads the source as it was written, so an error that looks like the user's own is put to that at once.
+// An error that looks like the user's own goes straight to `exact`, unless it is certain (blame.c).
 #include "daemon/extension/routes/unit.h"
 
 #include <assert.h>
@@ -155,9 +155,10 @@ static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
                           verdict.reason.why);
         unit->plan = next_plan(task, unit, &verdict);
     }
-    if (verdict.kind != MISTAKE) return verdict;
+    if (verdict.kind != MISTAKE || verdict.is_certain) return verdict;
     task->failure = verdict.failure;
-    unit->reason = verdict.reason = reason_from_failure(task, unit);
+    Evidence evidence = gather_evidence(task, unit);
+    unit->reason = verdict.reason = reason_from(&evidence);
     unit->plan = EXACT_PLAN;
     if (verdict.failure.is_crash) *key = (Key){""};
     return verdict;
@@ -167,7 +168,8 @@ static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
 // too.
 static Verdict with_fuller_log(Task *task, const Unit *unit, const Verdict *suspicion) {
     if (task->failure.status != KJIT_ERROR_COMPILE) return failed(task);
-    Reason real = reason_from_failure(task, unit);
+    Evidence evidence = gather_evidence(task, unit);
+    Reason real = reason_from(&evidence);
     bool is_same = equal(real.file, suspicion->reason.file) && real.line == suspicion->reason.line;
     return is_same ? *suspicion : failed(task);
 }
@@ -178,6 +180,8 @@ static Verdict build_exactly(Task *task, Unit *unit, const Verdict *decline) {
     Strings command;
     if (extension->allows[ROUTE_EXACT] && exact_command(task, extension, source, &command)) {
         bool expects_error = decline->kind == MISTAKE;
+        if (expects_error) // it may take as long as PyTorch would, and the user need not wait for it
+            send_progress(task, "%s:%u: %s", decline->reason.file, decline->reason.line, decline->reason.why);
         unit->built =
             (Built){.object = compile_exactly(task, extension, source, expects_error), .is_nvccs = source->is_cuda};
         if (source->is_cuda) unit->built.device_compiler = extension->torch.rocm_home ? "hipcc" : "nvcc";

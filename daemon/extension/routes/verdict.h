@@ -7,7 +7,7 @@
 typedef enum {
     BUILT,
     DECLINED,       // a slower plan may build it
-    MISTAKE,        // PyTorch's own build fails too, or on a fast plan most likely will
+    MISTAKE,        // PyTorch's own build would fail too, it seems
     SYSTEM_FAILURE, // or a cancellation
 } VerdictKind;
 
@@ -26,6 +26,7 @@ typedef struct {
     Lack lack;       // of a decline
     Reason reason;   // likewise
     Failure failure; // of a mistake or a failure of the system; of a decline too, if a compiler led to it
+    bool is_certain; // of a mistake: else only `exact` can tell
 } Verdict;
 
 static inline Verdict built(void) { return (Verdict){BUILT}; }
