@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import importlib
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -207,6 +208,21 @@ def test_a_mode_that_only_watches_sees_launches_and_refuses_none(module, target)
         module.number[1, 1](x)
         module.number[1, 1](ctypes.c_void_p(x[1:].data_ptr()))
     assert (x.tolist(), counter.get_total_flops()) == ([0, 1], 7)
+
+
+def test_only_the_thread_that_traces_is_traced(module, target):
+    def run(x):
+        module.count[1, 1]()
+        with ThreadPoolExecutor(1) as other:
+            other.submit(module.count[1, 1]).result()
+        return x
+
+    with ThreadPoolExecutor(1) as tracer:
+        graph = tracer.submit(make_fx(run, tracing_mode="fake"), torch.ones(1, device=target)).result()
+    assert take_count(module) == 1
+    graph(torch.ones(1, device=target))
+    assert take_count(module) == 1
+    assert kjit._arrays.tracing_keys(torch._C)[0], "every launch would go through PyTorch's dispatcher"
 
 
 def test_a_launch_runs_once_and_in_its_own_pass(module, target, backend):

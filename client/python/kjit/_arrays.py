@@ -157,20 +157,19 @@ def dispatch_keys(tensor: Any) -> tuple[int, int, int]:
     return tensor._cdata, inner._dispatch_keys(tensor).raw_repr(), negative.raw_repr()
 
 
-def tracing_keys(inner: Any) -> tuple[Any, ...]:
-    """From torch._C: a C function that tells whether a dispatch key is on for the thread, its address, and the keys of
-    dispatch modes, torch.export and torch.jit.trace."""
+def tracing_keys(inner: Any) -> tuple[int, int]:
+    """From torch._C: the address of this thread's dispatch keys, and the bits for dispatch modes, torch.export and
+    torch.jit.trace. The address is 0 unless a trial shows that it holds them."""
     import ctypes
 
-    signature = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint16)
+    keys = [inner._parse_dispatch_key(name) for name in ("Python", "PreDispatch", "Tracer")]
+    bits = [inner.DispatchKeySet(key).raw_repr() for key in keys]
     try:
-        function = signature(
-            ("_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", ctypes.CDLL(inner.__file__))
-        )
-    except (AttributeError, OSError):
-        function = signature(lambda key: inner._dispatch_tls_is_dispatch_key_included(inner.DispatchKey(key)))
-    keys = (int(inner._parse_dispatch_key(name)) for name in ("Python", "PreDispatch", "Tracer"))
-    return function, ctypes.cast(function, ctypes.c_void_p).value, *keys
+        word = ctypes.c_uint64.in_dll(ctypes.CDLL(inner.__file__), "_ZN3c104impl26raw_local_dispatch_key_setE")
+    except ValueError:
+        return 0, sum(bits)
+    with inner._IncludeDispatchKeyGuard(keys[-1]):
+        return ctypes.addressof(word) if word.value & bits[-1] else 0, sum(bits)
 
 
 def refuse_symbolic(value: Any) -> None:
