@@ -31,17 +31,20 @@ static void close_subject(Subject *subject) {
     close_blob(&subject->blob);
 }
 
-PRINTF_LIKE(2) static void say(json_t *reasons, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    json_array_append_new(reasons, json_vsprintf(format, arguments));
-    va_end(arguments);
-}
-
 static bool holds(const json_t *list, const json_t *item) {
     for (size_t i = 0; i < json_array_size(list); i++)
         if (json_equal(json_array_get(list, i), item)) return true;
     return false;
+}
+
+// Once only: a source that is a file is also among the files that were read.
+PRINTF_LIKE(2) static void say(json_t *reasons, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    json_t *reason = json_vsprintf(format, arguments);
+    va_end(arguments);
+    if (!holds(reasons, reason)) json_array_append(reasons, reason);
+    json_decref(reason);
 }
 
 static void name_missing(const json_t *from, const json_t *in, const char *noun, const char *verb, json_t *reasons) {
