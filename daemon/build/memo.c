@@ -10,6 +10,10 @@
 
 enum { PATIENCE_SECONDS = 5 };
 
+// Answers outlive an upgrade. Raise this when they are worked out in another way, or an upgraded host would keep
+// identities that no new one shares.
+enum { REVISION = 2 };
+
 // A question that a request is working out. It lasts until the answer comes or the task's arena is freed.
 typedef struct Pending {
     LIST_ENTRY(Pending) link;
@@ -60,6 +64,7 @@ static void wait_for_turn(Task *task, const Key *question) {
 static Key stamp(const json_t *files) {
     KeyBuilder key;
     key_start(&key, "stamp");
+    key_add_number(&key, REVISION);
     for (size_t i = 0; string_at(files, i); i++) {
         struct stat status = {0};
         stat(string_at(files, i), &status);

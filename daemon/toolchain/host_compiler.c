@@ -2,6 +2,7 @@
 
 #include "daemon/build/memo.h"
 #include "daemon/build/process.h"
+#include "daemon/toolchain/glob.h"
 #include "daemon/toolchain/shell_words.h"
 #include "util/elf.h"
 
@@ -43,6 +44,16 @@ static const char *read_added(Arena *arena, const char *call, Strings *folders) 
     return early;
 }
 
+// A distribution's clang is a small program, whose code is in these. Each may have several names.
+static void add_clangs_libraries(Arena *arena, const char *program, Strings *evidence) {
+    if (!starts_with(base_name(program), "clang")) return;
+    Strings names = glob_below(arena, folder_of(arena, program), "../lib/lib{clang-cpp,LLVM*}.so*");
+    EACH(name, names) {
+        const char *library = real_path(arena, *name);
+        if (library && !strings_contain(*evidence, library)) ADD(arena, evidence, library);
+    }
+}
+
 // Reads the output of `c++ -v -E`. Its version lines and its call of the compiler proper tell it from any other.
 static json_t *describe(Task *task, const char *output, Strings *evidence) {
     Arena *arena = task->arena;
@@ -53,7 +64,9 @@ static json_t *describe(Task *task, const char *output, Strings *evidence) {
     EACH(line, lines) {
         if (strstr(*line, "/cc1plus ") || strstr(*line, " -cc1 ")) {
             const char *start = *line + strspn(*line, " \"");
-            ADD(arena, evidence, arena_copy(arena, start, strcspn(start, " \"")));
+            const char *program = arena_copy(arena, start, strcspn(start, " \""));
+            ADD(arena, evidence, program);
+            add_clangs_libraries(arena, program, evidence);
             key_add(&key, *line);
             added_flag = read_added(arena, *line, &users);
         } else if (strstr(*line, " version ") || starts_with(*line, "Configured with") ||

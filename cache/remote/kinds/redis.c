@@ -192,7 +192,7 @@ static StoreOutcome exchange_with_redis(const json_t *settings, void **connectio
         exchange->may_pass = false;
     }
     StoreOutcome outcome = open_connection(settings, exchange, connection);
-    return outcome == STORE_OK ? ask(*connection, exchange) : outcome;
+    return *connection ? ask(*connection, exchange) : outcome;
 }
 
 const StoreKind REDIS_STORE = {"redis valkey", configure, exchange_with_redis, disconnect, .fails_over = true};
