@@ -53,7 +53,8 @@ static void *take_chores(void *unused) {
         perform(running);
         pthread_mutex_lock(&lock);
         if (running->is_put_off && !running->request.daemon_stopping) {
-            running->is_put_off = running->request.client_gone = false;
+            running->is_put_off = false;
+            running->request.client_gone = false;
             TAILQ_INSERT_TAIL(&waiting, running, link);
         } else {
             free_chore(running);
@@ -103,8 +104,10 @@ void work_in_background(const Request *origin, const json_t *header, const char 
     TAILQ_INSERT_HEAD(&waiting, chore, link);
     if (running && equal(running->name.hex, chore->name.hex) && !equal(running->version.hex, version->hex))
         running->request.client_gone = true;
-    if (running && running->is_preparation && !running->request.client_gone)
-        running->is_put_off = running->request.client_gone = true;
+    if (running && running->is_preparation && !running->request.client_gone) {
+        running->is_put_off = true;
+        running->request.client_gone = true;
+    }
     start_thread();
     pthread_mutex_unlock(&lock);
 }

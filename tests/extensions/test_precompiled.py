@@ -107,6 +107,7 @@ def test_sets_of_flags_keep_their_headers_though_the_background_never_gets_on(
     assert made(capfd).count("index") == 1  # these flags leave the headers' text as it is
 
 
-def test_a_gcc_that_loads_no_plugin(tmp_path, monkeypatch, fresh_cache):
+def test_a_gcc_that_loads_no_plugin(tmp_path, monkeypatch):
+    monkeypatch.setenv("KJIT_JOBS", "1")  # so that no header is made afterwards
     compiler_from(tmp_path, '#!/bin/sh\ncase "$*" in *-fplugin*) exit 1;; esac\nexec c++ "$@"\n', monkeypatch)
     assert shown(tmp_path, "") == len("Float")
