@@ -27,10 +27,10 @@ static const char *const *const PIECES[] = {
     [SAYS_BAD_SYNTAX] =
         ANY_OF("expected ", "stray '", "missing terminating", "missing closing quote", "unrecognized token"),
     [SAYS_MISSING_SEMICOLON] = ANY_OF(";"),
-    [SAYS_BAD_USE] =
-        ANY_OF("too few arguments", "too many arguments", "cannot be assigned to an entity", "invalid conversion from",
-               "cannot convert '", "assignment of read-only", "must be a modifiable lvalue",
-               "is incompatible with parameter", "cannot be used to initialize an entity", "expression must have"),
+    [SAYS_BAD_USE] = ANY_OF("too few arguments", "too many arguments", "cannot be assigned to an entity",
+                            "cannot be used as a function", "invalid conversion from", "cannot convert '",
+                            "assignment of read-only", "must be a modifiable lvalue", "is incompatible with parameter",
+                            "cannot be used to initialize an entity", "expression must have"),
     [SAYS_NO_MATCH] = ANY_OF("no matching ", "no match for ", "no instance of ", "no operator \"", "no suitable "),
     [SAYS_BAD_MACRO_CALL] = ANY_OF("macro \"", "macro invocation", "invocation of macro", "pasting "),
     [SAYS_NEEDS_KEYWORD] = ANY_OF("need 'typename'", "missing 'typename'", "'template' keyword"),
