@@ -131,7 +131,7 @@ static bool check_file(Task *task, void *item) {
                            .theirs = &theirs,
                            .device_symbols = &check->their_code.by_name,
                            .mixes_branch_hints = check->ours->built.is_nvccs};
-    check->functions = compare_host_code(&check->findings, &objects);
+    if (!compare_host_code(task, &objects, &check->findings, &check->functions)) return false;
 
     const Extension *extension = check->ours->extension;
     const char *compiler = check->ours->built.device_compiler;
@@ -217,9 +217,10 @@ static void report_file(json_t *reply, const FileCheck *check) {
     const Unit *unit = check->ours;
     const char *compiler = unit->built.device_compiler;
     json_array_append_new(json_object_get(reply, "files"),
-                          json_pack("{s:o,s:s,s:s,s:i,s:i,s:i}", "path", lossy(unit->source->path), "route",
-                                    ROUTE_NAMES[unit->route], "device_compiler", compiler ? compiler : "", "functions",
-                                    (int)check->functions, "kernels", (int)check->kernels, "identical_kernels",
+                          json_pack("{s:o,s:s,s:b,s:s,s:i,s:i,s:i}", "path", lossy(unit->source->path), "route",
+                                    ROUTE_NAMES[unit->route], "is_split", unit->source->is_cuda && unit->plan.is_split,
+                                    "device_compiler", compiler ? compiler : "", "functions", (int)check->functions,
+                                    "kernels", (int)check->kernels, "identical_kernels",
                                     (int)check->identical_kernels));
     report_findings(reply, unit->source->path, &check->findings);
 }

@@ -1,8 +1,9 @@
-// Unoptimised, a function's machine code depends on nothing but its own meaning. In a section of its own, it refers to
+// Unoptimised, a function's machine code doesn't depend on the rest of its file. In a section of its own, it refers to
 // everything else by a relocation. So two definitions agree if their bytes do, and their relocations lead to the same
-// names or to the same constants. That holds for the headers' inline functions as for the user's, on any processor.
+// names or to the same constants. That holds for the headers' inline functions as for the user's.
 #include "daemon/extension/check/host_code.h"
 
+#include "daemon/extension/check/instructions.h"
 #include "daemon/syntax/names.h"
 #include "daemon/syntax/symbols.h"
 
@@ -180,18 +181,14 @@ static bool is_kjits(const Body *body) {
     return false;
 }
 
-// NULL if they agree.
-static const char *how_bodies_differ(const Findings *findings, const Body *ours, const Body *theirs, bool is_code) {
-    const char *targets = first_difference(findings->arena, "refers to", ours->targets, theirs->targets);
-    if (targets) return targets;
-    if (ours->size == theirs->size && ours->bytes.size == theirs->bytes.size &&
-        (!ours->bytes.size || !memcmp(ours->bytes.data, theirs->bytes.data, ours->bytes.size)))
-        return NULL;
-    if (is_code) return "has other machine code";
-    return equal(quote_data(findings, ours->bytes), quote_data(findings, theirs->bytes)) && ours->bytes.size &&
-                   memchr(theirs->bytes.data, '/', theirs->bytes.size)
-               ? NULL
-               : "starts with another value";
+static bool same_bytes(const Body *ours, const Body *theirs) {
+    return ours->size == theirs->size && ours->bytes.size == theirs->bytes.size &&
+           (!ours->bytes.size || !memcmp(ours->bytes.data, theirs->bytes.data, ours->bytes.size));
+}
+
+static bool is_same_path(const Findings *findings, const Body *ours, const Body *theirs) {
+    return theirs->bytes.size && memchr(theirs->bytes.data, '/', theirs->bytes.size) &&
+           equal(quote_data(findings, ours->bytes), quote_data(findings, theirs->bytes));
 }
 
 // nvcc gives each __device__ function a host version that only exits.
@@ -214,40 +211,58 @@ static bool is_torchs_check(const Definition *definition, const Body *body) {
     return false;
 }
 
+typedef struct {
+    Findings *findings;
+    const HostObjects *objects;
+    Object ours, theirs;
+    CodePairs doubtful; // functions that refer to the same things, with other bytes
+} Comparison;
+
+static const char *kind_of(const Definition *definition) { return is_function(definition) ? "function" : "variable"; }
+
 // Returns whether there was anything to compare it with.
-static bool compare_definition(Findings *findings, const HostObjects *objects, const Object *ours,
-                               const Definition *own, const Object *theirs) {
-    const Definition *other = table_get(&theirs->by_name, own->name);
-    if (!other || is_the_compilers(own->name) || table_get(objects->device_symbols, own->name)) return false;
+static bool compare_definition(Comparison *comparison, const Definition *own) {
+    Findings *findings = comparison->findings;
+    const Definition *other = table_get(&comparison->theirs.by_name, own->name);
+    if (!other || is_the_compilers(own->name) || table_get(comparison->objects->device_symbols, own->name))
+        return false;
     if (!is_function(own) && strstr(own->name, "TORCH_LIBRARY_")) return false;
-    Body body = body_of(ours, own);
-    if (is_kjits(&body) || (objects->mixes_branch_hints && is_torchs_check(own, &body))) return false;
+    Body body = body_of(&comparison->ours, own);
+    if (is_kjits(&body) || (comparison->objects->mixes_branch_hints && is_torchs_check(own, &body))) return false;
     const char *how = NULL;
+    CodePair pair = {.ours = body.bytes};
     for (; other; other = other->namesake) {
-        Body their_body = body_of(theirs, other);
+        Body their_body = body_of(&comparison->theirs, other);
         if (is_placeholder(&their_body) && !is_placeholder(&body)) return false;
-        if (!(how = how_bodies_differ(findings, &body, &their_body, is_function(own)))) return true;
+        if ((how = first_difference(findings->arena, "refers to", body.targets, their_body.targets))) continue;
+        if (same_bytes(&body, &their_body) || (!is_function(own) && is_same_path(findings, &body, &their_body)))
+            return true;
+        pair.name = own->name;
+        pair.theirs = their_body.bytes;
     }
-    add_difference(findings, "the host %s %.300s %s", is_function(own) ? "function" : "variable", own->name, how);
+    if (pair.name && is_function(own))
+        PUSH(findings->arena, &comparison->doubtful, pair);
+    else
+        add_difference(findings, "the host %s %.300s %s", kind_of(own), own->name,
+                       pair.name ? "starts with another value" : how);
     return true;
 }
 
-size_t compare_host_code(Findings *findings, const HostObjects *objects) {
-    Object ours = read_object(findings, objects->ours), theirs = read_object(findings, objects->theirs);
-    size_t compared = 0;
-    EACH(own, ours.definitions)
-        compared += compare_definition(findings, objects, &ours, *own, &theirs) && is_function(*own);
-    EACH(other, theirs.definitions) {
+bool compare_host_code(Task *task, const HostObjects *objects, Findings *findings, size_t *compared) {
+    Comparison comparison = {.findings = findings,
+                             .objects = objects,
+                             .ours = read_object(findings, objects->ours),
+                             .theirs = read_object(findings, objects->theirs)};
+    EACH(own, comparison.ours.definitions) *compared += compare_definition(&comparison, *own) && is_function(*own);
+    EACH(other, comparison.theirs.definitions) {
         const char *name = (*other)->name;
-        if (ELF64_ST_BIND((*other)->symbol.st_info) != STB_GLOBAL || table_get(&ours.by_name, name) ||
+        if (ELF64_ST_BIND((*other)->symbol.st_info) != STB_GLOBAL || table_get(&comparison.ours.by_name, name) ||
             is_the_compilers(name))
             continue;
-        Body body = body_of(&theirs, *other);
-        if (!is_placeholder(&body))
-            add_difference(findings, "the host %s %.300s is missing", is_function(*other) ? "function" : "variable",
-                           name);
+        Body body = body_of(&comparison.theirs, *other);
+        if (!is_placeholder(&body)) add_difference(findings, "the host %s %.300s is missing", kind_of(*other), name);
     }
-    return compared;
+    return compare_instructions(task, objects->ours->header.e_machine, comparison.doubtful, findings);
 }
 
 // The same file, with its dynamic symbols in place of the others.
