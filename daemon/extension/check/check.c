@@ -213,15 +213,18 @@ static void report_findings(json_t *reply, const char *path, const Findings *fin
     if (findings->differences.count) json_object_set_new(reply, "same", json_false());
 }
 
-static void report_file(json_t *reply, const FileCheck *check) {
+static void report_file(Arena *arena, json_t *reply, const FileCheck *check) {
     const Unit *unit = check->ours;
+    const Reason *why = &unit->reason;
+    const char *reason = why->why && !unit->plan.is_split
+                             ? arena_format(arena, "%s:%u: %s", base_name(why->file), why->line, why->why)
+                             : "";
     const char *compiler = unit->built.device_compiler;
     json_array_append_new(json_object_get(reply, "files"),
-                          json_pack("{s:o,s:s,s:b,s:s,s:i,s:i,s:i}", "path", lossy(unit->source->path), "route",
-                                    ROUTE_NAMES[unit->route], "is_split", unit->source->is_cuda && unit->plan.is_split,
-                                    "device_compiler", compiler ? compiler : "", "functions", (int)check->functions,
-                                    "kernels", (int)check->kernels, "identical_kernels",
-                                    (int)check->identical_kernels));
+                          json_pack("{s:o,s:s,s:o,s:s,s:i,s:i,s:i}", "path", lossy(unit->source->path), "route",
+                                    ROUTE_NAMES[unit->route], "reason", lossy(reason), "device_compiler",
+                                    compiler ? compiler : "", "functions", (int)check->functions, "kernels",
+                                    (int)check->kernels, "identical_kernels", (int)check->identical_kernels));
     report_findings(reply, unit->source->path, &check->findings);
 }
 
@@ -247,7 +250,7 @@ bool check_extension(Task *task, Frame *reply) {
         return false;
     reply->header =
         json_pack("{s:b,s:i,s:[],s:[],s:[]}", "same", true, "launches", (int)launches, "files", "differences", "notes");
-    EACH(check, checks) report_file(reply->header, check);
+    EACH(check, checks) report_file(arena, reply->header, check);
     report_findings(reply->header, given.name, &findings);
     return true;
 }

@@ -11,7 +11,8 @@
 static const char GENERATED[] = "__static_initialization_ _GLOBAL__ __cxx_global_ __tls_init __tcf_ __device_stub "
                                 "__sti__ __nv_ __fatDeviceText __module_id __cuda fatbinData";
 // nvcc declares these unasked, and a host half has kjit's own.
-static const char STAND_INS[] = "min( max( rsqrt cudaError cuda";
+static const char STAND_INS[] = "min max rsqrt rsqrtf", RUNTIME_STAND_INS[] = "cudaError cuda";
+static const char *const WITH_C_LINKAGE[] = {"min(int, int)", "max(int, int)", "rsqrt(double)", "rsqrtf(float)"};
 // The thin layer's names for the real ones, so that the lambdas in a module's or library's block are compared too.
 static const char *const THIN_NAMES[][2] = {
     {"kjit::thin::Module", "pybind11::module_"}, {"kjit::thin::Library", "torch::Library"}, {"kjit_thin::", ""}};
@@ -41,6 +42,8 @@ typedef struct {
 
 static const char *comparable_name(Arena *arena, const char *symbol) {
     const char *name = demangle(arena, symbol);
+    for (size_t i = 0; i < COUNT(WITH_C_LINKAGE); i++)
+        if (equal(name, WITH_C_LINKAGE[i])) return arena_copy(arena, name, strcspn(name, "("));
     for (size_t i = 0; strstr(name, "kjit") && i < COUNT(THIN_NAMES); i++)
         name = replace_all(arena, name, THIN_NAMES[i][0], THIN_NAMES[i][1]);
     return name;
@@ -197,8 +200,8 @@ static bool is_placeholder(const Body *body) {
 }
 
 static bool is_the_compilers(const char *name) {
-    return starts_with_any(name, STAND_INS) || starts_with(name, "typeinfo name") ||
-           name_contains(name, strlen(name), GENERATED);
+    return word_in_list(name, strcspn(name, "("), STAND_INS) || starts_with(name, RUNTIME_STAND_INS) ||
+           starts_with(name, "typeinfo name") || name_contains(name, strlen(name), GENERATED);
 }
 
 static bool is_torchs_check(const Definition *definition, const Body *body) {

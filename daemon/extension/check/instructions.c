@@ -12,10 +12,16 @@ static const char NO_OPS[] = "nop", JUMPS[] = "jmp jmpq b";
 static const char BRANCHES[] = "j b. cbz cbnz tbz tbnz"; // how the conditional ones start
 static const char RELOCATED[] = "call callq bl adrp";    // whose address is still to be filled in
 
+// A branch over a jump may become the opposite branch. The second of each pair is read as the first.
+static const char *const OPPOSITES[][2] = {{"je", "jne"},    {"jl", "jge"},    {"jle", "jg"},    {"jb", "jae"},
+                                           {"jbe", "ja"},    {"js", "jns"},    {"jp", "jnp"},    {"b.eq", "b.ne"},
+                                           {"b.lt", "b.ge"}, {"b.le", "b.gt"}, {"b.cc", "b.cs"}, {"b.ls", "b.hi"},
+                                           {"b.mi", "b.pl"}, {"cbz", "cbnz"},  {"tbz", "tbnz"}};
+
 typedef struct {
     size_t address, target; // the latter is SIZE_MAX unless it jumps or branches
     const char *text;       // without that address
-    bool is_skipped;
+    bool is_skipped, is_opposite;
     size_t number; // among its function's that are not
 } Instruction;
 typedef LIST(Instruction) Instructions;
@@ -33,6 +39,11 @@ static Instruction read_instruction(Arena *arena, size_t address, const char *li
         out.target = strtoul(last, NULL, 16);
     if (has_address && (out.target != SIZE_MAX || one_of(operation, RELOCATED))) words.items[--words.count] = NULL;
     out.is_skipped = one_of(operation, NO_OPS) || (out.target != SIZE_MAX && one_of(operation, JUMPS));
+    for (size_t i = 0; i < COUNT(OPPOSITES); i++) {
+        if (!equal(operation, OPPOSITES[i][1])) continue;
+        words.items[0] = OPPOSITES[i][0];
+        out.is_opposite = true;
+    }
     out.text = strings_join(arena, words, " ");
     return out;
 }
@@ -67,9 +78,11 @@ static void list_function(Arena *arena, Instructions all, size_t start, size_t s
     for (size_t i = 0; i < code.count; i++) {
         const Instruction *at = &code.items[i];
         if (at->is_skipped) continue;
+        size_t next = follow(code, i + 1);
         size_t branch = at->target == SIZE_MAX ? 0 : follow(code, place_of(code, at->target));
         ADD(arena, texts, at->text);
-        ADD(arena, flow, arena_format(arena, "%zu %zu", follow(code, i + 1), branch));
+        ADD(arena, flow,
+            arena_format(arena, "%zu %zu", at->is_opposite ? branch : next, at->is_opposite ? next : branch));
     }
 }
 

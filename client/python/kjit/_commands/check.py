@@ -11,6 +11,7 @@ from kjit._commands.arguments import Options, describe, run_command
 
 def _describe_file(file: dict[str, Any]) -> str:
     line = f"{file['path']}: {' with '.join(filter(None, [file['route'], file['device_compiler']]))}"
+    line += f" ({file['reason']})" if file["reason"] else ""
     line += f"; {file['functions']} host functions compared" if file["functions"] else ""
     return line + (f"; {file['identical_kernels']} of {file['kernels']} kernels identical" if file["kernels"] else "")
 
