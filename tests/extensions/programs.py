@@ -9,7 +9,27 @@ from dataclasses import dataclass, field
 
 SLOTS = 64
 SCALARS = ["char", "short", "int", "long", "float", "double", "unsigned char", "int64_t", "bool", "uint16_t"]
-INCLUDES = "".join(f"#include <{name}>\n" for name in ["array", "cstdint", "string", "tuple", "type_traits", "utility"])
+HEADERS = ["algorithm", "array", "cstdint", "limits", "string", "tuple", "type_traits", "utility"]
+TORCH_HEADERS = ["ATen/OpMathType.h", "ATen/core/Reduction.h", "ATen/cuda/DeviceUtils.cuh", "c10/core/ScalarType.h"]
+
+# Each is for the compiler's own command line. None needs a precompiled header of its own.
+FLAGS = ["-DNDEBUG", "-O3", "--use_fast_math", "--fmad=false", "-lineinfo", "-maxrregcount=40", "-DFROM_FLAG=7"]
+FLAGS += ["-Xptxas=-O1", "--ftz=true", "-U__CUDA_NO_HALF_OPERATORS__", "-Xcompiler=-fvisibility-inlines-hidden"]
+# These would, so they are for files without PyTorch's headers.
+DIALECTS = ["-std=c++20", "-Xcompiler=-fno-strict-aliasing", "--default-stream=per-thread"]
+
+# An edit is of one kind throughout a file, since any other change would hide a key that misses it.
+EDITS = ["lines", "overload", "specialisation", "kernel", "host"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What all the programs of one build may use."""
+
+    gnu: bool = False  # what NVRTC is not trusted with
+    torch: bool = False  # PyTorch's names, in the first file
+    variables: bool = False  # device variables, which keep a file from being lazy or in shards
+    declined: object = None  # one of DECLINED, in the first file, which must have PyTorch's names
 
 
 @dataclass
@@ -20,11 +40,13 @@ class Feature:
     on_host: list = field(default_factory=list)
     parameter: str = ""  # a type that the kernel takes by value and by pointer, as `value_N` and `pointer_N`
     filling: str = ""  # the host's statements that fill `value_N`
+    launches: list = field(default_factory=list)  # of the feature's own kernels, one for each; they change `*out`
+    added: dict = field(default_factory=dict)  # the declarations that an edit puts after the code
 
 
-def layout(pick, n, gnu):
+def layout(pick, kind):
     members = [(pick.choice(SCALARS), f"m{i}") for i in range(pick.randint(1, 5))]
-    body = "".join(f"{kind} {name}; " for kind, name in members)
+    body = "".join(f"{scalar} {name}; " for scalar, name in members)
     extras = ["", "int twice() const { return 2; }", "std::string text() const { return {}; }", "static int count;"]
     extras += [
         "float rest[3];",
@@ -32,7 +54,7 @@ def layout(pick, n, gnu):
         "__device__ int own() const { return 1; }",
     ]
     before, head, after, base, end = "", "", "", "", ""
-    if gnu:
+    if kind.gnu:
         # No [[no_unique_address]] here: nvcc 13.0 copies such a struct with misaligned loads, in any build.
         extras += ["unsigned flag : 3; unsigned more : 9;"]
         head = pick.choice(["", "", "__align__(16)", "alignas(32)", "[[gnu::packed]]", "__attribute__((aligned(8)))"])
@@ -42,7 +64,7 @@ def layout(pick, n, gnu):
             base = pick.choice(["", "", ": Empty_N", ": Padded_N"])
             if not base:
                 before, end = pick.choice([("", ""), ("\n#pragma pack(push, 2)\n", "\n#pragma pack(pop)\n")])
-    code = "struct Empty_N {}; struct Padded_N { int a; char b; Padded_N() {} };" if gnu else ""
+    code = "struct Empty_N {}; struct Padded_N { int a; char b; Padded_N() {} };" if kind.gnu else ""
     code += f"{before} struct {head} S_N {base} {{ {body} {' '.join(pick.sample(extras, 2))} }} {after}; {end}"
     return Feature(
         code,
@@ -53,28 +75,29 @@ def layout(pick, n, gnu):
     )
 
 
-def host_members(pick, n, gnu):
-    choices = ["~B_N() {}", "B_N(const B_N &) {}", "B_N() {}", "B_N(std::string) {}", "void set(float) {}", ""]
-    choices += ["B_N &operator=(const B_N &) { return *this; }", "virtual void show() const {}" if gnu else ""]
+def host_members(pick, kind):
+    choices = ["~B_N() {}", "B_N(const B_N &) {}", "B_N() {}", "B_N(const char *) {}", "void set(float) {}", ""]
+    choices += ["B_N &operator=(const B_N &) { return *this; }", "virtual void show() const {}" if kind.gnu else ""]
     code = f"struct B_N {{ int a; char b; {pick.choice(choices)} }};"
-    constants = ["sizeof(B_N)", "std::is_trivially_copyable_v<B_N>", "__is_aggregate(B_N)" if gnu else "0"]
-    if gnu:
+    constants = ["sizeof(B_N)", "std::is_trivially_copyable_v<B_N>", "__is_aggregate(B_N)" if kind.gnu else "0"]
+    if kind.gnu:
         code += "struct D_N : B_N { char c; };"
         constants.append("sizeof(D_N)")
     return Feature(code, constants)
 
 
-def overloads(pick, n, gnu):
+def overloads(pick, kind):
     spaces = ["", "__host__ __device__", "__device__", "constexpr", "inline"]
-    kinds = pick.sample(["char", "int", "long", "float", "double"], pick.randint(1, 4))
+    scalars = pick.sample(["char", "int", "long", "float", "double"], pick.randint(1, 4))
     code = "template <class T> __host__ __device__ char f_N(T) { return 1; }\n"
-    for size, kind in enumerate(kinds, 2):
+    for size, scalar in enumerate(scalars, 2):
         code += f"struct R{size}_N {{ char bytes[{size}]; }};"
-        code += f"static {pick.choice(spaces)} R{size}_N f_N({kind}) {{ return {{}}; }}\n"
-    return Feature(code, [f"sizeof(f_N({value}))" for value in ["'a'", "1", "1L", "1.f", "1.", "1u"]])
+        code += f"static {pick.choice(spaces)} R{size}_N f_N({scalar}) {{ return {{}}; }}\n"
+    sizes = [f"sizeof(f_N({value}))" for value in ["'a'", "1", "1L", "1.f", "1.", "1u"]]
+    return Feature(code, sizes, added={"overload": "long f_N(unsigned);"})
 
 
-def shadowing(pick, n, gnu):
+def shadowing(pick, kind):
     outer, inner = pick.sample(range(2, 99), 2)
     spelling = pick.choice(
         ["const int T_N(W_N);", "constexpr int T_N{W_N};", "enum { T_N = W_N };", "static const long T_N = W_N;"]
@@ -84,7 +107,7 @@ def shadowing(pick, n, gnu):
     return Feature(code, ["inner_N::used", "T_N"], ["hides_N()"], ["local_N"])
 
 
-def templates(pick, n, gnu):
+def templates(pick, kind):
     first, second = pick.sample(["int", "float", "char", "double"], 2)
     numbers = pick.sample(range(2, 99), 5)
     code = f"""
@@ -100,12 +123,13 @@ def templates(pick, n, gnu):
         template <class T> struct Box_N {{ T held; __host__ __device__ constexpr Box_N(T held) : held(held) {{}} }};
         {pick.choice(["", "Box_N(int) -> Box_N<long>;"])}
     """
-    constants = [f"Trait_N<{kind}>::value + width_N<{kind}>" for kind in (first, second, "int *")]
+    constants = [f"Trait_N<{each}>::value + width_N<{each}>" for each in (first, second, "int *")]
     calls = [f"pick_N(({first})1)", f"pick_N(({second})1)"]
-    return Feature(code, [*constants, "sizeof(Box_N(1))"], calls, calls)
+    added = {"specialisation": "template <> struct Trait_N<int *> { static constexpr int value = 1; };"}
+    return Feature(code, [*constants, "sizeof(Box_N(1))"], calls, calls, added=added)
 
 
-def macros(pick, n, gnu):
+def macros(pick, kind):
     a, b, c = pick.sample(range(2, 99), 3)
     code = f"""
 #define A_N {a}
@@ -125,11 +149,11 @@ def macros(pick, n, gnu):
     return Feature(code, ["p_N + q_N", "side_N", "COUNT_N(a,  A_N)", "offsetof(Two_N<char COMMA_N long>, y)"])
 
 
-def standard_types(pick, n, gnu):
-    kinds = [pick.choice(SCALARS[:6]) for _ in range(3)]
+def standard_types(pick, kind):
+    scalars = [pick.choice(SCALARS[:6]) for _ in range(3)]
     name, count = pick.choice([("tuple", 3), ("pair", 2)])
     return Feature(
-        f"using Std_N = std::{name}<{', '.join(kinds[:count])}>;",
+        f"using Std_N = std::{name}<{', '.join(scalars[:count])}>;",
         constants=["sizeof(Std_N)", "sizeof(std::array<Std_N, 3>)"],
         in_kernel=[f"std::get<{i}>(value_N) + 2 * std::get<{i}>(pointer_N[1])" for i in range(count)],
         parameter="Std_N",
@@ -137,7 +161,7 @@ def standard_types(pick, n, gnu):
     )
 
 
-def functors(pick, n, gnu):
+def functors(pick, kind):
     factor = pick.randint(2, 9)
     code = f"""
         struct Op_N {{ __device__ float operator()(float x) const {{ return x * {factor}.5f; }} }};
@@ -149,26 +173,227 @@ def functors(pick, n, gnu):
     return Feature(code, ["sizeof(Op_N()(1))"], ["apply_N(Op_N(), out[0] + 2)", total], [total])
 
 
+def unnamed_parameters(pick, kind):
+    head, start = pick.choice(
+        [
+            ("class T, class = std::enable_if_t<std::is_integral_v<T>>", "int, void"),
+            ("class T, std::enable_if_t<sizeof(T) == 4, int> = 0", "float, 0"),
+            ("int Tile, bool /*causal*/ = false", "2, true"),
+            ("class T, class = std::pair<T, int>", "char, std::tuple<>"),
+            ("typename, unsigned long = 1, typename = void", "long, 2, int"),
+        ]
+    )
+    default, given = pick.sample(range(2, 99), 2)
+    code = f"template <{head}, int Last = {default}> __global__ void tail_N(long *out) {{ *out = *out * 3 + Last; }}"
+    instances = [f"{start}, {given}", start.partition(",")[0]][: pick.randint(1, 2)]
+    return Feature(code, launches=[f"tail_N<{arguments}><<<1, 1>>>(out)" for arguments in instances])
+
+
+def references(pick, kind):
+    """A reference is to the device's memory: here, to what the twin has left in `*out`."""
+    head, parameter, argument = pick.choice(
+        [
+            ("", "const Cell_N &cell", "*(Cell_N *)out"),
+            ("", "Ref_N cell", "*(Cell_N *)out"),
+            ("template <class T>", "T &cell", "*(Cell_N *)out"),
+            ("template <class T>", "const T &__restrict__ cell", "*(Cell_N *)out"),
+            ("", "const Cell_N cell", "Cell_N{5, 6}"),
+        ]
+    )
+    scalars = [pick.choice(SCALARS) for _ in range(pick.randint(0, 12))]  # enough to leave the registers
+    code = f"""
+        struct Cell_N {{ long first; int second; }};
+        using Ref_N = Cell_N &;
+        {head} __global__ void refer_N({"".join(f"{each} a{i}, " for i, each in enumerate(scalars))}{parameter},
+                                       long *out) {{
+            out[SLOTS - 1] += cell.first {"".join(f"+ {i + 2} * a{i}" for i in range(len(scalars)))};
+        }}
+    """
+    arguments = "".join(f"({each}){pick.randint(1, 99)}, " for each in scalars)
+    return Feature(code, launches=[f"refer_N<<<1, 1>>>({arguments}{argument}, out)"])
+
+
+def assertions(pick, kind):
+    code = f"""
+        __host__ __device__ inline long checked_N(long x) {{ assert((x += {pick.randint(1, 9)}) > -9); return x; }}
+#ifdef FROM_FLAG
+        constexpr int flag_N = FROM_FLAG;
+#elif defined(NDEBUG) || defined(__USE_FAST_MATH__) || __cplusplus > 201703
+        constexpr int flag_N = 2;
+#else
+        constexpr int flag_N = 1;
+#endif
+        __device__ float ratio_N(float x) {{ return (x * {pick.randint(2, 9)}.1f + 3) / (x + 7) * 1000; }}
+    """
+    return Feature(code, ["flag_N"], ["checked_N(out[0])", "ratio_N(out[0])"], ["checked_N(1)"])
+
+
+def explicit_instantiations(pick, kind):
+    first, second, threads = *pick.sample(range(2, 99), 2), pick.choice([32, 256])
+    code = f"""
+        template <class T> struct Span_N {{
+            T count; __host__ __device__ T size() const {{ return count + {first}; }} T unused() {{ return {second}; }}
+        }};
+        template struct Span_N<int>;
+        template <class T> __host__ __device__ T twice_N(T x) {{ return x * {second}; }}
+        template __host__ __device__ long twice_N<long>(long);
+        template <int Step> __global__ void __launch_bounds__({threads}) step_N(long *out) {{ *out = *out * 5 + Step; }}
+        template __global__ void step_N<{first}>(long *);
+        template <> __global__ void step_N<{second}>(long *out) {{ *out -= {first}; }}
+    """
+    calls = ["Span_N<int>{3}.size()", "twice_N(2L)"]
+    return Feature(code, [], calls, calls, launches=[f"step_N<{each}><<<1, 1>>>(out)" for each in (first, second)])
+
+
+def unnamed_calls(pick, kind):
+    """Functions that only the language or a library calls."""
+    a, b, c = pick.sample(range(2, 99), 3)
+    code = f"""
+        struct Key_N {{ int id; __host__ __device__ constexpr operator int() const {{ return id; }} }};
+        struct Row_N {{ int cells[3]; }};
+        __host__ __device__ inline const int *begin(const Row_N &row) {{ return row.cells + {pick.randint(0, 1)}; }}
+        __host__ __device__ inline const int *end(const Row_N &row) {{ return row.cells + 3; }}
+        __host__ __device__ inline int sum_N(Row_N row) {{ int sum = 0; for (int x : row) sum += x; return sum; }}
+    """
+    reverse = "constexpr bool operator<(const Key_N &a, const Key_N &b) { return a.id > b.id; }"
+    calls = [f"std::max(Key_N{{{a}}}, Key_N{{{b}}}).id", f"sum_N(Row_N{{{{{a}, {b}, {c}}}}})"]
+    if pick.random() < 0.5:
+        return Feature(code + reverse, [], calls, calls)
+    return Feature(code, [], calls, calls, added={"overload": reverse})
+
+
+def library_specialisations(pick, kind):
+    digits, result = pick.randint(2, 99), pick.choice(SCALARS[:6])
+    code = f"""
+        struct Own_N {{ __host__ __device__ operator int() const {{ return 1; }} }};
+        struct Facts_N {{ enum {{ digits = {digits} }}; using type = {result}; }};
+        }}
+        template <> struct std::numeric_limits<SPACE::Own_N> {{
+            static constexpr int digits = SPACE::Facts_N::digits;
+        }};
+        namespace SPACE {{
+    """
+    common = "} template <> struct std::common_type<SPACE::Own_N, long> { using type = SPACE::Facts_N::type; };"
+    common += "namespace SPACE {"
+    constants = ["std::numeric_limits<Own_N>::digits", "sizeof(std::common_type_t<Own_N, long>)"]
+    if pick.random() < 0.5:
+        return Feature(code + common, constants)
+    return Feature(code, constants, added={"specialisation": common})
+
+
+def restored_macros(pick, kind):
+    kept, lost = pick.sample(range(2, 99), 2)
+    push, pop = pick.choice(
+        [
+            ('#pragma push_macro("K_N")', '#pragma pop_macro("K_N")'),
+            (r'_Pragma("push_macro(\"K_N\")")', r'_Pragma("pop_macro(\"K_N\")")'),
+        ]
+    )
+    code = f"""
+#define K_N {kept}
+{push}
+#undef K_N
+#define K_N {lost}
+{pop}
+    """
+    return Feature(code, ["K_N"])
+
+
+def small_things(pick, kind):
+    code = "struct Node_N { char value; struct Node_N *next; }; namespace names_N { constexpr int at = 3, c10 = 4; }"
+    on_host = [f"{pick.choice(['exp10', 'j0', 'rsqrt', 'sqrt', 'abs'])}(2.f) * 1000", "min(1u, -1)"]
+    if kind.variables:
+        code += f"{pick.choice(['__constant__', '__device__'])} int count_N = {pick.randint(1, 99)};"
+        on_host.append("count_N")
+    constants = ["sizeof(NULL)", "sizeof(Node_N)", "names_N::at + names_N::c10"]
+    return Feature(code, constants, ["__LINE__", "__builtin_LINE()"], [*on_host, "__LINE__", "__builtin_LINE()"])
+
+
+def torch_constants(pick, kind):
+    constant = pick.choice(["at::Reduction::Mean", "at::Reduction::Sum", "(int)c10::ScalarType::Char"])
+    code = f"""
+        template <int Mode> struct Finish_N {{ static constexpr int id = 1; }};
+        template <> struct Finish_N<{constant}> {{ static constexpr int id = {pick.randint(2, 99)}; }};
+        template <int Mode> __global__ void finish_N(long *out) {{ *out = *out * 7 + Finish_N<Mode>::id; }}
+    """
+    launches = [f"finish_N<{constant}><<<1, 1>>>(out)"]
+    return Feature(code, ["Finish_N<1>::id + 2 * Finish_N<2>::id"], launches=launches)
+
+
+def torch_aliases(pick, kind, aliases=("at::opmath_type<c10::Half>", "at::opmath_type<at::BFloat16>", "c10::Half")):
+    a, b = pick.sample(range(2, 99), 2)
+    code = f"""
+        template <class T> constexpr int rank_N = 1;
+        template <> constexpr int rank_N<{pick.choice(aliases)}> = {a};
+        template <class T> __host__ __device__ char wide_N(T);
+        long wide_N({pick.choice(aliases)});
+        static int guard_N(int x) {{ TORCH_CHECK(x < {b}, "not ", x); return [&] {{ return x + {a}; }}(); }}
+    """
+    added = {"specialisation": "template <> constexpr int rank_N<at::opmath_type<double>> = 3;"}
+    constants = ["rank_N<float>", "rank_N<double>", "rank_N<at::Half>", "sizeof(wide_N(1.f))"]
+    return Feature(code, constants, on_host=["guard_N(1)"], added=added)
+
+
+def host_aliases(pick, kind):
+    return torch_aliases(pick, kind, ["c10::impl::ScalarTypeToCPPTypeT<c10::kFloat>"])
+
+
+def traits_of_host_types(pick, kind):
+    member = pick.choice(["B_N(std::string) {}", "B_N &operator=(const std::string &);"])
+    return Feature(f"struct B_N {{ int a; {member} }};", ["std::is_trivially_copyable_v<B_N>", "sizeof(B_N)"])
+
+
+def torch_numbers(pick, kind):
+    scalar, factor = pick.choice(["c10::Half", "c10::BFloat16", "at::Half"]), pick.randint(2, 9)
+    code = f"""
+        struct Fix_N {{ int v; __device__ Fix_N(int v) : v(v) {{}} __device__ operator int() const {{ return v; }} }};
+        template <class T> __global__ void scale_N(long *out, T x) {{
+            *out += (at::opmath_type<T>)(x * T({factor}.25f)) * 100 + (float)std::numeric_limits<T>::epsilon() * 1e4f;
+        }}
+    """
+    shuffle = "__device__ inline Fix_N __shfl_down_sync(unsigned, Fix_N x, unsigned, int = warpSize) { return x + 9; }"
+    feature = Feature(code, [f"sizeof(at::opmath_type<{scalar}>)"], ["WARP_SHFL_DOWN(Fix_N(3), 0, 32, 1).v"])
+    feature.launches = [f"scale_N<<<1, 1>>>(out, {scalar}(1.5f))"]
+    if pick.random() < 0.5:
+        feature.code += shuffle
+    else:
+        feature.added = {"overload": shuffle}
+    return feature
+
+
 FEATURES = [layout, layout, host_members, overloads, shadowing, templates, macros, standard_types, functors]
+FEATURES += [unnamed_parameters, references, assertions, explicit_instantiations, unnamed_calls]
+FEATURES += [library_specialisations, small_things]
+TORCH_FEATURES = [torch_aliases, torch_numbers]
+# Each makes kjit give the whole file to nvcc, which would hide the other features. So a build has at most one.
+DECLINED = [torch_constants, host_aliases, restored_macros, traits_of_host_types]
 
 
-def numbered(feature, n):
-    def rename(value):
-        return value.replace("_N", f"_{n}") if isinstance(value, str) else [rename(item) for item in value]
+def numbered(value, seed, n):
+    if isinstance(value, str):
+        return value.replace("_N", f"_{n}").replace("SPACE", f"p{seed}").replace("SLOTS", str(SLOTS))
+    if isinstance(value, dict):
+        return {key: numbered(item, seed, n) for key, item in value.items()}
+    return [numbered(item, seed, n) for item in value]
 
-    return Feature(*map(rename, vars(feature).values()))
 
-
-def program(seed, file, gnu, has_variable):
-    """Both files have a template kernel of one name, which does another thing in each."""
+def features_of(seed, file, kind):
     pick = random.Random(f"{seed} {file}")
-    names = (f"{seed}{file}{i}" for i in range(99))
-    features = [
-        numbered(make(pick, name, gnu), name) for make, name in zip(pick.sample(FEATURES, 3), names, strict=False)
+    makers = pick.sample(FEATURES, 4)
+    if kind.torch and file == "a":
+        makers[-1] = kind.declined or pick.choice(TORCH_FEATURES)
+    return [
+        Feature(*numbered(vars(make(pick, kind)).values(), seed, f"{seed}{file}{i}")) for i, make in enumerate(makers)
     ]
-    constants = [item for feature in features for item in feature.constants]
-    in_kernel = constants + [item for feature in features for item in feature.in_kernel]
-    on_host = constants + [item for feature in features for item in feature.on_host]
+
+
+def program(seed, file, kind, edits):
+    """Both files have a template kernel of one name, which does another thing in each."""
+    pick = random.Random(f"{seed} {file} whole")
+    features = features_of(seed, file, kind)
+    constants = [str(seed), *(item for feature in features for item in feature.constants)]
+    in_kernel = constants + [item for feature in features for item in feature.in_kernel] + [edits.count("kernel")]
+    on_host = constants + [item for feature in features for item in feature.on_host] + [1 + edits.count("host")]
     passed = [(feature, f"{seed}{file}{i}") for i, feature in enumerate(features) if feature.parameter]
     parameters = "".join(
         f", {feature.parameter} value_{n}, const {feature.parameter} *pointer_{n}" for feature, n in passed
@@ -180,32 +405,40 @@ def program(seed, file, gnu, has_variable):
         for i, (feature, n) in enumerate(passed)
     )
     arguments = "".join(f", value_{n}, pointer_{n}" for _, n in passed)
-    linkage = pick.choice(["", "static"])
+    launches = "".join(f"{launch};" for feature in features for launch in feature.launches)
+    linkage, more_lines = pick.choice(["", "static"]), "\n" * edits.count("lines")
 
     def stores(values):
         return "".join(f"out[{i}] = (long)({value});\n" for i, value in enumerate(values, 1))
 
-    code = "\n".join(feature.code for feature in features)
+    code = "\n".join(feature.code + "".join(feature.added.get(edit, "") for edit in edits) for feature in features)
     variable = f"__device__ long seen_{file}[] = {{{', '.join(f'(long)({item})' for item in constants)}}};"
     return f"""
         namespace p{seed} {{
         {code}
-        {variable if has_variable else ""}
-        template <class T> __global__ void twin(T *out) {{ out[0] += {pick.randint(1, 999)}; }}
+        {variable if kind.variables else ""}
+        template <class T> __global__ void twin(T *out) {{ out[0] += {pick.randint(1, 999)}; {more_lines} }}
         {linkage} __global__ void kernel_{file}(long *out{parameters}) {{ {stores(in_kernel)} }}
         extern "C" void host_{seed}_{file}(long *out) {{ {stores(on_host)} }}
         extern "C" void device_{seed}_{file}(long *out) {{
-            {setup} twin<long><<<1, 1>>>(out); kernel_{file}<<<1, 1>>>(out{arguments});
+            {setup} twin<long><<<1, 1>>>(out); {launches} kernel_{file}<<<1, 1>>>(out{arguments});
         }}
         }}
     """
 
 
-def sources(seeds, gnu, has_variables):
-    """With `gnu`, the programs use what NVRTC is not trusted with."""
-    return {
-        f"{file}.cu": INCLUDES + "".join(program(seed, file, gnu, has_variables) for seed in seeds) for file in "ab"
-    }
+def sources(seeds, kind, edits=()):
+    """`edits` are some of EDITS, each at most once. They are made to the first file."""
+
+    def text(file, headers, edits):
+        includes = "".join(f"#include <{name}>\n" for name in HEADERS + headers)
+        return includes + "".join(program(seed, file, kind, edits) for seed in seeds)
+
+    return {"a.cu": text("a", TORCH_HEADERS if kind.torch else ["cassert"], edits), "b.cu": text("b", ["cassert"], ())}
+
+
+def kernel_count(seeds, file, kind):
+    return sum(2 + sum(len(feature.launches) for feature in features_of(seed, file, kind)) for seed in seeds)
 
 
 def macro_program(seed):

@@ -70,6 +70,7 @@ static int reach(const char *call, const void *stub) {
 }
 
 int cudaLaunchKernel(const void *stub) { return reach("launch", stub); }
+int cudaLaunchKernel_ptsz(const void *stub) { return reach("launch", stub); }
 int cudaLaunchKernelExC(const void *settings, const void *stub) { return reach("launch", stub); }
 int cudaFuncSetAttribute(const void *stub) { return reach("attribute", stub); }
 int cudaFuncGetAttributes(void *out, const void *stub) { return reach("attribute", stub); }
