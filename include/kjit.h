@@ -41,7 +41,8 @@ KJIT_API const char *kjit_error_diagnostics(void);
 typedef struct {
     bool (*interrupted)(void);                       /* asked while waiting; true gives the call up */
     void (*print)(const char *text, bool is_notice); /* notices, else a runner's printf; default: stderr, stdout */
-    void *reserved[4];
+    bool (*progress)(const char *bar); /* of a long build, then NULL; false leaves it to the terminal or to `print` */
+    void *reserved[3];
 } kjit_hooks;
 KJIT_API void kjit_set_hooks(const kjit_hooks *hooks);
 

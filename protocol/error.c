@@ -85,6 +85,7 @@ void kjit_set_hooks(const kjit_hooks *new_hooks) { hooks = new_hooks ? *new_hook
 
 bool host_may_interrupt(void) { return hooks.interrupted; }
 bool host_interrupted(void) { return hooks.interrupted && hooks.interrupted(); }
+bool host_show_progress(const char *bar) { return hooks.progress && hooks.progress(bar); }
 
 void host_print(const char *text, bool is_notice) {
     if (hooks.print) {

@@ -19,6 +19,7 @@ json_t *error_reply(kjit_status status, const char *message, const char *log);
 bool host_may_interrupt(void);
 bool host_interrupted(void);
 void host_print(const char *text, bool is_notice);
+bool host_show_progress(const char *bar);
 
 #define TRY(call)                                                                                                      \
     do {                                                                                                               \

@@ -13,6 +13,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "client/c/progress.h"
 #include "client/c/starter.h"
 #include "protocol/error.h"
 #include "util/clock.h"
@@ -173,17 +174,6 @@ kjit_status accept_reply(Frame *reply) {
     return status;
 }
 
-static void print_progress(const char *line) {
-    const char *log_name = setting("KJIT_LOG");
-    FILE *log = log_name && strchr(log_name, '/') ? fopen(log_name, "ae") : NULL;
-    if (log) {
-        fputs(line, log);
-        fclose(log);
-    } else {
-        host_print(line, true);
-    }
-}
-
 // A hit is answered in about the time that it takes to go to sleep and be woken.
 static void expect_prompt_reply(int fd) {
     double deadline = monotonic_seconds() + 200e-6;
@@ -215,14 +205,18 @@ static IoResult exchange(FrameReader *reader, const json_t *header, Bytes payloa
     IoResult result = frame_send(reader->fd, header, payload, &patience);
     if (result == IO_CLOSED) result = IO_OK; // a daemon that refuses a request says why before it hangs up
     expect_prompt_reply(reader->fd);
+    Progress shown = {0};
     while (!result) {
         result = frame_receive(reader, reply, &patience);
         const char *progress = result ? NULL : get_string(reply->header, "progress");
         if (!progress) break;
-        if (*progress) print_progress(progress);
+        if (*progress && !shown.is_hosted) clear_status(&shown);
+        if (*progress) print_progress_line(progress);
+        if (json_object_get(reply->header, "status")) show_status(&shown, json_object_get(reply->header, "status"));
         frame_free(reply);
         wait->silence = 0;
     }
+    clear_status(&shown);
     return result;
 }
 

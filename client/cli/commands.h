@@ -8,6 +8,9 @@ extern const Command CACHE_COMMANDS[], DAEMON_COMMANDS[];
 extern const Option COMPILE_OPTIONS[];
 int compile_file(const Invocation *call);
 
+extern const Option EXPLAIN_OPTIONS[];
+int explain_build(const Invocation *call);
+
 extern const Option DOCTOR_OPTIONS[];
 int examine(const Invocation *call);
 

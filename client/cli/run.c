@@ -59,6 +59,13 @@ static int end_as(int status) {
     return 128 + WTERMSIG(status);
 }
 
+// For the progress of builds whose output a program such as pip hides. The name is gone once this process is.
+static void name_terminal(void) {
+    char path[PATH_MAX];
+    if (isatty(STDERR_FILENO) && format_path(path, "/proc/%d/fd/%d", (int)getpid(), STDERR_FILENO))
+        setenv("KJIT_RUN_TERMINAL", path, true);
+}
+
 int run_program(const Invocation *call) {
     static const int signals[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     char path[PATH_MAX];
@@ -70,6 +77,7 @@ int run_program(const Invocation *call) {
         complain("can't write %s (%s), so there will be no summary", path, strerror(errno));
         return exec_python("kjit._commands.run", NULL, call->operands);
     }
+    name_terminal();
     sigset_t watched, before;
     sigemptyset(&watched);
     for (size_t i = 0; i < COUNT(signals); i++) sigaddset(&watched, signals[i]);

@@ -5,10 +5,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/build/queue.h"
+#include "daemon/build/timeline/stopwatch.h"
 #include "daemon/build/workspace.h"
 #include "daemon/support/compiler_messages.h"
 #include "util/clock.h"
@@ -74,15 +76,18 @@ int spawn_process(const Command *command, Strings environment, int channel, int 
     return error;
 }
 
-static int reap(pid_t pid) {
+static int reap(pid_t pid, double *processor_seconds) {
     int status = 0;
-    while (waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;
+    struct rusage usage = {0};
+    while (wait4(pid, &status, 0, &usage) < 0 && errno == EINTR) continue;
+    *processor_seconds = (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+                         (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
     return status;
 }
 
 int end_process(pid_t pid) {
     kill(-pid, SIGKILL);
-    return reap(pid);
+    return reap(pid, &(double){0});
 }
 
 static Watch watch_for(Task *task, int seconds) { return (Watch){task, monotonic_seconds() + seconds, seconds}; }
@@ -114,9 +119,10 @@ static bool has_exited(pid_t pid) { return peek_at_end(pid).si_pid; }
 static bool was_killed(pid_t pid) { return peek_at_end(pid).si_code != CLD_EXITED; }
 
 // A compiler wrapper may leave a server behind that holds the pipe, so the end of the process counts too.
-static bool collect_output(Watch watch, pid_t pid, int pipe, Text *text) {
+static bool collect_output(Watch watch, Stopwatch *stopwatch, int pipe, Text *text) {
     for (char chunk[8192]; !should_give_up(&watch);) {
-        bool exited = has_exited(pid);
+        glance(stopwatch);
+        bool exited = has_exited(stopwatch->pid);
         if (poll(&(struct pollfd){.fd = pipe, .events = POLLIN}, 1, exited ? 0 : 100) <= 0) {
             if (exited) return true;
             continue;
@@ -157,10 +163,14 @@ static bool run_once(Task *task, Command command, Output *output, int *status) {
     if (!error) tie_to_daemon(lifeline[0], pid);
     if (ends[1] >= 0) close(ends[1]);
     Text text = text_new(task->arena);
+    Stopwatch stopwatch = error ? (Stopwatch){0} : start_stopwatch(task, command.arguments, pid);
     bool finished = error ? task_fail(task, KJIT_ERROR_SYSTEM, "can't run %s: %s", program, strerror(error))
-                          : collect_output(watch_command(task, &command), pid, ends[0], &text);
+                          : collect_output(watch_command(task, &command), &stopwatch, ends[0], &text);
     if (!error) {
-        *status = finished && !was_killed(pid) ? reap(pid) : end_process(pid);
+        double processor_seconds;
+        if (!finished || was_killed(pid)) kill(-pid, SIGKILL);
+        *status = reap(pid, &processor_seconds);
+        stop_stopwatch(&stopwatch, processor_seconds);
         fcntl(lifeline[0], F_SETFL, 0); // a wrapper's server may live on
     }
     if (ends[0] >= 0) close(ends[0]);

@@ -14,6 +14,7 @@
 
 #include <uv.h>
 
+#include "daemon/build/timeline/timeline.h"
 #include "util/clock.h"
 
 enum { SLOW_MEGABYTES = 2000, MOST_JOBS_PER_CORE = 4 };
@@ -145,6 +146,7 @@ bool queue_enter(Task *task, int megabytes, Ticket *ticket) {
     TAILQ_INSERT_TAIL(&waiting, ticket, link);
     count_jobs(task->request, 1, 0);
     start_what_may_start();
+    Span *wait = ticket->is_running ? NULL : begin_wait(task, "queue");
     while (!ticket->is_running && !is_cancelled(task)) {
         wait_briefly(&ticket->admitted, &lock);
         if (monotonic_seconds() - last_review > REVIEW_SECONDS) start_what_may_start(); // jobs change lanes with time
@@ -154,6 +156,7 @@ bool queue_enter(Task *task, int megabytes, Ticket *ticket) {
         count_jobs(task->request, -1, 0);
     }
     pthread_mutex_unlock(&lock);
+    end_span(task, wait, 0);
     pthread_cond_destroy(&ticket->admitted);
     task->waited_seconds += monotonic_seconds() - start;
     return ticket->is_running;

@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "daemon/build/timeline/timeline.h"
+
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, DEFAULT_KERNEL_SECONDS = 60, MAX_LIST_ITEMS = 10000, MAX_THREADS = 64 };
 static const char DEFAULT_CACHE_SIZE[] = "10G";
 
@@ -169,6 +171,7 @@ static void *take_items(void *opaque) {
     for (size_t i; (i = atomic_fetch_add(&team->next, 1)) < team->count;) {
         Task *task = &team->tasks[i], *none = NULL;
         team->succeeded[i] = !team->first_to_fail && team->work(task, team->items + i * team->item_size);
+        count_own_time(task);
         if (!team->succeeded[i] && team->stops_at_failure)
             atomic_compare_exchange_strong(&team->first_to_fail, &none, task);
     }
@@ -183,7 +186,9 @@ static bool run_team(Task *task, Team *team) {
         team->tasks[i] = (Task){.request = task->request,
                                 .arena = arena_child(task->arena),
                                 .team = team,
-                                .outlasts_client = task->outlasts_client};
+                                .outlasts_client = task->outlasts_client,
+                                .account = task->account};
+    count_own_time(task);
     double stalled_before = task->request->stalled_seconds;
     pthread_t threads[MAX_THREADS];
     size_t started = 0;

@@ -45,6 +45,7 @@ typedef struct Request {
     pthread_mutex_t lock;        // guards the lists
     json_t *notices, *unsent_progress;
     void (*wake_loop)(void);
+    _Atomic(struct Timeline *) timeline; // or NULL; the task's arena owns it
 } Request;
 
 typedef struct {
@@ -54,6 +55,13 @@ typedef struct {
     bool is_crash;       // of a compiler, which may not happen again
 } Failure;
 
+// What a task's time is put down to (timeline/timeline.h).
+typedef struct {
+    size_t file;             // counted from 1; 0 for work that is no one file's
+    const char *kind, *name; // of the step being made, or NULL
+    bool is_setup;           // that step, or one that it is part of, serves later builds too
+} Account;
+
 // One thread's share of a request. Functions that take a task and return false or NULL have set its failure.
 typedef struct {
     Request *request;
@@ -62,6 +70,7 @@ typedef struct {
     const struct Team *team; // the in_parallel that it is a part of, if any
     bool outlasts_client;
     double waited_seconds; // in the queue, which is no part of a build's time
+    Account account;
 } Task;
 
 bool task_fail(Task *task, kjit_status status, const char *format, ...) PRINTF_LIKE(3);

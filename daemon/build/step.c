@@ -8,6 +8,7 @@
 #include "daemon/build/folder_digest.h"
 #include "daemon/build/queue.h"
 #include "daemon/build/sharing.h"
+#include "daemon/build/timeline/timeline.h"
 #include "util/clock.h"
 
 // A making in progress. Its leader and followers each hold a reference; the lock guards all of it.
@@ -66,7 +67,10 @@ static bool make(Task *task, Step *step, Product *product) {
         arena_json(task->arena, allocated(json_pack("{s:s,s:o,s:s,s:o}", "kind", step->kind, "name",
                                                     json_lossy_string(step->name, strlen(step->name)), "target",
                                                     step->target ? step->target : "", "inputs", product->inputs)));
-    if (!step->make(task, step->context, product)) return false;
+    Account outer = work_for_step(task, step->kind, step->name);
+    bool is_made = step->make(task, step->context, product);
+    switch_account(task, outer);
+    if (!is_made) return false;
     step->made = true;
     double seconds = working_seconds(task) - start;
     json_object_set_new(product->meta, "seconds", json_real(seconds));
@@ -142,7 +146,9 @@ static bool follow(Task *task, const Step *step, Making *making, CacheEntry **en
     making->references++;
     making->followers++;
     making->leader->followers++;
+    Span *wait = begin_wait(task, "shared step");
     while (!making->finished && !is_cancelled(task)) wait_briefly(&finished, &lock);
+    end_span(task, wait, 0);
     bool settled = !making->finished;
     if (!making->finished) {
         making->followers--;

@@ -1,6 +1,7 @@
 #include "daemon/build/workers.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 
 #include "daemon/build/process.h"
 #include "daemon/build/queue.h"
+#include "daemon/build/timeline/timeline.h"
 #include "util/clock.h"
 
 enum { WORKER_MEGABYTES = 600, JOBS_IN_A_LIFE = 1000, ATTEMPTS = 3 };
@@ -82,16 +84,31 @@ static void put_back(Worker *worker, const WorkerJob *job) {
     pthread_mutex_unlock(&lock);
 }
 
+static double processor_seconds_of(const Worker *worker) {
+    clockid_t clock;
+    struct timespec used = {0};
+    if (clock_getcpuclockid(worker->pid, &clock) == 0) clock_gettime(clock, &used);
+    return seconds_of(used);
+}
+
+static IoResult exchange(Task *task, Worker *worker, const WorkerJob *job, Frame *reply) {
+    Watch watch = watch_compiler(task);
+    Patience patience = {should_give_up, &watch};
+    Span *span = begin_stage(task, get_string_or(job->header, "compiler", "worker"));
+    double used_before = span && worker->jobs ? processor_seconds_of(worker) : 0;
+    IoResult result = frame_send(worker->reader.fd, job->header, job->payload, &patience);
+    if (!result) result = frame_receive(&worker->reader, reply, &patience);
+    if (span) end_span(task, span, fmax(0, processor_seconds_of(worker) - used_before));
+    return result;
+}
+
 static bool run_admitted(Task *task, const WorkerJob *job, Frame *reply) {
     int status = 0;
     for (int attempt = 0; attempt < ATTEMPTS;) {
         Worker *worker = take_idle(job);
         if (!worker) attempt++; // one that died while idle says nothing about this job
         if (!worker && !(worker = start_worker(task, job))) return false;
-        Watch watch = watch_compiler(task);
-        Patience patience = {should_give_up, &watch};
-        IoResult result = frame_send(worker->reader.fd, job->header, job->payload, &patience);
-        if (!result) result = frame_receive(&worker->reader, reply, &patience);
+        IoResult result = exchange(task, worker, job, reply);
         if (!result) {
             put_back(worker, job);
             arena_json(task->arena, reply->header);

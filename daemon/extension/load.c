@@ -6,6 +6,8 @@
 #include "cache/inputs.h"
 #include "cache/upkeep.h"
 #include "daemon/build/background.h"
+#include "daemon/build/timeline/timeline.h"
+#include "daemon/extension/explain.h"
 #include "daemon/extension/lazy/choice.h"
 #include "daemon/extension/lazy/settings.h"
 #include "daemon/extension/link/delivery.h"
@@ -24,11 +26,19 @@ typedef struct {
     const Extension *extension;
 } BuildItem;
 
+static bool build_timed_unit(Task *task, Unit *unit) {
+    work_for_file(task, unit->source->path);
+    bool is_built = build_unit(task, unit);
+    if (is_built) mark_file_done(task);
+    work_for_file(task, NULL);
+    return is_built;
+}
+
 // The helper takes as long as the precompiled header, so a first build starts it as soon as it looks likely to be
 // needed.
 static bool run_job(Task *task, void *item) {
     const BuildItem *job = item;
-    return job->unit ? build_unit(task, job->unit)
+    return job->unit ? build_timed_unit(task, job->unit)
                      : build_helper(task, job->extension, HELPER_MODULES) || !is_cancelled(task);
 }
 
@@ -41,7 +51,7 @@ static bool share_templates(Task *task, Units units) {
             if (strings_contain(borrowed, *name)) ADD(task->arena, &unit->shared_templates, *name);
         }
         if (unit->shared_templates.count && unit->built.has_stubs && !unit->extension->is_strict &&
-            !build_unit(task, unit))
+            !build_timed_unit(task, unit))
             return false;
     }
     return true;
@@ -123,15 +133,36 @@ static bool add_namespaces(Task *task, const Unit *unit, json_t *list) {
     return true;
 }
 
+// A `lean` file has real headers only where those are small, as the stable ABI's are.
+static bool has_missed_plan(const Unit *unit) {
+    return unit->route != ROUTE_LEAN || unit->plan.headers == REAL_BINDINGS || uses_nvcc_on_host(&unit->plan);
+}
+
+static const char *placed(Arena *arena, const Unit *unit, const Reason *reason) {
+    const char *near = path_below(reason->file, unit->roots.items[0]);
+    return arena_format(arena, "%s:%u: %s", near ? near : reason->file, reason->line, reason->why);
+}
+
+// Empty only for a file that was built in the quickest way.
+static const char *reason_of(Arena *arena, const Unit *unit) {
+    if (has_missed_plan(unit))
+        return unit->reason.why ? placed(arena, unit, &unit->reason) : "KJIT_ROUTE allows no other";
+    const Reason *reason = &unit->built.why_not_nvrtc;
+    return reason->why ? arena_format(arena, "%s, so nvcc compiles the kernels", placed(arena, unit, reason)) : "";
+}
+
+// For people: "g++", "g++, nvrtc", or "nvcc" where that has the whole file.
+static const char *compilers_of(Arena *arena, const Unit *unit) {
+    const char *device = unit->built.device_compiler;
+    if (device && !unit->plan.is_split) return device;
+    const char *host = unit->built.is_nvccs                                         ? "nvcc"
+                       : flags_of(unit->extension, unit->source)->compiler.is_clang ? "clang++"
+                                                                                    : "g++";
+    return device ? arena_format(arena, "%s, %s", host, device) : host;
+}
+
 static json_t *describe_unit(Arena *arena, const Unit *unit) {
-    const Reason *why = &unit->reason;
-    const char *reason = "";
-    if (why->why && unit->route != ROUTE_LEAN) {
-        const char *near = path_below(why->file, unit->roots.items[0]);
-        reason = arena_format(arena, "%s:%u: %s", near ? near : why->file, why->line, why->why);
-    } else if (unit->route != ROUTE_LEAN) {
-        reason = "KJIT_ROUTE allows no other";
-    }
+    const char *reason = reason_of(arena, unit);
     const Built *built = &unit->built;
     const char *log = arena_format(arena, "%s%s", built->device_log ? built->device_log : "",
                                    get_string_or(built->object->meta, "log", ""));
@@ -140,10 +171,12 @@ static json_t *describe_unit(Arena *arena, const Unit *unit) {
     if (missing->why)
         json_array_append_new(warnings,
                               diagnostic_to_json(&(Diagnostic){missing->file, missing->why, missing->line}, "warning"));
-    return json_pack("{s:s,s:o,s:s,s:o,s:o,s:b}", "route", ROUTE_NAMES[unit->route], "reason",
+    return json_pack("{s:s,s:o,s:s,s:o,s:o,s:b,s:s,s:b,s:b}", "route", ROUTE_NAMES[unit->route], "reason",
                      json_lossy_string(reason, strlen(reason)), "device_compiler",
                      built->device_compiler ? built->device_compiler : "", "log", json_lossy_string(log, strlen(log)),
-                     "warnings", warnings, "lazy", built->needs_helper[HELPER_LAZY]);
+                     "warnings", warnings, "lazy", built->needs_helper[HELPER_LAZY], "compilers",
+                     compilers_of(arena, unit), "missed_plan", has_missed_plan(unit), "could_be_lazy",
+                     built->could_be_lazy);
 }
 
 static bool build_lazily_if_safe(Task *task, Extension *extension, Units *units) {
@@ -277,11 +310,19 @@ bool load_extension(Task *task, Frame *reply) {
     Extension extension;
     if (!may_wait(task)) return false;
     json_t *as_sent = arena_json(task->arena, json_copy(task->request->frame.header));
+    start_timeline(task, get_string_or(as_sent, "name", ""), json_array_size(json_object_get(as_sent, "sources")));
     if (!read_extension(task, &extension)) return false;
+    Strings paths = {0};
+    EACH(source, extension.sources) ADD(task->arena, &paths, source->path);
+    set_timed_files(task, paths);
     extension.is_lazy = wants_lazy(task, &extension);
     Step step = plan(task, &extension);
     const CacheEntry *entry = step_run(task, &step);
     count_outcome(task, &step, entry);
+    json_t *explanation =
+        task->request->compiles || step.made
+            ? explain_extension(task, &extension, entry ? json_object_get(entry->meta, "files") : NULL)
+            : NULL;
     Bytes library;
     if (!entry || !map_entry(task, entry, &library)) return false;
     Key digest = key_of(library.data, library.size);
@@ -298,6 +339,7 @@ bool load_extension(Task *task, Frame *reply) {
         json_pack("{s:s,s:s,s:s,s:b,s:o,s:O,s:o}", "path", path, "key", entry->key.hex, "digest", digest.hex,
                   "cache_hit", !task->request->compiles, "files", files, "namespaces",
                   json_object_get(entry->meta, "namespaces"), "inputs", files_read(task, &extension, &step, entry));
+    if (explanation) json_object_set(reply->header, "explanation", explanation);
     json_object_set_new(reply->header, "operator_hooks", json_integer(find_operator_hooks(library)));
     json_object_set_new(
         reply->header, "entry",

@@ -5,6 +5,7 @@
 #include "cache/upkeep.h"
 #include "daemon/build/background.h"
 #include "daemon/build/queue.h"
+#include "daemon/build/timeline/explanation.h"
 #include "daemon/build/workers.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/extension/lazy/first_use.h"
@@ -48,6 +49,7 @@ static const struct {
     {"compile", compile_kernels},
     {"load", load_extension, THEN_NOTHING},
     {"restore", restore_extension, THEN_NOTHING, NEEDS_THREAD},
+    {"explain", explain_build, THEN_NOTHING, NEEDS_THREAD},
     {"first_use", compile_at_first_use, THEN_NOTHING},
     {"check", check_extension, THEN_NOTHING},
     {"warm", warm_extensions, THEN_NOTHING},

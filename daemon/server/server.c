@@ -15,6 +15,7 @@
 
 #include "daemon/build/background.h"
 #include "daemon/build/process.h"
+#include "daemon/build/timeline/timeline.h"
 #include "daemon/build/workers.h"
 #include "daemon/runner/supervisor.h"
 #include "daemon/server/bookkeeping.h"
@@ -370,14 +371,16 @@ static bool is_uninstalled(void) {
 
 // Lets a client tell a long build from a daemon that has been stopped. One that isn't reading is sent no more.
 static void send_heartbeats(void) {
-    json_t *beat = allocated(json_pack("{s:s}", "progress", ""));
     Connection *connection;
     LIST_FOREACH(connection, &server.connections, link) {
-        if (connection->job && connection->job->on_thread && connection->job->wants_heartbeat &&
-            !uv_stream_get_write_queue_size((uv_stream_t *)&connection->pipe))
-            send_frame(connection, (Frame){.header = beat}, false);
+        Work *job = connection->job;
+        if (!job || !job->on_thread || !job->wants_heartbeat ||
+            uv_stream_get_write_queue_size((uv_stream_t *)&connection->pipe))
+            continue;
+        json_t *beat = allocated(json_pack("{s:s,s:o*}", "progress", "", "status", timeline_status(&job->request)));
+        send_frame(connection, (Frame){.header = beat}, false);
+        json_decref(beat);
     }
-    json_decref(beat);
 }
 
 // Once its socket has been cleaned away, or kjit replaced, the daemon must make way for another. Runners live on.

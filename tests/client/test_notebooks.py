@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 
@@ -37,8 +38,9 @@ class Notebook:
         return "".join(output.get("text") or output.data["text/plain"] for output in outputs)
 
     def error(self, source):
-        """Gives all that is shown of the cell's error."""
-        (output,) = self.outputs(source)
+        """Gives all that is shown of the cell's error. A build may have left its progress before that."""
+        *before, output = self.outputs(source)
+        assert all(each.get("text", "").startswith("kjit: ") or each.data == {"text/plain": ""} for each in before)
         return "\n".join(output.traceback)
 
 
@@ -193,6 +195,36 @@ def test_an_extension(notebook, prepared):
     assert notebook.run("ops.twice(torch.ones(1)).item(), hasattr(ops, 'two')") == "(2.0, False)"
     shown = notebook.error(cell.replace("%s", "return no_such_name_anywhere"))
     assert "<cell>:4" in shown and ".py" not in shown
+
+
+def test_a_verbose_extension_shows_its_time(notebook, prepared):
+    cell = f"%%extension ops --verbose\ntorch::Tensor more(torch::Tensor x) {{ return x + {os.getpid()}; }}"
+    outputs = notebook.outputs(cell)
+    assert re.search(r"main\.cpp +lean", "".join(output.get("text", "") for output in outputs))
+    assert any("<svg" in output.get("data", {}).get("text/html", "") for output in outputs)
+
+
+SLOW_BUILD = """
+import os, unittest.mock, kjit.cpp_extension
+with unittest.mock.patch.dict(os.environ, CXX={compiler!r}, KJIT_ROUTE="exact"):
+    kjit.cpp_extension.build("slow", [{source!r}], build_directory=".", is_python_module=False, verbose=True)
+"""
+
+
+def test_a_slow_build_has_a_bar_and_a_timeline(notebook, tmp_path, monkeypatch):
+    compiler, source = tmp_path / "slow-c++", tmp_path / "<b>&slow.cpp"
+    compiler.write_text('#!/bin/sh\ncase "$*" in *slow.cpp*) sleep 3.2;; esac\nexec c++ "$@"\n')
+    compiler.chmod(0o755)
+    source.write_text("int f() { return 1; }")
+    messages, process = [], notebook.client.process_message
+    monkeypatch.setattr(notebook.client, "process_message", lambda *given: messages.append(given[0]) or process(*given))
+    outputs = notebook.outputs(SLOW_BUILD.format(compiler=str(compiler), source=str(source)))
+    updates = [each["content"]["data"]["text/plain"] for each in messages if each["msg_type"] == "update_display_data"]
+    assert any(re.match(r"kjit: building slow \[-+\] 0/1 files, \d+ s: host on <b>&slow", bar) for bar in updates)
+    bar, timeline = (output.data for output in outputs if output.output_type == "display_data")
+    assert bar == {"text/plain": ""}
+    texts = list(ElementTree.fromstring(timeline["text/html"]).itertext())
+    assert "<b>&slow.cpp" in texts and "host" in texts
 
 
 @pytest.mark.parametrize("notebook", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)

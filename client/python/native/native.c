@@ -95,6 +95,20 @@ static void print(const char *text, bool is_notice) {
     PyGILState_Release(state);
 }
 
+// An exception that is pending, or that a signal raises meanwhile, ends the request.
+static bool show_progress(const char *bar) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *type, *value, *traceback, *shown = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (PyDict_GetItemString(PyImport_GetModuleDict(), "IPython"))
+        shown = call_python("kjit._notebook.builds", "show_progress", "(N)", bar ? text_from(bar) : Py_BuildValue(""));
+    if (type) PyErr_Restore(type, value, traceback);
+    bool is_shown = shown == Py_True;
+    Py_XDECREF(shown);
+    PyGILState_Release(state);
+    return is_shown;
+}
+
 static PyObject *request(PyObject *self, PyObject *argument) {
     const char *header;
     char *reply = NULL;
@@ -139,7 +153,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                                       {"call_untraced", call_untraced, METH_VARARGS},
                                       {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kjit._native", "libkjit for Python.", -1, functions};
-    kjit_set_hooks(&(kjit_hooks){.interrupted = is_interrupted, .print = print});
+    kjit_set_hooks(&(kjit_hooks){.interrupted = is_interrupted, .print = print, .progress = show_progress});
     PyObject *module = PyModule_Create(&definition);
     if (module && find_exceptions() && PyModule_AddStringConstant(module, "VERSION", KJIT_VERSION) == 0 &&
         add_type(module, &MODULE_SPEC, &module_type) && add_type(module, &KERNEL_SPEC, &kernel_type) &&

@@ -40,6 +40,8 @@ typedef struct {
     LIST(Image) images;
     const char *device_compiler; // "nvrtc", "nvcc" or "hipcc"; NULL if there is no device code
     const char *device_log;
+    Reason why_not_nvrtc;   // of a device half that nvcc compiled
+    bool could_be_lazy;     // its kernels were compiled, though a lazy build might have left them
     Reason missing_include; // the source names something that only kjit's headers give it
 } Built;
 

@@ -16,7 +16,7 @@ def _functions_over_tensors(code: str) -> list[str]:
     return [found["name"] for found in definitions if re.search(r"\bTensor\b", found["head"] + found["parameters"])]
 
 
-def build_extension(name: str, cell: str, functions: list[str], flags: list[str]) -> Any:
+def build_extension(name: str, cell: str, functions: list[str], flags: list[str], verbose: bool) -> Any:
     """The include takes the place of the magic's line, so that every other line keeps its number."""
     code = code_of(cell)
     source = f'#line 1 "<cell>"\n#include <torch/extension.h>\n{cell}\n'
@@ -34,7 +34,7 @@ def build_extension(name: str, cell: str, functions: list[str], flags: list[str]
     from kjit.cpp_extension import load_inline
 
     if "__global__" in code or "<<<" in code:
-        module = load_inline(name, cpp_sources="", cuda_sources=source, extra_cuda_cflags=flags)
+        module = load_inline(name, cpp_sources="", cuda_sources=source, extra_cuda_cflags=flags, verbose=verbose)
         warn_if_launches_have_no_gpu(cell)
         return module
-    return load_inline(name, cpp_sources=source, extra_cflags=flags)
+    return load_inline(name, cpp_sources=source, extra_cflags=flags, verbose=verbose)

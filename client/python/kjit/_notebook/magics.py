@@ -114,12 +114,13 @@ def cuda_magic(shell: Any, line: str, cell: str) -> None:
 def extension_magic(shell: Any, line: str, cell: str) -> None:
     """Builds the cell as a PyTorch extension, and names the module NAME.
 
-    %%extension NAME [--functions "f g"] [--flags "..."]
+    %%extension NAME [--functions "f g"] [--flags "..."] [--verbose]
     """
-    options = Options(line, ("--functions", "--flags"))
+    options = Options(line, ("--functions", "--flags"), ("--verbose",))
     functions = [name for word in options.words("--functions") for name in word.split(",") if name]
     module = options.required_name("%%extension ops")
-    shell.user_ns[module] = build_extension(module, cell, functions, options.words("--flags"))
+    verbose = options.last("--verbose") is not None
+    shell.user_ns[module] = build_extension(module, cell, functions, options.words("--flags"), verbose)
 
 
 def command_magic(shell: Any, line: str) -> None:

@@ -49,11 +49,16 @@ def _report(record: Build, reply: Json) -> None:
         print(f"kjit: {file.path}: {file.route}" + (f" ({file.reason})" if file.reason else ""), file=sys.stderr)
         if not record.cache_hit:
             print(given["log"], end="", file=sys.stderr)
+    if explanation := reply.get("explanation"):
+        from kjit._notebook.builds import draw_timeline
+
+        print(explanation["text"], end="", file=sys.stderr, flush=True)
+        draw_timeline(explanation)
     outcome = "found in the cache" if record.cache_hit else "built"
     print(f"kjit: {record.name} {outcome} in {record.seconds:.3f} s", file=sys.stderr)
 
 
-def _built_file(given: Json) -> BuiltFile:
+def _built_file(given: Json, times: Json) -> BuiltFile:
     found = tuple(map(Diagnostic._from_reply, given.get("warnings", ())))
     return BuiltFile(
         given["path"],
@@ -62,6 +67,9 @@ def _built_file(given: Json) -> BuiltFile:
         given.get("device_compiler", ""),
         found,
         given.get("lazy", False),
+        seconds=times.get("seconds", 0.0),
+        stages=times.get("stages", {}),
+        waited=times.get("waited", 0.0),
     )
 
 
@@ -103,12 +111,13 @@ def build_with_record(fields: Json, verbose: bool, is_python_module: bool = True
         seconds = time.perf_counter() - start
         _tell_kjit_run(seconds=seconds)
         raise _named_error(error, fields, seconds, verbose) from None
+    times = reply["explanation"]["files"] if "explanation" in reply else [{}] * len(reply["files"])
     _last = record = Build(
         name=fields["name"],
         path=reply["path"],
         cache_hit=reply["cache_hit"],
         seconds=time.perf_counter() - start,
-        files=tuple(map(_built_file, reply["files"])),
+        files=tuple(map(_built_file, reply["files"], times)),
         digest=reply["digest"],
         namespaces=tuple(reply["namespaces"]),
         is_python_module=bool(is_python_module),

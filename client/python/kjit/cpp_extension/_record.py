@@ -11,10 +11,13 @@ from kjit._errors import Diagnostic
 
 @dataclass(frozen=True)
 class BuiltFile:
-    """How one source was built. `reason` is "FILE:LINE: why it took no faster route", or empty on `lean`.
+    """How one source was built. `reason` is "FILE:LINE: why it missed the quickest way", and empty if it did not.
 
     `device_compiler` is "nvrtc", "nvcc", "hipcc", or empty for a file with no device code. `warnings` are of
     what PyTorch would refuse, such as a missing include. `lazy` says that its kernels are compiled at their first use.
+
+    `stages` has the processor seconds of each stage, such as "cicc", and `seconds` is their sum. `waited` is the time
+    for which it only waited, for a core or for set-up. A cache hit has none of them.
     """
 
     path: str
@@ -23,6 +26,9 @@ class BuiltFile:
     device_compiler: str = ""
     warnings: tuple[Diagnostic, ...] = ()
     lazy: bool = False
+    seconds: float = field(default=0.0, compare=False)
+    stages: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
+    waited: float = field(default=0.0, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ typedef struct {
     Unit *unit;
     Instances instances;
     bool uses_nvcc;
+    Reason why_nvcc;
     LIST(Target) targets;
     Shards shards;
     LIST(Run) runs;     // each target's shards, in turn

@@ -26,19 +26,28 @@ static bool may_use_nvcc(const Extension *extension) {
     return extension->nvcc && extension->device_compiler != DEVICE_NVRTC;
 }
 
-static bool is_nvcc_better(const DeviceBuild *build) {
+static Reason about_file(const DeviceBuild *build, const char *why) {
+    return (Reason){.why = why, .file = build->unit->source->path, .line = 1};
+}
+
+static Reason why_prefer_nvcc(Arena *arena, const DeviceBuild *build) {
     const Extension *extension = build->unit->extension;
     const CudaToolkit *nvrtc = &extension->toolkit;
-    if (extension->is_strict || extension->nvcc_flags.beyond_nvrtc || extension->nvcc_passes.minor != nvrtc->minor)
-        return true;
+    if (extension->is_strict) return about_file(build, "KJIT_STRICT is set");
+    if (extension->nvcc_flags.beyond_nvrtc)
+        return about_file(build, arena_format(arena, "NVRTC lacks %s", extension->nvcc_flags.beyond_nvrtc));
+    if (extension->nvcc_passes.minor != nvrtc->minor) return about_file(build, "NVRTC is of another release");
     EACH(flag, extension->cu_flags.dialect) {
-        if (!starts_with_any(*flag, HOST_ONLY_FLAGS)) return true;
+        if (!starts_with_any(*flag, HOST_ONLY_FLAGS))
+            return about_file(build, arena_format(arena, "%s may change device code", *flag));
     }
     EACH(target, build->targets) {
-        if (why_nvcc_is_better(&target->half, nvrtc->major * 100 + nvrtc->minor >= 1305).why) return true;
-        if (print_device_half(&target->half, NULL).drops_unknown_headers) return true;
+        Reason reason = why_nvcc_is_better(&target->half, nvrtc->major * 100 + nvrtc->minor >= 1305);
+        if (reason.why) return reason;
+        if (print_device_half(&target->half, NULL).drops_unknown_headers)
+            return about_file(build, "it includes a header that NVRTC can't read");
     }
-    return false;
+    return (Reason){0};
 }
 
 // nvcc reads each template's body where it stands, but only in its pass for the host, which a split file never gets. A
@@ -107,15 +116,19 @@ static Verdict compile_device_half(Task *task, DeviceBuild *build) {
     if (verdict.kind != BUILT) return verdict;
     assert(build->targets.count);
     build->uses_nvcc |= extension->device_compiler == DEVICE_NVCC;
-    if (build->uses_nvcc && !extension->nvcc)
-        return declined(LACKS_ALL, (Reason){"KJIT_DEVICE_COMPILER asks for nvcc", build->unit->source->path, 1});
+    if (extension->device_compiler == DEVICE_NVCC)
+        build->why_nvcc = about_file(build, "KJIT_DEVICE_COMPILER asks for nvcc");
+    if (build->uses_nvcc && !extension->nvcc) return declined(LACKS_ALL, build->why_nvcc);
     if (!build->uses_nvcc) {
         Reason reason = split_targets(task->arena, build);
         if (!may_use_nvcc(extension)) return reason.why ? declined(LACKS_NVCC, reason) : compile_split(task, build);
-        if (!reason.why && !is_nvcc_better(build)) {
+        if (!reason.why) reason = why_prefer_nvcc(task->arena, build);
+        if (!reason.why) {
             verdict = compile_split(task, build);
             if (verdict.kind == BUILT || verdict.kind == SYSTEM_FAILURE) return verdict;
+            reason = verdict.reason.why ? verdict.reason : about_file(build, "NVRTC fails on it");
         }
+        build->why_nvcc = reason;
         build->uses_nvcc = true;
     }
     Reason reason = split_targets(task->arena, build);
@@ -260,11 +273,14 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     Reason reason = verdict.kind == BUILT ? compare_layouts(arena, build) : (Reason){0};
     if (reason.why && !build->uses_nvcc && may_use_nvcc(unit->extension)) {
         build->uses_nvcc = true;
+        build->why_nvcc = reason;
         verdict = compile_device_half(task, build);
         reason = verdict.kind == BUILT ? compare_layouts(arena, build) : (Reason){0};
     }
     unit->built.has_stubs = unit->host.needs_stubs;
     if (reason.why) return declined(LACKS_NVCC, reason);
     if (verdict.kind != BUILT) return verdict;
+    if (build->runs.count || build->recipe.size) unit->built.why_not_nvrtc = build->why_nvcc;
+    unit->built.could_be_lazy = !build->recipe.size && real.count >= FEWEST_DEFERRED && !unit->host.variables.count;
     return build->recipe.size ? add_recipe(arena, build) : add_images(task, build);
 }

@@ -1,0 +1,153 @@
+#include "daemon/build/timeline/timeline.h"
+
+#include "util/clock.h"
+
+enum { SILENT_SECONDS = 2, MOST_SHOWN_RUNNING = 4 };
+
+// Steps whose products depend on the installation and the flags alone, so that later builds find them.
+static const char SETUP_KINDS[] = "headers index macros helper toolchain";
+
+static _Thread_local double counted_seconds;
+
+static double take_thread_seconds(void) {
+    double before = counted_seconds;
+    counted_seconds = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
+    return counted_seconds - before;
+}
+
+static void free_timeline(void *opaque) {
+    Timeline *timeline = opaque;
+    arena_free(&timeline->arena);
+    pthread_mutex_destroy(&timeline->lock);
+}
+
+// NULL, with nothing locked, when the request has none.
+static Timeline *lock_timeline(const Request *request) {
+    Timeline *timeline = request->timeline;
+    if (timeline) pthread_mutex_lock(&timeline->lock);
+    return timeline;
+}
+
+void start_timeline(Task *task, const char *name, size_t expected_files) {
+    Timeline *timeline = NEW(task->arena, Timeline);
+    *timeline = (Timeline){.lock = PTHREAD_MUTEX_INITIALIZER,
+                           .name = arena_format(task->arena, "%s", name),
+                           .expected_files = expected_files};
+    take_thread_seconds();
+    task->request->timeline = arena_own(task->arena, free_timeline, timeline);
+}
+
+void set_timed_files(Task *task, Strings paths) {
+    Timeline *timeline = lock_timeline(task->request);
+    if (!timeline) return;
+    EACH(path, paths) PUSH(&timeline->arena, &timeline->files, (TimedFile){.path = *path});
+    pthread_mutex_unlock(&timeline->lock);
+}
+
+void count_own_time(Task *task) {
+    Timeline *timeline = lock_timeline(task->request);
+    if (!timeline) return;
+    const Account *account = &task->account;
+    double *total = account->is_setup ? &timeline->own_setup_seconds
+                    : account->file   ? &timeline->files.items[account->file - 1].own_seconds
+                                      : &timeline->own_seconds;
+    *total += take_thread_seconds();
+    pthread_mutex_unlock(&timeline->lock);
+}
+
+void switch_account(Task *task, Account account) {
+    count_own_time(task);
+    task->account = account;
+}
+
+void work_for_file(Task *task, const char *path) {
+    Timeline *timeline = lock_timeline(task->request);
+    if (!timeline) return;
+    Account account = task->account;
+    account.file = 0;
+    EACH(file, timeline->files) {
+        if (!path || !equal(file->path, path)) continue;
+        account.file = (size_t)(file - timeline->files.items) + 1;
+        file->is_done = false;
+    }
+    pthread_mutex_unlock(&timeline->lock);
+    switch_account(task, account);
+}
+
+void mark_file_done(Task *task) {
+    Timeline *timeline = lock_timeline(task->request);
+    if (!timeline) return;
+    if (task->account.file) timeline->files.items[task->account.file - 1].is_done = true;
+    pthread_mutex_unlock(&timeline->lock);
+}
+
+Account work_for_step(Task *task, const char *kind, const char *name) {
+    Account before = task->account;
+    Timeline *timeline = lock_timeline(task->request);
+    if (!timeline) return before;
+    Account account = {.file = before.file,
+                       .kind = kind,
+                       .name = arena_format(&timeline->arena, "%s", name),
+                       .is_setup = before.is_setup || one_of(kind, SETUP_KINDS)};
+    pthread_mutex_unlock(&timeline->lock);
+    switch_account(task, account);
+    return before;
+}
+
+static Span *begin_span(Task *task, const char *stage, bool is_wait) {
+    Timeline *timeline = lock_timeline(task->request);
+    if (!timeline) return NULL;
+    Span *span = NEW(&timeline->arena, Span);
+    *span = (Span){.account = task->account,
+                   .stage = arena_format(&timeline->arena, "%s", stage),
+                   .is_wait = is_wait,
+                   .start = monotonic_seconds() - task->request->arrived};
+    PUSH(&timeline->arena, &timeline->spans, span);
+    pthread_mutex_unlock(&timeline->lock);
+    return span;
+}
+
+Span *begin_stage(Task *task, const char *stage) { return begin_span(task, stage, false); }
+Span *begin_wait(Task *task, const char *stage) { return begin_span(task, stage, true); }
+
+void end_span(Task *task, Span *span, double processor_seconds) {
+    Timeline *timeline = span ? lock_timeline(task->request) : NULL;
+    if (!timeline) return;
+    span->end = monotonic_seconds() - task->request->arrived;
+    span->processor_seconds = processor_seconds;
+    pthread_mutex_unlock(&timeline->lock);
+}
+
+// "cicc on k.cu"
+static const char *describe_running(Arena *arena, const Timeline *timeline, const Span *span) {
+    const Account *account = &span->account;
+    if (account->is_setup) return arena_format(arena, "set-up of %s", base_name(account->name));
+    if (!account->file) return span->stage;
+    return arena_format(arena, "%s on %s", span->stage, base_name(timeline->files.items[account->file - 1].path));
+}
+
+json_t *timeline_status(Request *request) {
+    double seconds = monotonic_seconds() - request->arrived;
+    Timeline *timeline = seconds < SILENT_SECONDS ? NULL : lock_timeline(request);
+    if (!timeline) return NULL;
+    Arena arena = {0};
+    Strings running = {0};
+    const char *idle = "";
+    EACH(place, timeline->spans) {
+        const Span *span = *place;
+        if (span->end > 0) continue;
+        if (span->is_wait) idle = equal(span->stage, "queue") ? "waiting for a core" : "waiting for another build";
+        const char *what = span->is_wait ? NULL : describe_running(&arena, timeline, span);
+        if (what && running.count < MOST_SHOWN_RUNNING && !strings_contain(running, what)) ADD(&arena, &running, what);
+    }
+    int done = 0;
+    EACH(file, timeline->files) done += file->is_done;
+    const char *doing = running.count ? strings_join(&arena, running, ", ") : idle;
+    json_t *status =
+        json_pack("{s:o,s:i,s:i,s:f,s:o}", "name", json_lossy_string(timeline->name, strlen(timeline->name)), "done",
+                  done, "files", (int)(timeline->files.count ? timeline->files.count : timeline->expected_files),
+                  "seconds", seconds, "doing", json_lossy_string(doing, strlen(doing)));
+    pthread_mutex_unlock(&timeline->lock);
+    arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,163 @@
+"""Where a build's time went, and its progress meanwhile."""
+
+import fcntl
+import json
+import os
+import pty
+import re
+import select
+import struct
+import subprocess
+import sys
+import termios
+
+import pytest
+
+import kjit
+from extension_support import needs_nvcc, python, unique, write
+from kjit.cpp_extension import build
+
+KERNELS = """
+template <int N> __global__ void scale(float *x) { for (int i = 0; i < N; i++) x[i * 32 + threadIdx.x] *= %s; }
+void run(float *x) { scale<1><<<1, 32>>>(x); scale<2><<<1, 32>>>(x); }
+"""
+LAMBDA = """
+template <class F> __global__ void each(F f) { f(threadIdx.x); }
+void run(float *p) {
+    each<<<1, 32>>>([=] __device__(int i) { p[i] *= %s; });
+}
+"""
+
+
+def library(folder, files, name=None, **options):
+    return build(name or unique("explained"), write(folder, files), is_python_module=False, **options)
+
+
+def fresh():
+    """A number that no earlier run has left in the cache."""
+    return int.from_bytes(os.urandom(3), "little")
+
+
+def explain(*arguments):
+    return subprocess.run(["kjit", "explain", *map(str, arguments)], capture_output=True, text=True)
+
+
+@pytest.fixture
+def slow_compiler(tmp_path):
+    """Sleeps for 3.2 s before it compiles slow.cpp on `exact`, and so uses no processor for them."""
+    script = tmp_path / "slow-c++"
+    script.write_text('#!/bin/sh\ncase "$*" in *slow.cpp*) sleep 3.2;; esac\nexec c++ "$@"\n')
+    script.chmod(0o755)
+    return {"CXX": str(script), "KJIT_ROUTE": "exact"}
+
+
+def test_stages_reasons_and_hits(tmp_path, capfd):
+    files = {"k.cu": KERNELS % fresh(), "a\x1b[2J é.cpp": f"int f() {{ return {fresh()}; }}"}
+    record = library(tmp_path, files, verbose=True)
+    kernels, plain = record.files
+    assert kernels.stages["host"] > 0 and kernels.stages.keys() & {"nvrtc", "cicc"}
+    assert kernels.seconds == pytest.approx(sum(kernels.stages.values()))
+    assert plain.stages["host"] > 0 and not plain.stages.keys() & {"nvrtc", "cicc", "link"}
+    assert (plain.reason, bool(kernels.reason)) == ("", kernels.device_compiler == "nvcc")
+    table = explain().stdout
+    assert table == explain(record.name).stdout and table in capfd.readouterr().err
+    assert re.search(r"^k\.cu +lean +g\+\+, nv\w+ +\d+\.\d\d s", table, re.MULTILINE) and "\x1b" not in table
+
+    again = library(tmp_path, files, record.name)
+    assert again.cache_hit and [(file.seconds, file.stages) for file in again.files] == [(0, {})] * 2
+    assert explain().stdout == table
+
+
+def test_explain_keeps_builds_apart_and_writes_a_trace(tmp_path):
+    first = library(tmp_path, {"a.cpp": f"int f() {{ return {fresh()}; }}"})
+    with pytest.raises(kjit.CompileError):
+        library(tmp_path, {"b.cpp": "int f() { return typo; }"}, "broken")
+    assert explain().stdout.startswith("broken failed")
+    told = json.loads(explain(first.name, "--json", "--trace", tmp_path / "trace.json").stdout)
+    assert told["files"][0]["stages"] == pytest.approx(first.files[0].stages)
+    parts = [*told["files"], told["setup"], told["other"]]
+    assert told["processor_seconds"] == pytest.approx(sum(part["seconds"] for part in parts))
+    events = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
+    assert {"host", "link"} <= {event["name"] for event in events}
+    assert all(0 <= event["ts"] <= event["ts"] + event["dur"] <= told["seconds"] * 1e6 for event in events)
+
+    unknown, unwritable = explain("never_built"), explain("--trace", tmp_path / "no/trace.json")
+    assert (unknown.returncode, unwritable.returncode) == (1, 1)
+    assert "never_built" in unknown.stderr and "can't write" in unwritable.stderr
+
+
+def test_explain_with_no_build(fresh_cache):
+    assert "no extension has been built" in explain().stderr
+
+
+@needs_nvcc
+def test_a_whole_run_of_nvcc_is_given_by_stage(tmp_path):
+    record = library(tmp_path, {"k.cu": LAMBDA % fresh()}, extra_cuda_cflags=["--extended-lambda"])
+    (file,) = record.files
+    assert file.reason.startswith("k.cu:3: ") and "lambda" in file.reason
+    assert {"cudafe++", "cicc", "host"} <= file.stages.keys()
+    advice = json.loads(explain("--json").stdout)["advice"]
+    (saving,) = [each["seconds"] for each in advice if "k.cu" in each["advice"]]
+    assert saving <= file.seconds - file.stages["cicc"] + 1e-6
+    assert not [each for each in advice if "lazy" in each["advice"]]
+
+
+@needs_nvcc
+def test_lazy_is_advised_for_the_time_of_the_kernels(tmp_path, monkeypatch):
+    monkeypatch.setenv("KJIT_DEVICE_COMPILER", "nvcc")
+    library(tmp_path, {"k.cu": KERNELS % fresh()})
+    (file,) = library(tmp_path, {"k.cu": KERNELS % fresh()}).files
+    assert file.route == "lean" and "KJIT_DEVICE_COMPILER" in file.reason
+    (saving,) = [each["seconds"] for each in json.loads(explain("--json").stdout)["advice"] if "lazy" in each["advice"]]
+    assert saving == pytest.approx(file.stages["cicc"] + file.stages["ptxas"])
+
+
+BUILD = """
+import sys
+from kjit.cpp_extension import build
+print(max(file.waited for file in build("slow", sys.argv[1:], is_python_module=False).files))
+"""
+
+
+def test_a_log_gets_a_line_and_waiting_is_no_work(tmp_path, slow_compiler):
+    sources = write(tmp_path, {f"{name}/slow.cpp": f"int {name}() {{ return {fresh()}; }}" for name in "ab"})
+    done = python(BUILD, *sources, **slow_compiler, KJIT_JOBS="1")
+    lines = [line for line in done.stderr.splitlines() if line.startswith("kjit: building")]
+    assert re.match(r"kjit: building slow: [01]/2 files, \d+ s", lines[0]) and "\x1b" not in done.stderr
+    told = json.loads(explain("--json").stdout)
+    assert len(lines) <= 2 + told["seconds"] // 30
+    assert float(done.stdout) > 2 and all(file["seconds"] < 2 for file in told["files"])
+
+
+def test_progress_can_be_turned_off(tmp_path, slow_compiler):
+    sources = write(tmp_path, {"slow.cpp": f"int f() {{ return {fresh()}; }}"})
+    assert "kjit: building" not in python(BUILD, *sources, **slow_compiler, KJIT_PROGRESS="0").stderr
+
+
+def on_terminal(command, columns, **variables):
+    """All that the command writes to its terminal."""
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    variables = {**os.environ, "TERM": "xterm", "KJIT_PYTHON": sys.executable, **variables}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=variables) as process:
+        shown = b""
+        while process.poll() is None or select.select([screen], [], [], 0)[0]:
+            if select.select([screen], [], [], 0.1)[0]:
+                shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert process.returncode == 0, shown
+    return shown.decode()
+
+
+HIDING = "import subprocess, sys; subprocess.run([sys.executable, *sys.argv[1:]], capture_output=True, check=True)"
+
+
+@pytest.mark.parametrize(("start", "columns"), [([sys.executable], 55), (["kjit", "run", "-c", HIDING], 120)])
+def test_a_terminal_gets_a_bar_though_a_parent_hides_the_output(tmp_path, slow_compiler, start, columns):
+    sources = write(tmp_path, {"slow.cpp": f"int f() {{ return {fresh()}; }}"})
+    shown = on_terminal([*start, "-c", BUILD, *sources], columns, **slow_compiler)
+    *bars, last = re.findall(r"\r([^\r\n]*)\x1b\[K", shown)
+    assert last == "" and all(len(bar) < columns for bar in bars)
+    assert len([bar for bar in bars if re.match(r"kjit: building slow \[-+\] 0/1 files, \d+ s", bar)]) >= 2
+    assert any(bar.endswith("host on slow.cpp") for bar in bars) == (columns == 120)
