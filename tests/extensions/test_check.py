@@ -1,5 +1,6 @@
 """What `kjit check` can see. An nvcc that defines THEIRS for whole files only stands for any fault of kjit's."""
 
+import os
 import re
 
 import pytest
@@ -123,7 +124,11 @@ def check(tmp_path_factory):
     (folder / "cuda/bin/nvcc").chmod(0o755)
     (folder / "cuda/bin/fatbinary").symlink_to(NVCC.parent / "fatbinary")
     settings = {"CUDA_HOME": str(folder / "cuda"), "KJIT_DEVICE_COMPILER": "nvrtc", "TORCH_CUDA_ARCH_LIST": "9.0"}
-    return lambda text: kjit_check(*write(folder, {"whole.cu": START + text}), "--cuda-cflags=-O3", **settings)
+
+    def run(text, **variables):
+        return kjit_check(*write(folder, {"whole.cu": START + text}), "--cuda-cflags=-O3", **settings, **variables)
+
+    return run
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +152,17 @@ def test_it_names_nothing_that_differs_by_design(report):
     assert (report["files"][0]["route"], report["files"][0]["device_compiler"]) == ("lean", "nvrtc")
 
 
-def test_it_names_a_library_that_does_not_load(check):
-    report = check("int absent(); EITHER(, inline int absent() { return 1; }) int (*kept)() = absent;")
+OTHER_LOADER = """
+import sys
+if any("try_libraries" in word for word in sys.orig_argv):
+    import torch.utils.cpp_extension
+    torch.utils.cpp_extension.COMMON_NVCC_FLAGS.append("-DFROM_THE_LOADER")
+"""
+
+
+def test_it_names_a_library_that_does_not_load_and_a_flag_that_only_the_loader_gives(check, tmp_path):
+    write(tmp_path, {"sitecustomize.py": OTHER_LOADER})
+    text = "int absent(); EITHER(, inline int absent() { return 1; }) int (*kept)() = absent;"
+    report = check(text, PYTHONPATH=f"{tmp_path}:{os.environ['PYTHONPATH']}")
     assert "the library does not load: undefined symbol: _Z6absentv" in said(report)
+    assert "CUDA files are compiled without -DFROM_THE_LOADER, unlike in PyTorch's build" in said(report)

@@ -3,7 +3,7 @@
 #include "cache/inputs.h"
 #include "daemon/extension/check/device_code.h"
 #include "daemon/extension/check/host_code.h"
-#include "daemon/extension/check/launches.h"
+#include "daemon/extension/check/libraries.h"
 #include "daemon/extension/link/link.h"
 #include "daemon/extension/load.h"
 #include "daemon/extension/operations.h"
@@ -166,9 +166,9 @@ static bool check_libraries(Task *task, const Build *our_build, const Build *the
                           parameter_sizes(task->arena, symbol->item));
         }
     }
-    Bytes other = their_build->library.payload;
-    if (library.size == other.size && !memcmp(library.data, other.data, other.size)) return true;
-    return compare_launches(task, &our_build->extension, library, other, &sizes, findings, launches);
+
+    return compare_libraries(task, &our_build->extension, library, their_build->library.payload, &sizes, findings,
+                             launches);
 }
 
 // Each kind of image once, such as "compressed machine code for sm_90". fatbinary may find PTX too short to compress.

@@ -174,7 +174,7 @@ static Body body_of(const Object *object, const Definition *definition) {
 
 static bool is_function(const Definition *definition) { return ELF64_ST_TYPE(definition->symbol.st_info) == STT_FUNC; }
 
-// Stubs and the blocks that register bindings differ by design. launches.c tries the stubs out.
+// Stubs and the blocks that register bindings differ by design. libraries.c tries the stubs out.
 static bool is_kjits(const Body *body) {
     EACH(target, body->targets) {
         if (**target != '"' &&
@@ -288,7 +288,8 @@ void compare_shared_statics(Findings *findings, const ElfFile *our_library, cons
     Elf64_Sym symbol;
     for (size_t i = 0; i < elf_symbol_count(&exports); i++) {
         const char *name = elf_symbol(&exports, i, &symbol);
-        if (symbol.st_shndx && ELF64_ST_BIND(symbol.st_info) != STB_GNU_UNIQUE)
+        int binding = ELF64_ST_BIND(symbol.st_info);
+        if (symbol.st_shndx && (binding == STB_WEAK || binding == STB_GLOBAL))
             table_add(findings->arena, &unshared, name);
     }
     for (size_t i = 0; i < elf_symbol_count(their_object); i++) {

@@ -1,7 +1,8 @@
 """Usage: TORCH_ROOT RUNTIME NAME LIBRARY...
 
 Loads each library in a process of its own, over runtime.cpp. It calls the stubs that LIBRARY.stubs lists, and writes
-what it sees to LIBRARY.report, for daemon/extension/check/launches.c.
+what it sees to LIBRARY.report, for daemon/extension/check/libraries.c. As it has imported PyTorch, it also
+answers the question for its loader that lies beside RUNTIME.
 """
 
 import ctypes
@@ -12,6 +13,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import loader_flags
 
 
 def operators(torch: Any) -> set[str]:
@@ -74,6 +77,7 @@ def main(torch_root: str, runtime_path: str, name: str, *paths: str) -> None:
         else:
             report(torch, runtime, name, path)
             os._exit(0)
+    loader_flags.answer(Path(runtime_path).parent)
     os._exit(0)  # PyTorch's own exit takes a while
 
 

@@ -1,11 +1,12 @@
 // A stub is kjit's own code in one build and nvcc's in the other, so only running them shows whether they agree. See
 // kernels/include/check for the process that does it.
-#include "daemon/extension/check/launches.h"
+#include "daemon/extension/check/libraries.h"
 
 #include <stdlib.h>
 
 #include "build_id.h"
 #include "daemon/build/process.h"
+#include "daemon/extension/check/loader_flags.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/syntax/symbols.h"
 #include "util/elf.h"
@@ -131,19 +132,20 @@ static void compare_variables(Findings *findings, const Trial *ours, const Trial
     }
 }
 
-bool compare_launches(Task *task, const Extension *extension, Bytes our_library, Bytes their_library,
-                      const Table *sizes, Findings *findings, size_t *compared) {
+bool compare_libraries(Task *task, const Extension *extension, Bytes our_library, Bytes their_library,
+                       const Table *sizes, Findings *findings, size_t *compared) {
     Arena *arena = task->arena;
     const char *folder = scratch_folder(task), *runtime = folder ? place_runtime(task, extension, folder) : NULL;
     const char *python = find_python(task, &extension->torch);
     if (!python) return task_fail(task, KJIT_ERROR_REQUEST, "no Python was found that could load the libraries");
     Trial ours = {0}, theirs = {0};
-    if (!runtime || !prepare_trial(task, folder, "kjit.so", our_library, sizes, &ours) ||
+    if (!runtime || !write_loader_question(task, extension, folder) ||
+        !prepare_trial(task, folder, "kjit.so", our_library, sizes, &ours) ||
         !prepare_trial(task, folder, "pytorch.so", their_library, sizes, &theirs))
         return false;
     Command command = {.megabytes = SMALL_JOB_MEGABYTES};
-    ADD(arena, &command.arguments, python, own_headers(task, "check/try_libraries.py"), extension->torch.root, runtime,
-        extension->name, ours.path, theirs.path);
+    ADD(arena, &command.arguments, python, "-B", own_headers(task, "check/try_libraries.py"), extension->torch.root,
+        runtime, extension->name, ours.path, theirs.path);
     Output output;
     if (!run_command(task, &command, &output)) return false;
     if (!output.succeeded)
@@ -161,5 +163,5 @@ bool compare_launches(Task *task, const Extension *extension, Bytes our_library,
         compare_variables(findings, &ours, &theirs);
         *compared = compare_stubs(findings, &ours, &theirs);
     }
-    return true;
+    return compare_loader_flags(task, extension, folder, findings);
 }
