@@ -120,10 +120,9 @@ def check(tmp_path_factory):
     folder = tmp_path_factory.mktemp("check")
     more = "-DTHEIRS -gencode=arch=compute_80,code=compute_80"
     cases = f'*dryrun*) ;; *packing.cu*) set -- "$@" {more};; *whole.cu*) set -- "$@" -DTHEIRS;;'
-    write(folder, {"cuda/bin/nvcc": f'#!/bin/sh\ncase "$*" in {cases} esac\nexec {NVCC} "$@"\n'})
-    (folder / "cuda/bin/nvcc").chmod(0o755)
-    (folder / "cuda/bin/fatbinary").symlink_to(NVCC.parent / "fatbinary")
-    settings = {"CUDA_HOME": str(folder / "cuda"), "KJIT_DEVICE_COMPILER": "nvrtc", "TORCH_CUDA_ARCH_LIST": "9.0"}
+    write(folder, {"nvcc": f'#!/bin/sh\ncase "$*" in {cases} esac\nexec {NVCC} "$@"\n'})
+    (folder / "nvcc").chmod(0o755)
+    settings = {"PYTORCH_NVCC": str(folder / "nvcc"), "KJIT_DEVICE_COMPILER": "nvrtc", "TORCH_CUDA_ARCH_LIST": "9.0"}
 
     def run(text, **variables):
         return kjit_check(*write(folder, {"whole.cu": START + text}), "--cuda-cflags=-O3", **settings, **variables)
