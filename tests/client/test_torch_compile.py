@@ -2,8 +2,10 @@
 
 import ctypes
 import dataclasses
+import gc
 import importlib
 import math
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -266,3 +268,22 @@ def test_a_float_that_comes_from_an_integer_is_exact(module, target, backend):
     for n in (3, 5, 2**24 + 1):
         run(n)
         assert real.item() == 1 / math.sqrt(n)
+
+
+def test_tracing_does_not_mind_imports_that_happen_meanwhile(monkeypatch):
+    """Dynamo walks the whole of any dict that traced code reads. Here each collection stands for a thread's import."""
+    module = kjit.compile(SOURCE, target="cpu")
+
+    def run(x):
+        module.cube[2, 1](x, x, 2, 1.0)
+        return x
+
+    def import_one(phase, details):
+        monkeypatch.setitem(sys.modules, f"imported_{len(sys.modules)}", math)
+
+    torch.compiler.reset()
+    gc.callbacks.append(import_one)
+    try:
+        assert torch.compile(run, fullgraph=True, backend="eager")(torch.full([2], 2.0)).tolist() == [8, 8]
+    finally:
+        gc.callbacks.remove(import_one)

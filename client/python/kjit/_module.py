@@ -45,9 +45,21 @@ def handle_with(token: str) -> _native.Module:
     return handle
 
 
+def _has_torch_compiler() -> bool:
+    return hasattr(sys.modules.get("torch"), "compiler")
+
+
+# What torch.compiler.assume_constant_result does, without importing PyTorch. Dynamo would else walk all of sys.modules,
+# and fail if anything were imported meanwhile.
+_has_torch_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def _is_compiling() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and hasattr(torch, "compiler") and torch.compiler.is_dynamo_compiling()
+    if not _has_torch_compiler():
+        return False
+    import torch
+
+    return torch.compiler.is_dynamo_compiling()
 
 
 def _traced(token: str, name: str) -> Any:
