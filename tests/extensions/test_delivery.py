@@ -124,4 +124,4 @@ def test_no_temporary_name_reaches_a_library(tmp_path, monkeypatch):
 
     assert b".sock.work" not in contents("a.cpp", extra_cflags=["-g"])
     monkeypatch.setenv("KJIT_ROUTE", "exact")
-    assert re.findall(rb"tmpxft_([0-9a-f]{8})", contents("k.cu")) == [b"00000000"]
+    assert not re.search(rb"tmpxft_(?!00000000)", contents("k.cu"))

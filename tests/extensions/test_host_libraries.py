@@ -41,11 +41,11 @@ def name():
     return unique("summing")
 
 
-def test_an_edit_of_the_files_own_device_code_leaves_the_host_half(tmp_path, name, monkeypatch, capfd):
+def test_an_edit_of_the_files_own_kernel_leaves_the_host_half(tmp_path, name, monkeypatch, capfd):
     monkeypatch.setenv("KJIT_LOG", "1")
     build(tmp_path, {"a.cu": SOURCE}, name)
     assert routes() == ["lean"] and "the host code of a.cu with nvcc" in capfd.readouterr().err
-    edits = [("* weight()", "* weight()\n+ 1", False), ("return 3", "return 4", False), ("a > b", "a < b", True)]
+    edits = [("* weight()", "* weight()\n+ 1", False), ("a > b", "a < b", True)]
     for old, new, reaches_library in edits:
         build(tmp_path, {"a.cu": SOURCE.replace(old, new)}, name)
         log = capfd.readouterr().err

@@ -152,7 +152,9 @@ def test_an_edit_of_a_kernel_runs_nvrtc_alone(tmp_path, monkeypatch, capfd, laun
     name = unique("kernel_edit")
     first = build(tmp_path, {"k.cu": KERNEL % ("return 1;", "*x = helper();")}, name)
     monkeypatch.setenv("KJIT_LOG", "1")
-    second = build(tmp_path, {"k.cu": KERNEL % ("\nreturn 2;\n", "\n\nT y = helper();\n*x = y * 21;\n")}, name)
+    second = build(
+        tmp_path, {"k.cu": KERNEL % (f"\nreturn 2 + 0 * {launch:d};\n", "\n\nT y = helper();\n*x = y * 21;\n")}, name
+    )
     assert made(capfd) == ["kernels", "extension"]
     assert (first.f(launch), second.f(launch)) == ((1, 42) if launch else (0, 0))
     assert first.__file__ != second.__file__
