@@ -166,6 +166,7 @@ KJIT_API kjit_status kjit_kernel_resources(const kjit_kernel *kernel, int thread
 /* The caller frees the text with free(). Only an NVIDIA target has PTX. For the others, "SASS" is their own machine
  * code. `package_dirs` is as in kjit_source, and may hold the disassembler. */
 KJIT_API kjit_status kjit_kernel_ptx(const kjit_kernel *kernel, char **text);
+KJIT_API kjit_status kjit_module_ptx(const kjit_module *module, char **text);
 KJIT_API kjit_status kjit_kernel_sass(const kjit_kernel *kernel, const char *const *package_dirs, char **text);
 
 /* ---- Launching ---- */

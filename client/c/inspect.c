@@ -5,6 +5,7 @@
 #include "client/c/device/occupancy.h"
 #include "client/c/module.h"
 #include "protocol/error.h"
+#include "util/ptx.h"
 
 static int figure(const json_t *resources, const char *name) {
     return json_object_get(resources, name) ? (int)get_integer(resources, name) : -1;
@@ -44,34 +45,19 @@ static kjit_status give_copy(const char *start, size_t length, char **text) {
     return copy ? KJIT_OK : fail_no_memory();
 }
 
-// The line that opens a kernel's definition, or NULL.
-static const char *find_entry(Bytes ptx, const char *symbol) {
-    static const char keyword[] = ".entry ";
-    const char *end = ptx.data + ptx.size;
-    for (const char *at = ptx.data; (at = memmem(at, (size_t)(end - at), keyword, strlen(keyword)));) {
-        at += strlen(keyword);
-        if ((size_t)(end - at) <= strlen(symbol) || !starts_with(at, symbol) || at[strlen(symbol)] != '(') continue;
-        const char *after = at;
-        while (after < end && *after != '{' && *after != ';') after++;
-        if (after == end || *after == ';') continue;
-        while (at > ptx.data && at[-1] != '\n') at--;
-        return at;
-    }
-    return NULL;
-}
-
 kjit_status kjit_kernel_ptx(const kjit_kernel *kernel, char **text) {
     TRY(need_code(kernel));
-    Bytes ptx = kernel->module->ptx;
-    const char *start = ptx.size ? find_entry(ptx, kernel->symbol) : NULL, *at = start;
-    if (!start)
+    Bytes ptx = ptx_of_kernel(kernel->module->ptx, kernel->symbol);
+    if (!ptx.size)
         return fail(KJIT_ERROR_NOT_FOUND, "%s was built for %s, which has no PTX: name a target such as sm_90",
                     kernel->name, kjit_module_target(kernel->module));
-    for (int depth = 0; at < ptx.data + ptx.size;) {
-        depth += (*at == '{') - (*at == '}');
-        if (*at++ == '}' && !depth) break;
-    }
-    return give_copy(start, (size_t)(at - start) + (at < ptx.data + ptx.size), text);
+    return give_copy(ptx.data, ptx.size, text);
+}
+
+kjit_status kjit_module_ptx(const kjit_module *module, char **text) {
+    if (module->ptx.size) return give_copy(module->ptx.data, module->ptx.size, text);
+    return fail(KJIT_ERROR_NOT_FOUND, "a module for %s has no PTX: name a target such as sm_90",
+                kjit_module_target(module));
 }
 
 kjit_status kjit_kernel_sass(const kjit_kernel *kernel, const char *const *package_dirs, char **text) {

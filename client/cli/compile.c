@@ -11,7 +11,7 @@ enum { MOST_PARTS = 256 };
 
 const Option COMPILE_OPTIONS[] = {
     {"target", 't', "TARGET", "such as sm_90 or cpu; default: KJIT_TARGET, then this machine's device"},
-    {"output", 'o', "FILE", "write the binary to FILE"},
+    {"output", 'o', "FILE", "write the binary to FILE, or the PTX if FILE ends in .ptx"},
     {"kernels", 'k', "NAMES", "template instances to make, such as \"scale<float>;scale<int>\""},
     {0},
 };
@@ -56,14 +56,23 @@ static void print_module(const json_t *module) {
     print_fields(module, fields);
 }
 
+static int write_output(const Invocation *call, kjit_module *module, const char *path) {
+    size_t size;
+    const void *contents = kjit_module_binary(module, &size);
+    char *ptx = NULL;
+    if (ends_with(path, ".ptx") && kjit_module_ptx(module, &ptx) != KJIT_OK) return report_failure(call);
+    bool is_written = ptx ? write_file(path, ptx, strlen(ptx)) : write_file(path, contents, size);
+    int status = is_written ? EXIT_SUCCESS : complain("can't write %s: %s", path, strerror(errno));
+    free(ptx);
+    return status;
+}
+
 static int compile_source(const Invocation *call, const kjit_source *source) {
     kjit_module *module;
     if (kjit_compile(source, &module) != KJIT_OK) return report_failure(call);
-    size_t size;
-    const void *binary = kjit_module_binary(module, &size);
     const char *output = get_string(call->options, "output");
-    int status = output && !write_file(output, binary, size) ? complain("can't write %s: %s", output, strerror(errno))
-                                                             : report(call, describe(module), print_module);
+    int status = output ? write_output(call, module, output) : EXIT_SUCCESS;
+    if (status == EXIT_SUCCESS) status = report(call, describe(module), print_module);
     kjit_module_free(module);
     return status;
 }

@@ -74,6 +74,7 @@ static bool make(Task *task, Step *step, Product *product) {
     step->made = true;
     double seconds = working_seconds(task) - start;
     json_object_set_new(product->meta, "seconds", json_real(seconds));
+    json_object_set_new(product->meta, "request", json_string(step->key.hex));
     json_object_set_new(product->meta, "created", json_real(wall_seconds()));
     if (!inputs_pin_if_named(product->inputs, product->payload)) product->is_transient = true;
     if (folders_have_changed(task->request)) product->is_transient = true; // its key may be of other headers

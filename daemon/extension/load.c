@@ -8,6 +8,7 @@
 #include "daemon/build/background.h"
 #include "daemon/build/timeline/timeline.h"
 #include "daemon/extension/explain.h"
+#include "daemon/extension/inspection.h"
 #include "daemon/extension/lazy/choice.h"
 #include "daemon/extension/lazy/settings.h"
 #include "daemon/extension/link/delivery.h"
@@ -209,6 +210,7 @@ static bool make_extension(Task *task, void *context, Product *product) {
     json_t *files = json_array(), *namespaces = json_array();
     json_object_set_new(product->meta, "files", files);
     json_object_set_new(product->meta, "namespaces", namespaces);
+    json_object_set_new(product->meta, "modules", locate_device_code(task, extension, units));
     EACH(unit, units) {
         json_array_append_new(files, describe_unit(arena, unit));
         if (!add_namespaces(task, unit, namespaces)) return false;
@@ -360,6 +362,40 @@ bool restore_extension(Task *task, Frame *reply) {
     if (!deliver_again(task, client_path(task, path), library)) return false;
     reply->header = json_object();
     return true;
+}
+
+// For a lazy build, or where the cache has lost a module or never had it. The request must still give that very entry.
+static const json_t *compile_device_code(Task *task, const json_t *wanted) {
+    Extension extension;
+    if (!read_extension(task, &extension)) return NULL;
+    bool is_same = false;
+    for (int is_lazy = 1; is_lazy >= 0; is_lazy--) {
+        extension.is_lazy = is_lazy;
+        Step step = plan(task, &extension);
+        const CacheEntry *entry = step_find(task, &step);
+        is_same |= entry && equal(entry->key.hex, get_string_or(wanted, "key", ""));
+    }
+    if (!is_same) {
+        task_fail(
+            task, KJIT_ERROR_NOT_FOUND,
+            "the kernels of %s are not in the cache, and its sources or settings may have changed: build it again",
+            extension.name);
+        return NULL;
+    }
+    Units units = {0};
+    if (!study_nvcc(task, &extension) || !build_units(task, &extension, &units)) return NULL;
+    return arena_json(task->arena, locate_device_code(task, &extension, units));
+}
+
+// The request is that of a load, with the "entry" of its reply.
+bool list_extension_kernels(Task *task, Frame *reply) {
+    const json_t *wanted = json_object_get(task->request->frame.header, "entry");
+    const CacheEntry *entry = own_entry(task, cache_read(task->request->service->cache, wanted));
+    const json_t *located = entry && !has_deferred_kernels(entry) ? json_object_get(entry->meta, "modules") : NULL;
+    if (!has_device_code(task, located)) located = compile_device_code(task, wanted);
+    json_t *kernels = located ? list_kernels(task, located) : NULL;
+    if (kernels) reply->header = json_pack("{s:O}", "kernels", kernels);
+    return kernels;
 }
 
 bool list_extension_commands(Task *task, Frame *reply) {

@@ -66,26 +66,21 @@ static Bytes instructions_in(Arena *arena, const char *listing) {
     return text_bytes(&text);
 }
 
-static bool read_wanted(Task *task, Wanted *wanted) {
-    const Frame *frame = &task->request->frame;
-    if (!read_text(task, frame->header, "target", &wanted->target) ||
-        !read_text(task, frame->header, "symbol", &wanted->symbol))
-        return false;
+static bool find_symbol(Task *task, Bytes code, Wanted *wanted) {
     ElfFile binary;
     Elf64_Sym symbol;
-    if (!wanted->target || !wanted->symbol || !elf_open(&binary, frame->payload.data, frame->payload.size))
+    if (!wanted->target || !wanted->symbol || !elf_open(&binary, code.data, code.size))
         return task_fail(task, KJIT_ERROR_REQUEST, "\"disassemble\" takes a target, a symbol and a module's binary");
     for (; wanted->symbol_index < elf_symbol_count(&binary); wanted->symbol_index++)
         if (equal(elf_symbol(&binary, wanted->symbol_index, &symbol), wanted->symbol)) return true;
     return task_fail(task, KJIT_ERROR_NOT_FOUND, "the binary has no symbol %.300s", wanted->symbol);
 }
 
-bool disassemble_kernel(Task *task, Frame *reply) {
-    Wanted wanted = {0};
+bool disassemble(Task *task, const char *target, const char *symbol, Bytes binary, Bytes *listing) {
+    Wanted wanted = {.target = target, .symbol = symbol};
     Strings programs, options = {0};
-    if (!may_wait(task) || !read_wanted(task, &wanted) || !choose_disassembler(task, &wanted, &programs, &options))
-        return false;
-    const char *file = scratch_file(task, scratch_folder(task), "module", task->request->frame.payload);
+    if (!find_symbol(task, binary, &wanted) || !choose_disassembler(task, &wanted, &programs, &options)) return false;
+    const char *file = scratch_file(task, scratch_folder(task), "module", binary);
     if (!file) return false;
     EACH(program, programs) {
         Command command = {.megabytes = DISASSEMBLER_MEGABYTES};
@@ -99,9 +94,19 @@ bool disassemble_kernel(Task *task, Frame *reply) {
                       *program, wanted.target, output.text);
             continue;
         }
-        reply->header = json_object();
-        reply->payload = instructions_in(task->arena, output.text);
+        *listing = instructions_in(task->arena, output.text);
         return true;
     }
     return false;
+}
+
+bool disassemble_kernel(Task *task, Frame *reply) {
+    const Frame *frame = &task->request->frame;
+    const char *target, *symbol;
+    if (!may_wait(task) || !read_text(task, frame->header, "target", &target) ||
+        !read_text(task, frame->header, "symbol", &symbol) ||
+        !disassemble(task, target, symbol, frame->payload, &reply->payload))
+        return false;
+    reply->header = json_object();
+    return true;
 }

@@ -50,6 +50,8 @@ static const struct {
     {"load", load_extension, THEN_NOTHING},
     {"restore", restore_extension, THEN_NOTHING, NEEDS_THREAD},
     {"explain", explain_build, THEN_NOTHING, NEEDS_THREAD},
+    {"kernels", list_extension_kernels, THEN_NOTHING, NEEDS_THREAD},
+    {"kernel_code", show_kernel_code, THEN_NOTHING, NEEDS_THREAD},
     {"first_use", compile_at_first_use, THEN_NOTHING},
     {"check", check_extension, THEN_NOTHING},
     {"warm", warm_extensions, THEN_NOTHING},

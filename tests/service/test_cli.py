@@ -63,6 +63,15 @@ def test_compile_makes_template_instances(tmp_path):
     assert reply["kernels"] == ["scale<float, 2>", "scale<int, 3>"]
 
 
+def test_compile_writes_ptx_for_such_a_name(tmp_path):
+    path = write(tmp_path / "k.cu", "__global__ void one(int *x) { *x = 1; }\n__global__ void two(int *x) { *x = 2; }")
+    report("compile", path, "-t", "sm_90", "-o", tmp_path / "k.ptx")
+    ptx = (tmp_path / "k.ptx").read_text()
+    assert ".target sm_90" in ptx and ptx.count(".entry ") == 2 and "\0" not in ptx
+    assert "has no PTX" in refusal("compile", path, "-t", "cpu", "-o", tmp_path / "cpu.ptx")
+    assert not (tmp_path / "cpu.ptx").exists()
+
+
 def test_a_file_as_people_save_it_is_the_same_as_a_clean_one(tmp_path):
     text = source(8, "// ядро 内核")
     clean = build(write(tmp_path / "clean/k.cu", text))

@@ -1,11 +1,15 @@
 #include "daemon/extension/routes/exact.h"
 
+#include <unistd.h>
+
 #include "build_id.h"
 #include "cache/inputs.h"
 #include "daemon/build/process.h"
+#include "daemon/extension/routes/device/kept_code.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/extension/spec/installed_dirs.h"
+#include "daemon/toolchain/glob.h"
 
 typedef struct {
     const Extension *extension;
@@ -93,6 +97,21 @@ static bool add_searched_dirs(Task *task, const ExactCompile *job, CompilerRun *
     return true;
 }
 
+// A user who has nvcc keep its files looks for them where it puts them.
+static bool may_keep_files(const NvccStages *stages) {
+    EACH(stage, stages->list) {
+        if (stage->kind == STAGE_CICC) return stage->output && path_below(stage->output, STAGE_FOLDER);
+    }
+    return false;
+}
+
+// The preprocessed texts are large, and the folder lasts as long as the request.
+static bool take_kept_files(Task *task, const NvccStages *stages, const char *folder, Product *product) {
+    Strings texts = glob_below(task->arena, folder, "*.{ii,cudafe1.cpp}");
+    EACH(path, texts) unlink(*path);
+    return keep_ptx_files(task, stages, folder, product);
+}
+
 static bool compile(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const ExactCompile *job = context;
@@ -107,6 +126,9 @@ static bool compile(Task *task, void *context, Product *product) {
     CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, source->text, note_compiler_start()};
     // Otherwise the object names a temporary file, after nvcc's process id.
     if (source->is_cuda && job->extension->nvcc_passes.cudafe) ADD(arena, &command, "--objdir-as-tempdir");
+    const NvccStages *stages = &job->extension->nvcc_passes.stages;
+    bool keeps_ptx = source->is_cuda && may_keep_files(stages);
+    if (keeps_ptx) ADD(arena, &command, "--keep", "--keep-dir", folder);
     ADD(arena, &command, "-MD", "-MF", depfile, "-o", object);
     // A .s file is not preprocessed, so nothing else writes its depfile.
     if (ends_with(source->path, ".s") && !scratch_file(task, folder, base_name(depfile), string_bytes("\n")))
@@ -120,7 +142,7 @@ static bool compile(Task *task, void *context, Product *product) {
                   job->expects_error ? "confirming an error in %s with %s" : "compiling %s with %s, as PyTorch would",
                   base_name(source->path), base_name(command.items[0]));
     if (!make_output(task, &logged, command, LARGE_JOB_MEGABYTES, object, product) ||
-        !add_searched_dirs(task, job, &run))
+        (keeps_ptx && !take_kept_files(task, stages, folder, product)) || !add_searched_dirs(task, job, &run))
         return false;
     record_compiler_inputs(task, &run, product);
     const NvccFlags *nvcc = &job->extension->nvcc_flags;

@@ -1,5 +1,6 @@
 #include "daemon/extension/routes/hints.h"
 
+#include "cache/inputs.h"
 #include "daemon/extension/headers/installed_macros.h"
 #include "daemon/extension/routes/evidence.h"
 #include "daemon/extension/spec/commands.h"
@@ -37,12 +38,46 @@ static const char *blame_standard(Task *task, const Unit *unit) {
                         unit->extension->torch.version, unit->extension->torch.standard, standard);
 }
 
+static bool line_has_name(Arena *arena, const Diagnostic *place, const char *name) {
+    Bytes text;
+    if (!place->file || *place->file != '/' || !arena_read_file(arena, place->file, MAX_INPUT_BYTES, &text))
+        return false;
+    Tokens tokens = tokenize(arena, text, place->file);
+    EACH(token, tokens) {
+        if (token->line == place->line && is(token, name)) return true;
+    }
+    return false;
+}
+
+// -DN=3 breaks a header's `template <int N>`. A compiler may not say whose expansion an error is in, and g++ places it
+// on the command line, so the lines of the next errors are read too.
+static const char *find_clashing_macro(Task *task, const Unit *unit) {
+    enum { ERRORS_READ = 3 };
+    Arena *arena = task->arena;
+    const char *log = task->failure.log;
+    if (!first_error(task, unit).is_elsewhere) return NULL;
+    Diagnostics errors = parse_errors(arena, log, &(LoggedSource){.name = "<command-line>"});
+    EACH(flag, flags_of(unit->extension, unit->source)->macros) {
+        if (!starts_with(*flag, "-D") || starts_with(*flag, "-DTORCH_")) continue;
+        const char *name = arena_copy(arena, *flag + 2, strcspn(*flag + 2, "=("));
+        bool clashes = strstr(log, arena_format(arena, "macro '%s'", name));
+        for (size_t i = 0; i < errors.count && i < ERRORS_READ; i++)
+            clashes |= line_has_name(arena, &errors.items[i], name);
+        if (clashes)
+            return arena_format(arena, "%s reaches the headers too, and they use the name %s: rename the macro", *flag,
+                                name);
+    }
+    if (!equal(errors.items->file, "<command-line>")) return NULL;
+    return "a macro from the command line has a name that the headers use: rename it";
+}
+
 static const char *find_hint(Task *task, const Unit *unit) {
     if (task->failure.log && compiler_says(task->failure.log, SAYS_OLD_STANDARD)) return blame_standard(task, unit);
     const char *message = first_error(task, unit).message;
     for (size_t i = 0; i < COUNT(HINTS); i++)
         if (compiler_says(task->failure.log, HINTS[i].sign)) return HINTS[i].hint;
-    if (!compiler_says(message, SAYS_UNKNOWN_NAME)) return NULL;
+    const char *clash = find_clashing_macro(task, unit);
+    if (clash || !compiler_says(message, SAYS_UNKNOWN_NAME)) return clash;
     const char *name = unknown_name(task->arena, message);
     if (unit->source->preamble && compiler_says(message, SAYS_UNKNOWN_BARE_NAME) &&
         strstr(unit->source->text.data, arena_format(task->arena, "wrap_pybind_function(%s)", name)))

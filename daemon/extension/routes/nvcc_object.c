@@ -8,6 +8,7 @@
 
 #include "build_id.h"
 #include "cache/inputs.h"
+#include "daemon/extension/routes/device/kept_code.h"
 #include "daemon/extension/routes/device/ptx_state.h"
 #include "daemon/extension/routes/exact.h"
 #include "daemon/extension/routes/host_object.h"
@@ -88,7 +89,9 @@ static bool compile(Task *task, void *context, Product *product) {
     ADD(arena, &replay.preprocessor_flags, "-include", macros);
     send_progress(task, "compiling %s%s with nvcc", unit->plan.is_split ? "the host code of " : "",
                   base_name(unit->source->path));
-    if (!start_replay(task, &replay, job->flags) || !replay_to_object(task, &replay, product)) return false;
+    if (!start_replay(task, &replay, job->flags) || !replay_to_object(task, &replay, product) ||
+        !keep_ptx_files(task, &replay.passes.stages, folder, product))
+        return false;
     if (unit->plan.is_split)
         json_object_set_new(product->meta, "stands_alone", json_boolean(shares_nothing(task, unit, folder)));
     product->source = text_bytes(&job->text);

@@ -38,7 +38,8 @@ typedef struct {
     bool needs_helper[HELPER_COUNT];
     bool has_stubs, is_nvccs;
     LIST(Image) images;
-    const char *device_compiler; // "nvrtc", "nvcc" or "hipcc"; NULL if there is no device code
+    LIST(const CacheEntry *) modules; // that the images were packed from
+    const char *device_compiler;      // "nvrtc", "nvcc" or "hipcc"; NULL if there is no device code
     const char *device_log;
     Reason why_not_nvrtc;   // of a device half that nvcc compiled
     bool could_be_lazy;     // its kernels were compiled, though a lazy build might have left them

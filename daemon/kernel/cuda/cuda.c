@@ -9,8 +9,6 @@
 #include "daemon/support/compiler_messages.h"
 #include "daemon/toolchain/target.h"
 
-static const char REPORT[] = "--ptxas-options=-v";
-
 typedef struct {
     Prober prober; // first, so that its pointer leads here
     NvrtcJob job;
@@ -82,30 +80,6 @@ static void fit_to_source(Task *task, const Preview *preview, NvrtcJob *job) {
     if (counts_on_hip_header(job->text)) pre_include(task, job, "common/hip/hip_runtime.h");
 }
 
-static bool asks_for_report(const char *option) {
-    return equal(option, REPORT) || equal(option, "--ptxas-options=--verbose");
-}
-
-static Strings without_report(Arena *arena, Strings options) {
-    Strings rest = {0};
-    EACH(option, options) {
-        if (!asks_for_report(*option)) ADD(arena, &rest, *option);
-    }
-    return rest;
-}
-
-// NVRTC logs the report of ptxas in place of its errors, so those take a second run.
-static bool run_reporting(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *result) {
-    if (!run_nvrtc(task, job, product, result)) return false;
-    if (result->succeeded || !compiler_says(result->log, SAYS_PTXAS_REPORT)) return true;
-    NvccFlags flags = *job->flags;
-    NvrtcJob quiet = *job;
-    flags.device = without_report(task->arena, flags.device);
-    quiet.options = without_report(task->arena, job->options);
-    quiet.flags = &flags;
-    return run_nvrtc(task, &quiet, product, result);
-}
-
 static bool run(Prober *prober, Strings names, Product *product, Probed *out) {
     Build *build = (Build *)prober;
     Arena *arena = prober->task->arena;
@@ -114,7 +88,7 @@ static bool run(Prober *prober, Strings names, Product *product, Probed *out) {
         ADD(arena, &build->job.expressions, *name,
             arena_format(arena, "kjit::probe<decltype(kjit::describe(%s))>", *name));
     }
-    if (!run_reporting(prober->task, &build->job, product, &build->result)) return false;
+    if (!run_nvrtc_with_report(prober->task, &build->job, product, &build->result)) return false;
     *out = (Probed){build->result.succeeded, build->result.log, build->result.lowered, build->result.cubin};
     return true;
 }
@@ -122,9 +96,7 @@ static bool run(Prober *prober, Strings names, Product *product, Probed *out) {
 static void add_result(Arena *arena, const KernelSource *source, const NvrtcResult *result, Product *product) {
     describe_cuda_resources(arena, result->log, result->ptx.data, json_object_get(product->meta, "kernels"));
     mark_cooperative_kernels(arena, result->ptx.data, json_object_get(product->meta, "kernels"));
-    bool wants_report = without_report(arena, source->flags.device).count < source->flags.device.count;
-    json_object_set_new(product->meta, "log",
-                        json_string(wants_report ? result->log : without_ptxas_report(arena, result->log)));
+    json_object_set_new(product->meta, "log", json_string(log_as_asked(arena, &source->flags, result->log)));
     json_object_set_new(product->meta, "ptx_bytes", json_integer((json_int_t)result->ptx.size));
     product->payload = (Bytes){result->cubin.data, result->cubin.size + result->ptx.size};
 }
@@ -190,7 +162,6 @@ static bool build_for_target(Task *task, const KernelSource *source, const CudaT
     if (reason.why) fail_at(task, &logged, reason.file, reason.line, 0, reason.why);
 
     fit_to_source(task, &preview, &job);
-    ADD(arena, &job.options, REPORT);
     if (!preview.is_complete) ADD(arena, &job.options, "--diag-error=1866"); // an attribute that the plan never saw
     Build build = {{task, source, preview.items, logged, "__nv_name_map", 2, run, is_cubin_entry}, job};
     Probed probed;

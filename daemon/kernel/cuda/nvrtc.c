@@ -5,8 +5,11 @@
 
 #include "cache/inputs.h"
 #include "daemon/build/workers.h"
+#include "daemon/kernel/cuda/resources.h"
 #include "daemon/support/compiler_messages.h"
 #include "daemon/syntax/token.h"
+
+static const char REPORT[] = "--ptxas-options=-v";
 
 // Headers that take NVRTC a second or more, and so repay a precompiled header.
 static const char *const HEAVY_HEADERS[] = {"cub/",          "thrust/", "cuda/",    "cooperative_groups",
@@ -197,4 +200,34 @@ bool run_nvrtc(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *r
     bool shortcut_failed =
         minimal ? !result->succeeded : prefix.end && compiler_says(result->log, SAYS_BAD_PRECOMPILED_HEADER);
     return !shortcut_failed || run_once(task, job, false, (HeaderPrefix){0}, product, result);
+}
+
+static bool asks_for_report(const char *option) {
+    return equal(option, REPORT) || equal(option, "--ptxas-options=--verbose");
+}
+
+static Strings without_report(Arena *arena, Strings options) {
+    Strings rest = {0};
+    EACH(option, options) {
+        if (!asks_for_report(*option)) ADD(arena, &rest, *option);
+    }
+    return rest;
+}
+
+// NVRTC logs the report of ptxas in place of its errors, so those take a second run.
+bool run_nvrtc_with_report(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *result) {
+    NvrtcJob reporting = *job;
+    reporting.options = without_report(task->arena, job->options);
+    ADD(task->arena, &reporting.options, REPORT);
+    if (!run_nvrtc(task, &reporting, product, result)) return false;
+    if (result->succeeded || !compiler_says(result->log, SAYS_PTXAS_REPORT)) return true;
+    NvccFlags flags = *job->flags;
+    NvrtcJob quiet = *job;
+    flags.device = without_report(task->arena, flags.device);
+    quiet.flags = &flags;
+    return run_nvrtc(task, &quiet, product, result);
+}
+
+const char *log_as_asked(Arena *arena, const NvccFlags *flags, const char *log) {
+    return without_report(arena, flags->device).count < flags->device.count ? log : without_ptxas_report(arena, log);
 }

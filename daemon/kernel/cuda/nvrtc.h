@@ -31,6 +31,10 @@ typedef struct {
 // Fails only when NVRTC can't be run. With a successful result, adds the user's files to the product's inputs.
 bool run_nvrtc(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *result);
 
+// The same, with the report of `ptxas -v` in the log. log_as_asked takes that out, unless the user's flags ask for it.
+bool run_nvrtc_with_report(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *result);
+const char *log_as_asked(Arena *arena, const NvccFlags *flags, const char *log);
+
 LoggedSource nvrtc_logged_source(Task *task, const NvrtcJob *job);
 
 // The macros that NVRTC predefines, as directives.

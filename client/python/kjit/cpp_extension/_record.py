@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from kjit._errors import Diagnostic
+from kjit._errors import Diagnostic, Error
+
+if TYPE_CHECKING:
+    from kjit.cpp_extension._kernels import BuiltKernel
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,15 @@ class Build:
     is_standalone: bool = field(default=False, repr=False)
     operator_hooks: int = field(default=0, repr=False)
     origin: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @cached_property
+    def kernels(self) -> tuple[BuiltKernel, ...]:
+        """Each kernel, for each architecture. It may run ptxas, and it compiles those that a lazy build has left."""
+        from kjit.cpp_extension._kernels import list_kernels
+
+        if any(file.device_compiler == "hipcc" for file in self.files):
+            raise Error("kjit can inspect only NVIDIA's kernels in an extension; for ROCm's, use roc-obj")
+        return list_kernels(self.origin)
 
     def load(self) -> Any:
         """Imports PyTorch and the library. Returns what load() would: the module, or else the path."""

@@ -177,16 +177,17 @@ static Verdict add_images(Task *task, const DeviceBuild *build) {
         for (size_t target = 0; target < build->targets.count; target++) {
             const Run *run = &build->runs.items[target * build->shards.count + shard];
             CacheEntry *entry = entries[target] = run->entry;
+            // Each shard has all the device functions, and so their warnings.
+            if (!strstr(log.data, run->log)) text_add(&log, run->log);
             inherit_inputs(arena, &unit->reading, json_object_get(entry->meta, "inputs"), (Strings){0});
             unit->reading.is_transient |= is_transient(entry);
+            PUSH(arena, &unit->built.modules, entry);
             if (!target) image.device_names = run->lowered;
             for (size_t i = 0; i < image.host_names.count; i++)
                 if (!equal(run->lowered.items[i], image.device_names.items[i]))
                     return declined(LACKS_NVCC, (Reason){"its kernels' symbols differ between architectures",
                                                          unit->source->path, 1});
         }
-        // Each shard has all the device functions, and so their warnings.
-        if (!strstr(log.data, build->runs.items[shard].log)) text_add(&log, build->runs.items[shard].log);
         if (!image.host_names.count) continue;
         if (!pack_image(task, unit->extension, entries, &image.code)) return judge_header_failure(task, unit);
         PUSH(arena, &unit->built.images, image);

@@ -1,5 +1,6 @@
 // nvcc can't be asked for an expression's mangled name, as NVRTC can. So the expressions initialise an array, the PTX
 // spells that out, and the array is taken out again before the PTX is assembled. The kernels' own code is untouched.
+#include "daemon/extension/routes/device/kept_code.h"
 #include "daemon/extension/routes/device/run.h"
 #include "daemon/extension/routes/replay.h"
 #include "daemon/extension/spec/commands.h"
@@ -85,6 +86,7 @@ bool make_with_nvcc(Task *task, void *context, Product *product) {
     json_object_set_new(product->meta, "flags",
                         strings_to_json(device_pass_for(&replay.passes, run->target)->cicc->options));
     product->payload = text_bytes(&both);
+    note_nvcc_code(product, run->target, strlen(ptx), device_pass_for(&replay.passes, run->target)->ptxas);
     product->source = text_bytes(&run->source.text);
     return true;
 }

@@ -2,12 +2,12 @@
 
 #include "build_id.h"
 #include "cache/inputs.h"
+#include "daemon/extension/routes/device/kept_code.h"
 #include "daemon/extension/routes/exact.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
 #include "daemon/kernel/cuda/attributes.h"
 #include "daemon/kernel/cuda/nvrtc.h"
-#include "daemon/kernel/cuda/resources.h"
 
 Run new_run(Arena *arena, const Unit *unit, const char *target, bool uses_nvcc, DeviceSource source) {
     Run run = {.unit = unit, .target = target, .uses_nvcc = uses_nvcc, .source = source};
@@ -71,14 +71,15 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
     task->request->compiles++;
     Product reading = {.inputs =
                            arena_json(arena, inputs_create(NULL))}; // all are installed, and count through the key
-    if (!run_nvrtc(task, &job, &reading, &result)) return false;
+    if (!run_nvrtc_with_report(task, &job, &reading, &result)) return false;
     if (!result.succeeded) return fail_with_log(task, result.log, &logged);
-    json_object_set_new(product->meta, "log", json_string(without_ptxas_report(arena, result.log)));
+    json_object_set_new(product->meta, "log", json_string(log_as_asked(arena, &flags, result.log)));
     if (run->only_checks) result = (NvrtcResult){.cubin = string_bytes("")};
     json_object_set_new(product->meta, "lowered", strings_to_json(result.lowered));
     json_object_set_new(product->meta, "ptx_bytes", json_integer((json_int_t)result.ptx.size));
     json_object_set_new(product->meta, "flags", strings_to_json(flags.device));
     product->payload = (Bytes){result.cubin.data, result.cubin.size + result.ptx.size};
+    if (!run->only_checks) note_nvrtc_code(product, run->target, result.ptx.size, result.log);
     product->source = job.text;
     return true;
 }
