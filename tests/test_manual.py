@@ -1,5 +1,6 @@
 """The examples in the README and docs/ run as written. The protocol's and shipping's have tests of their own."""
 
+import inspect
 import os
 import re
 import shutil
@@ -9,9 +10,10 @@ import sysconfig
 
 import pytest
 
+from kjit import cpp_extension
 from support import BUILD, CASES, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # What a page's prose says that the reader has.
 GIVEN = {
@@ -81,6 +83,35 @@ def test_commands(name, run):
     chosen = [line for line in lines if line.startswith(("kjit ", "export ", "cc "))]
     assert chosen
     run("sh", "-ec", "\n".join(chosen))
+
+
+@pytest.mark.parametrize("name", ["getting-started.md", "slow-builds.md"])
+def test_guides(name, run, tmp_path):
+    """A reader saves each file that the page names, and types its commands in turn."""
+    page = ROOT / "docs" / name
+    for file, text in re.findall(
+        r"`([\w.]+)`:\n\n```(?:cuda|py)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
+    ):
+        (tmp_path / file).write_text(text)
+    lines = [line for text in blocks(page, "sh") for line in text.splitlines() if not line.startswith("pip ")]
+    assert lines
+    run("sh", "-ec", "\n".join(lines))
+
+
+def test_settings_has_every_variable_and_the_real_signatures():
+    page = ROOT / "docs/settings.md"
+    sources = [
+        path for folder in ("cache", "client", "daemon", "protocol") for path in (ROOT / folder).rglob("*.[cp]*")
+    ]
+    text = "".join(path.read_text() for path in sources if path.suffix in (".c", ".py"))
+    read = set(re.findall(r'"(KJIT_[A-Z_]+)"', text))
+    assert [name for name in read if f"`{name}`" not in page.read_text() and not name.startswith("KJIT_RUN_")] == []
+    shown = {}
+    exec(re.sub(r"^(\w+\(.*?\))$", r"def \1: pass", blocks(page, "py")[0], flags=re.DOTALL | re.MULTILINE), shown)
+    for name in ("load", "load_inline", "build", "build_inline"):
+        real = inspect.signature(getattr(cpp_extension, name)).parameters.values()
+        bare = [parameter.replace(annotation=parameter.empty) for parameter in real]
+        assert list(inspect.signature(shown[name]).parameters.values()) == bare
 
 
 def test_c(run, tmp_path):

@@ -57,6 +57,7 @@ int print_manual(const Invocation *call) {
         {"KJIT_JOBS", .help = "Compilers at once; by default the number of cores."},
         {"KJIT_TIMEOUT", .help = "Seconds for one run of a compiler; by default 1800."},
         {"KJIT_LOG", .help = "Reports each hit and build: to that file if it holds a slash, else to standard error."},
+        {"KJIT_PROGRESS", .help = "0 hides the progress of long builds."},
         {"KJIT_PYTHON", .help = "The interpreter for the commands that need Python."},
     };
     printf(".TH KJIT 1 \"\" \"kjit " KJIT_VERSION "\"\n.SH NAME\nkjit \\- compile, cache and launch GPU kernels\n"
