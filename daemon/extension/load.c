@@ -144,7 +144,7 @@ static const char *placed(Arena *arena, const Unit *unit, const Reason *reason) 
     return arena_format(arena, "%s:%u: %s", near ? near : reason->file, reason->line, reason->why);
 }
 
-// Empty only for a file that was built in the quickest way.
+// Empty only for a file that was built in the quickest way that KJIT_DEVICE_COMPILER allows.
 static const char *reason_of(Arena *arena, const Unit *unit) {
     if (has_missed_plan(unit))
         return unit->reason.why ? placed(arena, unit, &unit->reason) : "KJIT_ROUTE allows no other";

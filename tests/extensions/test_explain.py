@@ -103,11 +103,18 @@ def test_a_whole_run_of_nvcc_is_given_by_stage(tmp_path):
 
 
 @needs_nvcc
+def test_a_lean_file_says_why_nvcc_has_its_kernels(tmp_path):
+    text = "struct Flags {\n    int a : 3;\n};\n__global__ void k(Flags *f) { f->a = 1; }"
+    (file,) = library(tmp_path, {"k.cu": text}).files
+    assert (file.route, file.device_compiler) == ("lean", "nvcc")
+    assert re.match(r"k\.cu:(2: NVRTC may differ|1: NVRTC is of another release)", file.reason)
+
+
+@needs_nvcc
 def test_lazy_is_advised_for_the_time_of_the_kernels(tmp_path, monkeypatch):
     monkeypatch.setenv("KJIT_DEVICE_COMPILER", "nvcc")
     library(tmp_path, {"k.cu": KERNELS % fresh()})
     (file,) = library(tmp_path, {"k.cu": KERNELS % fresh()}).files
-    assert file.route == "lean" and "KJIT_DEVICE_COMPILER" in file.reason
     (saving,) = [each["seconds"] for each in json.loads(explain("--json").stdout)["advice"] if "lazy" in each["advice"]]
     assert saving == pytest.approx(file.stages["cicc"] + file.stages["ptxas"])
 

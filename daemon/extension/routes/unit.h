@@ -41,7 +41,7 @@ typedef struct {
     LIST(const CacheEntry *) modules; // that the images were packed from
     const char *device_compiler;      // "nvrtc", "nvcc" or "hipcc"; NULL if there is no device code
     const char *device_log;
-    Reason why_not_nvrtc;   // of a device half that nvcc compiled
+    Reason why_not_nvrtc;   // of a device half that kjit chose to give to nvcc
     bool could_be_lazy;     // its kernels were compiled, though a lazy build might have left them
     Reason missing_include; // the source names something that only kjit's headers give it
 } Built;

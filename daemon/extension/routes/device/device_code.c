@@ -116,9 +116,8 @@ static Verdict compile_device_half(Task *task, DeviceBuild *build) {
     if (verdict.kind != BUILT) return verdict;
     assert(build->targets.count);
     build->uses_nvcc |= extension->device_compiler == DEVICE_NVCC;
-    if (extension->device_compiler == DEVICE_NVCC)
-        build->why_nvcc = about_file(build, "KJIT_DEVICE_COMPILER asks for nvcc");
-    if (build->uses_nvcc && !extension->nvcc) return declined(LACKS_ALL, build->why_nvcc);
+    if (build->uses_nvcc && !extension->nvcc)
+        return declined(LACKS_ALL, about_file(build, "KJIT_DEVICE_COMPILER asks for nvcc"));
     if (!build->uses_nvcc) {
         Reason reason = split_targets(task->arena, build);
         if (!may_use_nvcc(extension)) return reason.why ? declined(LACKS_NVCC, reason) : compile_split(task, build);
