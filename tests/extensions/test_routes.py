@@ -54,6 +54,10 @@ SPLIT = {
     "a thousand parameters": {
         "k.cu": f"__global__ void k(int *x{', char = 0' * 998}, int last = 42) {{ *x = last; }}\n" + RUN
     },
+    "a function for both sides that only a kernel can run": {
+        "k.cu": "template <class T> __host__ __device__ T plus_lane(T n) { return n + threadIdx.x; }\n"
+        "__global__ void k(int *x) { *x = plus_lane(42); }\n" + RUN
+    },
     "its own uint64_t": {"k.cu": "typedef unsigned long long uint64_t;\n" + KERNEL + RUN},
     "a struct that points to itself": {
         "k.cu": "struct Node { int v; struct Node *next; };\n"

@@ -7,6 +7,8 @@
 static const char DEVICE_NAMESPACES[] = "cooperative_groups nvcuda wmma cub thrust";
 
 static const char IN_PARENTHESES[] = "a device variable that is initialised in parentheses needs nvcc";
+static const char THREAD_NAMES[] = "threadIdx blockIdx blockDim gridDim warpSize __syncthreads __syncwarp __activemask";
+static const char NEVER_CALLED[] = "__attribute__((error(\"kjit left this function out of the host half\")));";
 static const char NEVER_RUNS[] = "{ __builtin_trap(); }";
 
 typedef struct {
@@ -73,6 +75,10 @@ static void judge_function(Judging *judging, Part *part) {
         give_reason(reason, mark, "a __device__ lambda in host code needs nvcc");
     } else if (!(item->marks & (MARK_HOST | MARK_CONSTEXPR))) {
         judge_device_function(part);
+    } else if (item->body && find_word(item->body, item->end, THREAD_NAMES) && !is_defined_out_of_scope(item)) {
+        // template <class T> __host__ __device__ T lane() { return threadIdx.x % 32; }   Only a kernel can run that.
+        part->form = FORM_SIGNATURE;
+        part->new_body = NEVER_CALLED;
     }
 }
 
@@ -125,7 +131,8 @@ Reason sort_out_host_half(Arena *arena, Items items, bool is_for_nvcc, Half *out
     Judging judging = {{.arena = arena,
                         .judge = judge,
                         .starts_foreign = is_for_nvcc ? nothing_is_foreign : is_device_namespace,
-                        .absent_namespaces = is_for_nvcc ? "" : DEVICE_NAMESPACES},
+                        .absent_namespaces = is_for_nvcc ? "" : DEVICE_NAMESPACES,
+                        .own_functions = MARK_HOST},
                        is_for_nvcc};
     sort_out(&judging.half, items);
     check_declarations(&judging.half);

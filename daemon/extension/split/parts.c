@@ -248,7 +248,7 @@ static void keep_signature(Walk *walk, const Part *part) {
     if (may_be_chosen(half, part)) {
         // long size(at::DeviceIndex);   That may be an alias of a plain type, for which no kjit::Opaque can stand.
         if (mentions_foreign(half, item->begin, end))
-            decline_for(half, item, "a call may choose a %s that has types of both host and device");
+            decline_for(half, item, "%s has types of both host and device, and a call may choose it");
         for (const Token *at = item->begin; at < end; at++) use_name(walk, at);
         return;
     }

@@ -33,7 +33,6 @@ template <class Referent, class Argument> struct Passed<Referent &, Argument> {
     typedef Referent *Type;
     static constexpr bool is_address = true;
 };
-template <class Referent, class Argument> struct Passed<Referent &&, Argument> : Passed<Referent &> {};
 
 template <class Signature> struct LayoutOf;
 template <class... Parameters> struct LayoutOf<void (*)(Parameters...)> : Layout<typename Passed<Parameters>::Type...> {
