@@ -77,6 +77,7 @@ static bool precompile_full(Task *task, const Extension *extension) {
 
 static bool run_job(Task *task, void *item) {
     const WarmItem *job = item;
+    if (job->work == FIRST_HELPER + HELPER_PYBIND11 && job->extension->compiler.is_clang) return true;
     if (job->work >= FIRST_HELPER) return build_helper(task, job->extension, (Helper)(job->work - FIRST_HELPER));
     if (job->work == PRECOMPILE_FULL) return precompile_full(task, job->extension);
     if (job->work == SURVEY) return survey_popular_headers(task, job->extension);

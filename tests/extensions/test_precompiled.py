@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import pytest
+import torch
 
 from extension_support import build, made, needs_clang, routes, write
 
@@ -111,3 +112,60 @@ def test_a_gcc_that_loads_no_plugin(tmp_path, monkeypatch):
     monkeypatch.setenv("KJIT_JOBS", "1")  # so that no header is made afterwards
     compiler_from(tmp_path, '#!/bin/sh\ncase "$*" in *-fplugin*) exit 1;; esac\nexec c++ "$@"\n', monkeypatch)
     assert shown(tmp_path, "") == len("Float")
+
+
+MUCH_OF_PYBIND11 = """
+#include <pybind11/functional.h>
+#include <pybind11/numpy.h>
+#include <pybind11/operators.h>
+#include <torch/extension.h>
+
+enum class Side { left, right };
+struct Refusal : std::runtime_error { using std::runtime_error::runtime_error; };
+struct Shape {
+    virtual ~Shape() = default;
+    virtual int corners() const { return 0; }
+    bool operator==(const Shape &other) const { return corners() == other.corners(); }
+    std::vector<int> marks{1, 2};
+};
+struct InPython : Shape { int corners() const override { PYBIND11_OVERRIDE(int, Shape, corners); } };
+py::object from_the_other_file();
+
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+    py::enum_<Side>(m, "Side", py::module_local()).value("left", Side::left).value("right", Side::right);
+    py::register_local_exception<Refusal>(m, "Refusal");
+    py::class_<Shape, InPython, std::shared_ptr<Shape>>(m, "Shape", py::module_local(), py::dynamic_attr())
+        .def(py::init())
+        .def(py::self == py::self)
+        .def("__iter__", [](Shape &s) { return py::make_iterator(s.marks); }, py::keep_alive<0, 1>());
+    m.def("corners", [](const Shape &shape) { py::gil_scoped_release released; return shape.corners(); });
+    m.def("refuse", [] { throw Refusal("no"); });
+    m.def("apply", [](std::function<torch::Tensor(torch::Tensor)> f, torch::Tensor x) { return f(x); });
+    m.def("total", [](py::array_t<double> a, py::kwargs more) { return a.at(0) + a.at(1) + py::len(more); });
+    m.def("other", from_the_other_file);
+}
+"""
+OTHER_FILE = """
+#include <torch/extension.h>
+enum class Side { left, right };
+py::object from_the_other_file() { return py::make_tuple(Side::right, py::str("{}!").format(7)); }
+"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_pybind11s_own_code_comes_from_one_prebuilt_object(tmp_path, level):
+    """The second file finds the first's enumeration only if pybind11's statics are one for the library."""
+    module = build(tmp_path, {"a.cpp": MUCH_OF_PYBIND11, "b.cpp": OTHER_FILE}, extra_cflags=[level])
+    assert routes() == ["lean", "lean"]
+    square = type("Square", (module.Shape,), {"corners": lambda self: 4})()
+    assert (module.corners(square), list(square), square == module.Shape()) == (4, [1, 2], False)
+    assert module.other() == (module.Side.right, "7!")
+    assert (module.apply(torch.neg, torch.ones(1)).item(), module.total([1, 2], a=0)) == (-1, 4)
+    with pytest.raises(module.Refusal, match="no"):
+        module.refuse()
+    with pytest.raises(TypeError, match="incompatible function arguments"):
+        module.corners(1)
+    objects = json.loads(subprocess.check_output(["kjit", "cache", "ls", "--kind", "object", "--json"]))["entries"]
+    assert (
+        next(entry["bytes"] for entry in objects if entry["name"] == "b.cpp") < 400_000
+    )  # that code alone is over 1 MB

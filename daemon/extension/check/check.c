@@ -62,8 +62,9 @@ static bool link_build(Task *task, Build *build) {
 }
 
 static bool build_ours(Task *task, Build *ours) {
-    return read_changed(task, &ours->extension) && build_units(task, &ours->extension, &ours->units) &&
-           link_build(task, ours);
+    if (!read_changed(task, &ours->extension)) return false;
+    ours->extension.is_compared = true;
+    return build_units(task, &ours->extension, &ours->units) && link_build(task, ours);
 }
 
 // For the .cu files whose host code kjit gives to g++: see kernels/include/check/expecting.

@@ -7,6 +7,7 @@
 #include "daemon/extension/headers/instantiator.h"
 #include "daemon/extension/spec/commands.h"
 #include "daemon/extension/spec/host_flags.h"
+#include "daemon/toolchain/glob.h"
 
 // In a smaller cache, a route's header would push out everything else.
 static const long long LEAST_CACHE_BYTES[] = {[ROUTE_LEAN] = 400LL << 20, [ROUTE_FULL] = 1100LL << 20};
@@ -44,11 +45,32 @@ Precompiled full_headers(Arena *arena, const Extension *extension, const HostFla
         .extension = extension, .flags = flags, .route = ROUTE_FULL, .text = text, .portable_text = text};
 }
 
+const char *pybind11_pragmas(Arena *arena, const Extension *extension, bool is_implementation) {
+    Text text = text_new(arena);
+    if (is_implementation) text_add(&text, "#pragma implementation \"pybind11\"\n");
+    Strings headers = glob_below(arena, extension->torch.include_dir, "pybind11/{,detail/}*.h");
+    EACH(header, headers) {
+        text_add(&text, "#line 1 ");
+        text_add_c_string(&text, *header);
+        text_add(&text, "\n#pragma interface \"pybind11\"\n");
+    }
+    text_add(&text, "#line 1 \"core.h\"\n");
+    return text.data;
+}
+
+// The helper is built by CXX, with the common flags.
+bool leaves_out_pybind11(const Precompiled *header) {
+    const HostCompiler *compiler = &header->flags->compiler;
+    return header->is_common && !header->is_thin && header->instantiates && !compiler->is_clang &&
+           !header->extension->is_compared && equal(compiler->proper, header->extension->compiler.proper);
+}
+
 // All that it takes to make a header, which may happen after its request has ended.
 typedef struct {
     Key key;
     Route route;
     const char *text;
+    const char *pragmas; // come before the text only when it is precompiled, so they reach no other header; or NULL
     Strings command;
     bool instantiates;
     const HostCompiler *compiler; // only its command and identity, if it is to load the plugin; else NULL
@@ -72,8 +94,8 @@ static void set_note(Task *task, const char *subject, const Key *key, const char
 static bool make_precompiled(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Making *making = context;
-    const char *folder = scratch_folder(task),
-               *source = scratch_file(task, folder, "core.h", string_bytes(making->text));
+    const char *text = arena_format(arena, "%s%s", making->pragmas ? making->pragmas : "", making->text);
+    const char *folder = scratch_folder(task), *source = scratch_file(task, folder, "core.h", string_bytes(text));
     Strings command = {0};
     strings_extend(arena, &command, making->command);
     if (!source || !add_plugin(task, making, folder, &command)) return false;
@@ -123,8 +145,10 @@ static Making describe_making(Task *task, const Precompiled *header, bool instan
     strings_extend(arena, &making.command, flags->dialect);
     if (flags->compiler.is_clang) ADD(arena, &making.command, "-Xclang", "-fmodules-embed-all-files");
     if (flags->compiler.is_clang && instantiates) ADD(arena, &making.command, "-fpch-instantiate-templates");
+    if (instantiates && leaves_out_pybind11(header)) making.pragmas = pybind11_pragmas(arena, header->extension, false);
     KeyBuilder key;
     key_start(&key, "precompiled header");
+    key_add(&key, making.pragmas);
     key_add_headers(&key, header->extension, &flags->compiler, flags->dialect);
     key_add(&key, header->extension->torch.root);
     key_add(&key, header->text);
@@ -212,7 +236,8 @@ static bool is_worth_waiting_for(Task *task, const Precompiled *header, const Ma
     const Request *request = task->request;
     bool is_for_many =
         header->is_thin && header->extension->sources.count >= READINGS_THAT_REPAY * (size_t)request->job_limit;
-    return is_for_many || (header->is_common && text_gives_other_bytes(task->arena, header->flags)) ||
+    return is_for_many || making->pragmas ||
+           (header->is_common && text_gives_other_bytes(task->arena, header->flags)) ||
            count_wish(task, &making->key) > BUILDS_THAT_READ_TEXT;
 }
 

@@ -121,6 +121,7 @@ bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
     key_add_number(&key, unit->plan.headers);
     key_add(&key, source->precompiled ? source->precompiled->portable_text : NULL);
     key_add_number(&key, source->precompiled && source->precompiled->instantiates);
+    key_add_number(&key, source->precompiled && leaves_out_pybind11(source->precompiled));
     key_add_number(&key, (long long)unit->namesakes);
     unit->built.id = key_finish(&key);
     Step step = {.key = unit->built.id,

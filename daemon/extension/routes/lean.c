@@ -219,6 +219,7 @@ Verdict compile_lean(Task *task, Unit *unit) {
             return judge_host_failure(task, unit);
         }
         unit->excerpt_bytes = strlen(headers.excerpt);
+        unit->built.needs_helper[HELPER_PYBIND11] = leaves_out_pybind11(&headers.core);
         source.precompiled = &headers.core;
         source.excerpt = headers.excerpt;
     }

@@ -5,7 +5,7 @@
 #include "daemon/extension/spec/extension.h"
 #include "daemon/extension/split/host_half.h"
 
-typedef enum { HELPER_MODULES, HELPER_OPERATORS, HELPER_VARIABLES, HELPER_LAZY, HELPER_COUNT } Helper;
+typedef enum { HELPER_MODULES, HELPER_OPERATORS, HELPER_VARIABLES, HELPER_PYBIND11, HELPER_LAZY, HELPER_COUNT } Helper;
 
 // One module of device code.
 typedef struct {

@@ -57,6 +57,7 @@ typedef struct {
     bool with_cuda, is_standalone;
     bool is_portable;           // it must run on other machines
     bool has_unasked_debugging; // only Python's own flags hold -g, so the build needn't name its folder
+    bool is_compared;           // by `kjit check`, so g++ must see the bodies that PyTorch's build does
     bool limits_python_api;
     bool allows[ROUTE_COUNT];
     bool warms_full; // the "warm" operation precompiles for that route too
