@@ -38,8 +38,10 @@ class Batch:
         )
         self.compiler = "nvcc" if self.kind.gnu else "nvrtc"
         self.flags = pick.sample(programs.FLAGS + ([] if self.kind.torch else programs.DIALECTS), pick.randint(1, 3))
-        edits = pick.sample(programs.EDITS, 2 if IS_THOROUGH else 0 if self.kind.torch else 1)
+        edits = pick.sample(programs.EDITS, 2 if IS_THOROUGH else 1)
         self.versions = [programs.sources(self.seeds, self.kind, edits[:count]) for count in range(len(edits) + 1)]
+        # Each checked version is a build by nvcc. The test of values makes the edits in every batch.
+        self.checked_versions = self.versions if number % 4 == 1 else self.versions[-1:]
 
 
 @pytest.fixture(params=range(BUILDS))
@@ -49,8 +51,8 @@ def batch(request, monkeypatch):
     return batch
 
 
-def test_the_check_finds_no_difference_after_each_edit(tmp_path, batch):
-    for files in batch.versions:
+def test_the_check_finds_no_difference(tmp_path, batch):
+    for files in batch.checked_versions:
         report = kjit_check(*write(tmp_path, files), f"--cuda-cflags={shlex.join(batch.flags)}")
         assert (report["differences"], report["notes"]) == ([], []), batch.flags
         counts = [programs.kernel_count(batch.seeds, file, batch.kind) for file in "ab"]
