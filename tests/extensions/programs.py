@@ -12,10 +12,11 @@ SCALARS = ["char", "short", "int", "long", "float", "double", "unsigned char", "
 HEADERS = ["algorithm", "array", "cstdint", "limits", "string", "tuple", "type_traits", "utility"]
 TORCH_HEADERS = ["ATen/OpMathType.h", "ATen/core/Reduction.h", "ATen/cuda/DeviceUtils.cuh", "c10/core/ScalarType.h"]
 
-# Each is for the compiler's own command line. None needs a precompiled header of its own.
-FLAGS = ["-DNDEBUG", "-O3", "--use_fast_math", "--fmad=false", "-lineinfo", "-maxrregcount=40", "-DFROM_FLAG=7"]
-FLAGS += ["-Xptxas=-O1", "--ftz=true", "-U__CUDA_NO_HALF_OPERATORS__", "-Xcompiler=-fvisibility-inlines-hidden"]
-# These would, so they are for files without PyTorch's headers.
+FLAGS = ["-DNDEBUG", "-DFROM_FLAG=7", "-U__CUDA_NO_HALF_OPERATORS__", "-O3", "-lineinfo", "-maxrregcount=40"]
+FLAGS += ["-Xptxas=-O1", "-Xcompiler=-fvisibility-inlines-hidden"]
+# NVRTC can't take fast maths with a part of it turned off, so a build has one of these.
+ARITHMETIC = ["--use_fast_math", "--fmad=false", "--ftz=true", "--prec-div=false", "--fmad=true"]
+# Each would need PyTorch's headers precompiled anew, so they are for files without those.
 DIALECTS = ["-std=c++20", "-Xcompiler=-fno-strict-aliasing", "--default-stream=per-thread"]
 
 # An edit is of one kind throughout a file, since any other change would hide a key that misses it.

@@ -37,7 +37,8 @@ class Batch:
             declined=declined,
         )
         self.compiler = "nvcc" if self.kind.gnu else "nvrtc"
-        self.flags = pick.sample(programs.FLAGS + ([] if self.kind.torch else programs.DIALECTS), pick.randint(1, 3))
+        self.flags = pick.sample(programs.FLAGS + ([] if self.kind.torch else programs.DIALECTS), pick.randint(0, 3))
+        self.flags.append(pick.choice(programs.ARITHMETIC))
         edits = pick.sample(programs.EDITS, 2 if IS_THOROUGH else 1)
         self.versions = [programs.sources(self.seeds, self.kind, edits[:count]) for count in range(len(edits) + 1)]
         # Each checked version is a build by nvcc. The test of values makes the edits in every batch.
