@@ -36,6 +36,7 @@ $(BUILD)/gen/build_id.h: FORCE
 	{ id BUILD_ID cache client/c daemon include kernels/include protocol util; \
 	  id KERNEL_RECIPE_ID $(SHARED_RECIPE) daemon/kernel; \
 	  id EXTENSION_RECIPE_ID $(SHARED_RECIPE) daemon/kernel/cuda $(filter-out %/check,$(wildcard daemon/extension/*)); \
+	  id COMPILE_RECIPE_ID $(SHARED_RECIPE) daemon/compile; \
 	  id HEADERS_RECIPE_ID daemon/syntax daemon/extension/headers daemon/extension/spec; \
 	  for folder in kernels/include/*/; do \
 	    id $$(basename $$folder | tr a-z A-Z)_HEADERS_ID $$folder kernels/include/common; \

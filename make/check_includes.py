@@ -19,6 +19,7 @@ LAYERS = [
     "daemon/toolchain",
     "daemon/kernel",
     "daemon/kernel/cuda daemon/kernel/hip daemon/kernel/cpu",
+    "daemon/compile",
     "daemon/extension/spec",
     "daemon/extension/headers",
     "daemon/extension/split",

@@ -19,6 +19,10 @@ int print_completion(const Invocation *call);
 
 int run_program(const Invocation *call);
 
+// `kjit nvcc ARGS` and its like, whose words are all the compiler's own.
+bool names_a_compiler(const char *word);
+int launch_compiler(char **words);
+
 extern const Option BUILD_OPTIONS[], CHECK_OPTIONS[], IDE_OPTIONS[], WARM_OPTIONS[];
 int warm_extensions(const Invocation *call);
 int build_extension(const Invocation *call);

@@ -9,8 +9,9 @@
 static const Command COMMANDS[] = {
     {"compile", "FILE [-- FLAGS]", "Compile a kernel source.\nFLAGS are as for nvcc.", compile_file, 1, 1,
      COMPILE_OPTIONS, .takes_flags = true},
-    {"run", "(SCRIPT.py | -m MODULE | COMMAND) [ARGS...]",
-     "Run a program whose PyTorch extensions kjit builds.\nCOMMAND may be any, such as pytest or torchrun: its child "
+    {"run", "(SCRIPT.py | -m MODULE | MAIN.cu | COMMAND) [ARGS...]",
+     "Run a program whose PyTorch extensions, and runs of nvcc and c++, kjit builds.\nCOMMAND may be any, such as "
+     "pytest or torchrun: its child "
      "processes are reached too.\nA last line on standard error counts the builds. The exit status is the program's.",
      run_program, 1, -1, .is_verbatim = true},
     {"warm", NULL, "Prepare what the first extension build would have to wait for.", warm_extensions,
@@ -37,10 +38,14 @@ static const Command COMMANDS[] = {
 
 static const Option ROOT_OPTIONS[] = {{"version", 0, NULL, "show kjit's version"}, {0}};
 
-static const Command ROOT = {"kjit", NULL, "Compiles, caches and launches GPU kernels.", .options = ROOT_OPTIONS,
-                             .subcommands = COMMANDS};
+static const Command ROOT = {"kjit", NULL,
+                             "Compiles, caches and launches GPU kernels.\n\"kjit nvcc ARGS\", \"kjit c++ ARGS\" and "
+                             "\"kjit /path/to/compiler ARGS\" "
+                             "run that compiler through the cache.",
+                             .options = ROOT_OPTIONS, .subcommands = COMMANDS};
 
 int main(int argc, char **argv) {
+    if (argc > 1 && names_a_compiler(argv[1])) return launch_compiler(argv + 1);
     int status = EXIT_SUCCESS;
     if (argc == 2 && equal(argv[1], "--version"))
         puts("kjit " KJIT_VERSION);

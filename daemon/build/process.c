@@ -15,6 +15,7 @@
 #include "daemon/support/compiler_messages.h"
 #include "util/clock.h"
 #include "util/older_glibc.h"
+#include "util/shims.h"
 
 enum { MAX_OUTPUT_BYTES = 2 << 20, ATTEMPTS = 3 };
 
@@ -61,6 +62,7 @@ int spawn_process(const Command *command, Strings environment, int channel, int 
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, channel, channel_as);
     if (channel_as == STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, channel, STDERR_FILENO);
+    if (command->output) posix_spawn_file_actions_adddup2(&actions, command->output, STDOUT_FILENO);
     if (command->lifeline) posix_spawn_file_actions_adddup2(&actions, command->lifeline, command->lifeline);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
@@ -151,7 +153,8 @@ static void close_pipe(const int ends[2]) {
 static bool run_once(Task *task, Command command, Output *output, int *status) {
     const char *program = command.arguments.items[0];
     Strings overrides = {0}; // diagnostics are parsed, and temporary files must go when a compiler is killed
-    ADD(task->arena, &overrides, "LC_ALL=C", arena_format(task->arena, "TMPDIR=%s", work_folder(task)));
+    if (!command.keeps_locale) ADD(task->arena, &overrides, "LC_ALL=C");
+    ADD(task->arena, &overrides, arena_format(task->arena, "TMPDIR=%s", work_folder(task)), INSIDE_COMPILER "=1");
     if (!client_variable(task, "PATH")) ADD(task->arena, &overrides, "PATH=" DEFAULT_PATH);
     strings_extend(task->arena, &overrides, command.variables);
     Strings environment = equal(program, OWN_PROGRAM) ? own_environment(task) : environment_with(task, overrides);
@@ -175,7 +178,7 @@ static bool run_once(Task *task, Command command, Output *output, int *status) {
     }
     if (ends[0] >= 0) close(ends[0]);
     close_pipe(lifeline);
-    *output = (Output){finished && *status == 0, text.data};
+    *output = (Output){finished && *status == 0, text.data, WEXITSTATUS(*status)};
     return finished;
 }
 

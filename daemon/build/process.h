@@ -11,11 +11,14 @@ typedef struct {
     int megabytes;      // that it may need; 0 for a quick query, which skips the queue
     int lifeline;       // set by run_command: a descriptor that the process keeps
     Strings variables;  // NAME=VALUE, in place of the client's
+    int output;         // a descriptor for standard output, or 0 to have it in the text
+    bool keeps_locale;  // for messages that go to the user unread
 } Command;
 
 typedef struct {
     bool succeeded;
     const char *text; // standard output and error together
+    int status;
 } Output;
 
 // Runs in the client's environment. Fails only when the program can't be run to its end.

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "daemon/build/timeline/timeline.h"
+#include "util/shims.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, DEFAULT_KERNEL_SECONDS = 60, MAX_LIST_ITEMS = 10000, MAX_THREADS = 64 };
 static const char DEFAULT_CACHE_SIZE[] = "10G";
@@ -122,9 +123,26 @@ static bool read_count(Task *task, const char *name, int otherwise, int *out) {
     return true;
 }
 
+// Under `kjit run`, a build must find the compilers that it would find without.
+static void look_past_shims(Task *task, json_t *variables) {
+    const char *search = client_variable(task, "PATH"), *home = client_variable(task, "CUDA_HOME");
+    if (search && is_in_shims(search)) {
+        char *rest = arena_format(task->arena, "%s", search);
+        remove_shims(rest);
+        json_object_set_new(variables, "PATH", json_string(rest));
+    }
+    if (!home || !is_in_shims(home)) return;
+    const char *outer = client_variable(task, OUTER_CUDA_HOME);
+    if (outer)
+        json_object_set_new(variables, "CUDA_HOME", json_string(outer));
+    else
+        json_object_del(variables, "CUDA_HOME");
+}
+
 bool read_context(Task *task) {
     Request *request = task->request;
-    const json_t *header = request->frame.header, *variables = json_object_get(header, "env");
+    const json_t *header = request->frame.header;
+    json_t *variables = json_object_get(header, "env");
     if (get_integer(header, "version") != PROTOCOL_VERSION)
         return task_fail(task, KJIT_ERROR_REQUEST, "this daemon speaks \"version\": %d of the protocol",
                          PROTOCOL_VERSION);
@@ -133,6 +151,7 @@ bool read_context(Task *task) {
     if (folder && *folder != '/') return task_fail(task, KJIT_ERROR_REQUEST, "\"cwd\" must be an absolute path");
     if (variables && !json_is_object(variables))
         return task_fail(task, KJIT_ERROR_REQUEST, "\"env\" must be an object");
+    look_past_shims(task, variables);
     cpu_set_t cores;
     request->cores = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
     const char *size = client_variable(task, "KJIT_CACHE_MAX");

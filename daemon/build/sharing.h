@@ -5,8 +5,9 @@
 #include "daemon/build/step.h"
 
 // Only whole results are shared: a host that has one needs none of its parts. It does need the slow facts about its
-// toolchain, to work out a result's key.
-#define SHARED_KINDS "kernel extension tuning toolchain"
+// toolchain, to work out a result's key. An extension's device modules, "kernels", are results too: a lazy library asks
+// for them one by one.
+#define SHARED_KINDS "kernel kernels compilation extension tuning toolchain"
 
 // The client's store, which belongs to the task's arena. NULL when it has none, or with a problem when it can't be
 // used.

@@ -7,6 +7,7 @@
 #include "daemon/build/queue.h"
 #include "daemon/build/timeline/explanation.h"
 #include "daemon/build/workers.h"
+#include "daemon/compile/operation.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/extension/lazy/first_use.h"
 #include "daemon/extension/operations.h"
@@ -47,6 +48,7 @@ static const struct {
     int traits;
 } OPERATIONS[] = {
     {"compile", compile_kernels},
+    {"compiler", run_compiler_command, THEN_NOTHING, NEEDS_THREAD},
     {"load", load_extension, THEN_NOTHING},
     {"restore", restore_extension, THEN_NOTHING, NEEDS_THREAD},
     {"explain", explain_build, THEN_NOTHING, NEEDS_THREAD},

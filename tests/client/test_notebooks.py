@@ -97,7 +97,7 @@ def test_a_cell_with_a_main_runs_as_a_program(notebook, prepared):
 def test_a_program_without_pytorch(monkeypatch, capsys):
     from kjit._notebook import program
 
-    monkeypatch.setattr(program, "_has_pytorch_for_a_gpu", lambda: False)
+    monkeypatch.setattr("kjit._program._has_pytorch_for_a_gpu", lambda: False)
     program.run_program("#include <cstdio>\nint main() { puts(WORDS); }", ['-DWORDS="by nvcc"'])
     assert capsys.readouterr().out == "by nvcc\n"
 

@@ -67,6 +67,16 @@ def test_an_extension_comes_whole_to_another_checkout(fleet, prepared, shared_ca
     assert kinds == ["extension", "extension", "toolchain"]
     assert (reader.counts(), reader.report("cache", "stats")["compiles"]) == ({"hits": 3}, 0)
 
+    [module] = [
+        each for each in writer.report("cache", "ls", "--kind", "kernels")["entries"] if each["name"] == "device.cu"
+    ][:1]
+    assert writer.report("cache", "show", module["key"])["source_bytes"] == 0
+    writer.report("cache", "rm", module["key"])
+    write(writer.folder / "include/offset.h", "#define OFFSET 42\n")
+    hits = writer.counts().get("hits", 0)
+    assert python(writer, LOAD)[:2] == ["False", "43"]
+    assert writer.counts()["hits"] == hits + 1  # the device module, which the edit leaves as it was
+
 
 @on("redis")
 def test_a_search_is_made_once(fleet):

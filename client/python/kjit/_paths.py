@@ -3,6 +3,10 @@
 import os
 import sys
 
+# As in util/shims.h.
+SHIM_MARK = "/kjit-shims-"
+OUTER_CUDA_HOME = "KJIT_OUTER_CUDA_HOME"
+
 _SIGNS = ("_rocm_sdk_core", "nvidia", "torch/version.py", "../../../conda-meta")
 _found: dict[tuple[str, ...], list[str]] = {}
 
@@ -24,3 +28,13 @@ def command_line() -> str:
     package = os.path.dirname(os.path.abspath(__file__))
     prefix = package if os.path.isdir(os.path.join(package, "bin")) else os.path.dirname(os.path.dirname(package))
     return os.path.join(prefix, "bin", "kjit")
+
+
+def outer_cuda_home() -> str | None:
+    """CUDA_HOME, as it would be without `kjit run`."""
+    home = os.environ.get("CUDA_HOME")
+    return (os.environ.get(OUTER_CUDA_HOME) or None) if home and SHIM_MARK in home else home
+
+
+def outer_path() -> str:
+    return os.pathsep.join(folder for folder in os.get_exec_path() if SHIM_MARK not in folder)

@@ -8,7 +8,7 @@
 
 enum { LARGEST_FORWARDING_SCRIPT = 4096 };
 
-static const char LINE_MARK[] = "#$ ", TEMPORARY_MARK[] = "tmpxft_";
+static const char LINE_MARK[] = "#$ ", TEMPORARY_MARK[] = "tmpxft_", DEPFILE_MARK[] = "-- Filter Dependencies -- > ";
 
 // Those that nvcc or its profile reads. CUDA_VISIBLE_DEVICES and its like count only for -arch=native.
 static const char VARIABLES[] =
@@ -55,10 +55,16 @@ static Stage read_stage(Arena *arena, Strings command) {
 static bool read_stages(Task *task, const char *printed, NvccStages *out) {
     Strings lines = strings_split(task->arena, printed, '\n'), command;
     EACH(line, lines) {
-        if (!starts_with(*line, LINE_MARK)) continue; // a warning
+        if (!starts_with(*line, LINE_MARK)) {
+            ADD(task->arena, &out->warnings, *line);
+            continue;
+        }
         const char *text = *line + strlen(LINE_MARK);
         if (text[strcspn(text, "= \"/")] == '=') {
             ADD(task->arena, &out->variables, text);
+        } else if (starts_with(text, DEPFILE_MARK)) {
+            out->depfile = text + strlen(DEPFILE_MARK);
+            out->before_depfile = out->list.count;
         } else if (!starts_with(text, "rm ") && !starts_with(text, "-- Filter Dependencies --")) { // nvcc's own work
             if (!shell_words(task, text, out->variables, &command) || !command.count) return false;
             PUSH(task->arena, &out->list, read_stage(task->arena, command));
@@ -143,6 +149,7 @@ static void read_answer(Task *task, const json_t *answer, NvccStages *out) {
     const char *printed = get_string(answer, "printed");
     out->answer = !printed ? NVCC_REFUSED : read_stages(task, printed, out) ? NVCC_ANSWERED : NVCC_UNREADABLE;
     out->identity = get_string(answer, "identity");
+    out->is_itself = !get_flag(answer, "is_wrapped");
 }
 
 static bool run_dry(Task *task, const Key *question, NvccStages *out) {
@@ -157,7 +164,7 @@ static bool run_dry(Task *task, const Key *question, NvccStages *out) {
     if (!run_command(task, &command, &output)) return false;
     Strings evidence = {0};
     bool is_itself = is_nvcc_itself(task, out->command.items[0], &evidence);
-    json_t *answer = arena_json(arena, json_object());
+    json_t *answer = arena_json(arena, json_pack("{s:b}", "is_wrapped", !is_itself));
     if (output.succeeded || !is_itself) // a wrapper may fail on --dryrun alone
         json_object_set_new(answer, "printed",
                             json_lossy_string(output.text, output.succeeded ? strlen(output.text) : 0));
@@ -186,5 +193,16 @@ bool ask_nvcc(Task *task, Strings command, NvccStages *out) {
     const json_t *answer = peek_at_memo(task, &question); // asking is quicker than waiting for another's answer
     if (!answer) return run_dry(task, &question, out);
     read_answer(task, answer, out);
+    return true;
+}
+
+bool ask_nvcc_about_file(Task *task, Strings arguments, NvccStages *out) {
+    *out = (NvccStages){.answer = NVCC_REFUSED, .command = arguments};
+    Command command = {0};
+    strings_extend(task->arena, &command.arguments, arguments);
+    ADD(task->arena, &command.arguments, "--dryrun");
+    Output output;
+    if (!run_command(task, &command, &output)) return false;
+    if (output.succeeded) out->answer = read_stages(task, output.text, out) ? NVCC_ANSWERED : NVCC_UNREADABLE;
     return true;
 }

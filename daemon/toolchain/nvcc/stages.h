@@ -36,15 +36,22 @@ typedef enum {
 
 typedef struct {
     NvccAnswer answer;
-    Strings command;      // that was asked about, with the program's path
-    LIST(Stage) list;     // in an order in which they can be run
-    Strings variables;    // NAME=VALUE, that nvcc sets for them
-    const char *folder;   // the real nvcc's own, whatever led to it
-    const char *identity; // of that nvcc, its tools and any script before it, wherever they are installed
+    Strings command;       // that was asked about, with the program's path
+    LIST(Stage) list;      // in an order in which they can be run
+    Strings variables;     // NAME=VALUE, that nvcc sets for them
+    const char *folder;    // the real nvcc's own, whatever led to it
+    const char *identity;  // of that nvcc, its tools and any script before it, wherever they are installed
+    bool is_itself;        // no wrapper, so that the same flags always mean the same
+    Strings warnings;      // nvcc's own lines
+    const char *depfile;   // that nvcc itself writes, from the passes so far; or NULL
+    size_t before_depfile; // how many stages it has run by then
 } NvccStages;
 
 // The command has no source, output or -c. Fails only if the request is cancelled, or nvcc can't be run to its end.
 bool ask_nvcc(Task *task, Strings command, NvccStages *out);
+
+// The same for a whole command, with its source and output. The answer has no identity, and is not remembered.
+bool ask_nvcc_about_file(Task *task, Strings command, NvccStages *out);
 
 // The path of the stage's program, on the PATH that nvcc gives it; or NULL.
 const char *stage_program(Task *task, const NvccStages *stages, const Stage *stage);

@@ -9,6 +9,7 @@ from typing import Any
 
 from setuptools import Extension
 
+from kjit._paths import outer_cuda_home, outer_path
 from kjit.cpp_extension._installation import torch_root, torch_version
 
 CUDA_LIBRARIES = ["cudart", "c10_cuda", "torch_cuda"]
@@ -55,6 +56,6 @@ def CUDAExtension(name: str, sources: list[str], *args: Any, **kwargs: Any) -> E
     links_device_code = kwargs.get("dlink") or kwargs.get("dlink_libraries")
     if has_more_folders or links_device_code or torch_version().hip or not _is_laid_out_as_a_wheel():
         return _from_pytorch("CUDAExtension", name, sources, *args, **kwargs)
-    nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
-    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or os.path.dirname(os.path.dirname(nvcc))
+    nvcc = shutil.which("nvcc", path=outer_path()) or "/usr/local/cuda/bin/nvcc"
+    home = outer_cuda_home() or os.environ.get("CUDA_PATH") or os.path.dirname(os.path.dirname(nvcc))
     return _extension(name, sources, args, kwargs, home)

@@ -10,6 +10,8 @@ import sys
 from types import SimpleNamespace
 from typing import Any
 
+from kjit._paths import outer_cuda_home
+
 
 @functools.cache
 def torch_root() -> str:
@@ -42,7 +44,7 @@ def describe_torch() -> dict[str, Any]:
     elif "torch.utils.cpp_extension" in sys.modules:  # programs change these
         theirs = sys.modules["torch.utils.cpp_extension"]
         description["device_flags"] = theirs.COMMON_NVCC_FLAGS
-        if theirs.CUDA_HOME and "CUDA_HOME" not in os.environ:
+        if theirs.CUDA_HOME and outer_cuda_home() is None:
             description["cuda_home"] = os.fspath(theirs.CUDA_HOME)
     return description
 

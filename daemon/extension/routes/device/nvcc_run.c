@@ -87,6 +87,5 @@ bool make_with_nvcc(Task *task, void *context, Product *product) {
                         strings_to_json(device_pass_for(&replay.passes, run->target)->cicc->options));
     product->payload = text_bytes(&both);
     note_nvcc_code(product, run->target, strlen(ptx), device_pass_for(&replay.passes, run->target)->ptxas);
-    product->source = text_bytes(&run->source.text);
     return true;
 }

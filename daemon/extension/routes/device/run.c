@@ -80,7 +80,6 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
     json_object_set_new(product->meta, "flags", strings_to_json(flags.device));
     product->payload = (Bytes){result.cubin.data, result.cubin.size + result.ptx.size};
     if (!run->only_checks) note_nvrtc_code(product, run->target, result.ptx.size, result.log);
-    product->source = job.text;
     return true;
 }
 

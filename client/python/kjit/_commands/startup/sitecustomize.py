@@ -12,9 +12,12 @@ from types import ModuleType
 
 class _PatchingLoader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        if importlib.util.find_spec("kjit"):  # a child may be another environment's Python
-            importlib.import_module("kjit.cpp_extension").patch_torch()
+        if not importlib.util.find_spec("kjit"):  # a child may be another environment's Python
+            super().exec_module(module)
+            return
+        with importlib.import_module("kjit._shims").hidden():  # PyTorch looks for the toolkit as it is imported
+            super().exec_module(module)
+        importlib.import_module("kjit.cpp_extension").patch_torch()
 
 
 class _Finder:

@@ -1,0 +1,10 @@
+// A whole compilation is one step, so a hit is one lookup and runs no program.
+#pragma once
+
+#include "daemon/compile/compilation.h"
+
+// Sets the compilation's outcome. NULL when the compiler failed, which gives the outcome a status, or it is declined.
+CacheEntry *compile_cached(Task *task, Compilation *compilation);
+
+// The text of the entry's depfile, as this compilation would have written it.
+const char *depfile_of_entry(Task *task, const Compilation *compilation, const CacheEntry *entry);

@@ -1,0 +1,109 @@
+#include "daemon/compile/stages/stage.h"
+
+#include <sys/stat.h>
+
+#include "build_id.h"
+#include "daemon/compile/flags.h"
+#include "daemon/compile/tool.h"
+
+// What a stage may need: so much, and so much more for each megabyte that it reads. Templates make this a rough guess.
+static const struct {
+    int least, for_each_megabyte;
+} MEGABYTES[] = {
+    [STAGE_PREPROCESS] = {200, 0}, [STAGE_CUDAFE] = {200, 200},  [STAGE_CICC] = {300, 500},
+    [STAGE_PTXAS] = {200, 100},    [STAGE_FATBINARY] = {100, 2}, [STAGE_HOST_COMPILE] = {200, 150},
+};
+enum { MOST_MEGABYTES = 6000 };
+
+static const char *path_of(Task *task, const StageRun *run, const char *name) {
+    return arena_format(task->arena, "%s/%s", run->folder, name);
+}
+
+static int megabytes_for(Task *task, const StageRun *run) {
+    long long bytes = 0;
+    EACH(name, run->reads) {
+        struct stat status;
+        if (stat(path_of(task, run, *name), &status) == 0) bytes += status.st_size;
+    }
+    long long wanted =
+        MEGABYTES[run->stage->kind].least + ((bytes * MEGABYTES[run->stage->kind].for_each_megabyte) >> 20);
+    return wanted < MOST_MEGABYTES ? (int)wanted : MOST_MEGABYTES;
+}
+
+static bool run_program(Task *task, StageRun *run) {
+    Arena *arena = task->arena;
+    const NvccStages *stages = &run->compilation->stages;
+    Command command = {.megabytes = megabytes_for(task, run), .variables = stages->variables};
+    const char *program = stage_program(task, stages, run->stage);
+    if (!program) return decline(task, "%s is missing", run->stage->command.items[0]);
+    EACH(word, run->stage->command)
+        ADD(arena, &command.arguments, replace_all(arena, *word, STAGE_FOLDER, run->folder));
+    command.arguments.items[0] = program;
+    if (run->depfile) ADD(arena, &command.arguments, "-MD", "-MF", run->depfile);
+    return run_tool(task, command, &run->outcome);
+}
+
+// The payload is the files one after another, and "files" has their names and sizes.
+static bool make_files(Task *task, void *context, Product *product) {
+    StageRun *run = context;
+    if (!run_program(task, run)) return false;
+    if (run->outcome.status) return decline(task, "the stage failed");
+    Text payload = text_new(task->arena);
+    json_t *sizes = arena_json(task->arena, json_object());
+    EACH(name, run->writes) {
+        Bytes file;
+        if (!arena_read_file(task->arena, path_of(task, run, *name), MAX_PAYLOAD_BYTES, &file))
+            continue; // not all are written
+        text_add_bytes(&payload, file.data, file.size);
+        json_object_set_new(sizes, *name, json_integer((json_int_t)file.size));
+    }
+    json_object_set(product->meta, "files", sizes);
+    store_messages(product->meta, &run->outcome);
+    product->payload = text_bytes(&payload);
+    return true;
+}
+
+static bool restore_files(Task *task, StageRun *run, const CacheEntry *entry) {
+    Bytes rest;
+    if (!entry_payload(task, entry, &rest)) return false;
+    const char *name;
+    json_t *size;
+    json_object_foreach(json_object_get(entry->meta, "files"), name, size) {
+        Bytes file = {rest.data, (size_t)json_integer_value(size)};
+        if (file.size > rest.size || !strings_contain(run->writes, name))
+            return decline(task, "entry %s is damaged", entry->key.hex);
+        if (!scratch_file(task, run->folder, name, file)) return false;
+        rest = (Bytes){rest.data + file.size, rest.size - file.size};
+    }
+    run->outcome = stored_messages(task->arena, entry->meta);
+    return true;
+}
+
+static bool key_of_stage(Task *task, const StageRun *run, Key *out) {
+    KeyBuilder key;
+    key_start(&key, "stage " KJIT_COMPILE_RECIPE_ID);
+    key_add(&key, run->compilation->toolkit.identity);
+    key_add_strings(&key, run->stage->command);
+    if (hides_paths_in_output(run->stage->options)) key_add(&key, client_folder(task));
+    EACH(name, run->reads) {
+        Bytes file;
+        if (!map_output(task, path_of(task, run, *name), &file)) return false;
+        key_add_bytes(&key, file.data, file.size);
+    }
+    *out = key_finish(&key);
+    return true;
+}
+
+bool run_stage(Task *task, StageRun *run) {
+    StageKind kind = run->stage->kind;
+    if (kind != STAGE_CUDAFE && kind != STAGE_CICC && kind != STAGE_PTXAS) return run_program(task, run);
+    Step step = {.kind = "stage",
+                 .name = arena_format(task->arena, "%s (%s)", base_name(run->compilation->source),
+                                      base_name(run->stage->command.items[0])),
+                 .make = make_files,
+                 .context = run};
+    if (!key_of_stage(task, run, &step.key)) return false;
+    const CacheEntry *entry = step_run(task, &step);
+    if (!entry) return run->outcome.status != 0;
+    return step.made || restore_files(task, run, entry);
+}

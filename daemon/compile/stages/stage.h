@@ -1,0 +1,17 @@
+// Runs one of nvcc's stages, on the very text that nvcc would give it.
+#pragma once
+
+#include "daemon/compile/compilation.h"
+
+typedef struct {
+    const Compilation *compilation;
+    const Stage *stage;
+    const char *folder;    // stands for STAGE_FOLDER
+    Strings reads, writes; // names in it
+    const char *depfile;   // for a run of the host compiler
+    Outcome outcome;
+} StageRun;
+
+// cudafe++, cicc and ptxas read nothing but the files of earlier stages, so each is a step with those in its key.
+// Fails only when the stage can't be run to its end.
+bool run_stage(Task *task, StageRun *run);
