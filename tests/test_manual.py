@@ -95,7 +95,7 @@ def test_guides(name, run, tmp_path):
         (tmp_path / file).write_text(text)
     lines = [line for text in blocks(page, "sh") for line in text.splitlines() if not line.startswith("pip ")]
     assert lines
-    run("sh", "-ec", "\n".join(lines))
+    run("sh", "-ec", "\n".join(['python() { "$KJIT_PYTHON" "$@"; }', *lines]))
 
 
 def test_settings_has_every_variable_and_the_real_signatures():

@@ -161,7 +161,7 @@ json_t *list_kernels(Task *task, const json_t *located) {
 bool show_kernel_code(Task *task, Frame *reply) {
     const json_t *header = task->request->frame.header;
     const char *symbol = get_string_or(header, "symbol", "");
-    Code code = {.place = json_object_get(header, "place")};
+    Code code = {.place = json_object_get(header, "place"), .ptx = ""};
     if (!read_code(task, &code)) return false;
     Bytes text = ptx_of_kernel(string_bytes(code.ptx), symbol);
     if (!text.size) return task_fail(task, KJIT_ERROR_NOT_FOUND, "there is no kernel %.300s", symbol);

@@ -121,6 +121,7 @@ void end_span(Task *task, Span *span, double processor_seconds) {
 // "cicc on k.cu"
 static const char *describe_running(Arena *arena, const Timeline *timeline, const Span *span) {
     const Account *account = &span->account;
+    if (account->is_setup && equal(account->kind, "helper")) return "set-up of kjit's helpers";
     if (account->is_setup) return arena_format(arena, "set-up of %s", base_name(account->name));
     if (!account->file) return span->stage;
     return arena_format(arena, "%s on %s", span->stage, base_name(timeline->files.items[account->file - 1].path));
