@@ -59,7 +59,7 @@ def _is_compiling() -> bool:
         return False
     import torch
 
-    return torch.compiler.is_dynamo_compiling()
+    return bool(torch.compiler.is_dynamo_compiling())
 
 
 def _traced(token: str, name: str) -> Any:
