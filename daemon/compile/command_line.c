@@ -106,9 +106,9 @@ static bool is_source(const Reader *reader, const char *word) {
 
 static bool is_for_link_only(Task *task, const char *word) {
     if (*word != '-') return is_file(client_path(task, word));
-    if (equal(word, "-lineinfo") || starts_with_any(word, "-lto -ldir -link")) return false; // nvcc's, and no libraries
-    return starts_with_any(word, "-l -L -Wl, -Xlinker --linker-options -fuse-ld= -static-lib") ||
-           one_of(word, "-shared --shared -rdynamic -s");
+    if (one_of(word, "-lineinfo -lto -ldir -link")) return false; // nvcc's, and no libraries
+    return starts_with_any(word, "-l -L -Wl, -Xlinker --linker-options -fuse-ld= --ld-path= -rtlib= -static-") ||
+           one_of(word, "-shared --shared -rdynamic -s -pie -no-pie -nostdlib -nostartfiles -nodefaultlibs -T -u -z");
 }
 
 static void read_mode(Reader *reader, const char *word) {

@@ -55,12 +55,11 @@ static bool build_all(Task *task, const CompilerCommand *command, Outcome *outco
     Item *items = NEW_ARRAY(task->arena, Item, count);
     for (size_t i = 0; i < count; i++) items[i].compilation = &command->compilations.items[i];
     bool is_built = in_parallel(task, build, items, count, sizeof *items);
-    // Compilers differ on whether they go on to the next source, so the real one reports a failure among several.
-    if (!is_built && (count > 1 || !items->compilation->outcome.status)) return false;
+    // Compilers differ on whether they go on to the next source, so the real one reports a failure before a link.
+    if (!is_built && (command->link.count || !items->compilation->outcome.status)) return false;
     for (Item *item = items; item < items + count; item++) {
         Outcome part = item->compilation->outcome;
-        size_t repeated =
-            is_built && command->link.count ? (size_t)get_integer(item->entry->meta, "nvcc_log_bytes") : 0;
+        size_t repeated = command->link.count ? (size_t)get_integer(item->entry->meta, "nvcc_log_bytes") : 0;
         if (repeated <= part.errors.size) part.errors.data += repeated; // the link will give nvcc's own warnings
         add_outcome(task, outcome, &part);
     }

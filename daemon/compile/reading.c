@@ -1,11 +1,13 @@
 #include "daemon/compile/reading.h"
 
+#include <ctype.h>
+
 #include "cache/inputs.h"
 #include "daemon/build/process.h"
 #include "daemon/compile/flags.h"
 #include "daemon/toolchain/diagnostics.h"
 
-// Their values need not show in the preprocessed text, nor whole in the object.
+// These give a path that need not show in the preprocessed text, nor whole in the object.
 static const char PLACE_WORDS[] = "__builtin_FILE source_location";
 static const char TIME_WORDS[] = "__DATE__ __TIME__ __TIMESTAMP__";
 
@@ -58,20 +60,39 @@ static bool has_precompiled_form(Arena *arena, const char *header) {
     return is_file(gccs) || is_folder(gccs) || is_file(arena_format(arena, "%s.pch", header));
 }
 
-static void study_text(Arena *arena, const Compilation *compilation, Bytes text, Product *product) {
-    product->is_transient |= mentions_any(arena, text, TIME_WORDS);
-    if (compilation->roots.count > 1 && mentions_any(arena, text, PLACE_WORDS)) inputs_pin(product->inputs);
+// As "12:34:56", or the end of "Dec 30 2026", does.
+static bool has_time_in_code(Bytes text) {
+    static const char *const shapes[] = {"00:00:00", "0 0000\""};
+    for (size_t start = 0; start < text.size; start++) {
+        for (size_t i = 0; i < COUNT(shapes); i++) {
+            const char *shape = shapes[i], *at = text.data + start;
+            while (*shape && at < text.data + text.size && *shape == (isdigit((unsigned char)*at) ? '0' : *at))
+                shape++, at++;
+            if (!*shape) return true;
+        }
+    }
+    return false;
+}
+
+typedef struct {
+    bool place, time;
+} Mentions;
+
+static void study_text(Arena *arena, Bytes text, Mentions *found) {
+    found->place |= mentions_any(arena, text, PLACE_WORDS);
+    found->time |= mentions_any(arena, text, TIME_WORDS);
 }
 
 // A file outside all the folders that the command names was found through a link, which another checkout may not have.
-static void study_files(Task *task, const Compilation *compilation, Strings searched, Product *product) {
+static void study_files(Task *task, const Compilation *compilation, Strings searched, Mentions *found,
+                        Product *product) {
     Arena arena = {0};
     const char *path;
     json_t *state;
     json_object_foreach(json_object_get(product->inputs, "files"), path, state) {
         Bytes text;
         if (!json_is_string(state) || !arena_read_file(&arena, path, MAX_INPUT_BYTES, &text)) continue;
-        study_text(&arena, compilation, text, product);
+        study_text(&arena, text, found);
         product->is_transient |= has_precompiled_form(&arena, path); // which may be older than the header
         if (!is_below_any(path, compilation->roots) && !is_below_any(path, searched) &&
             !is_below_any(path, compilation->installed_dirs))
@@ -97,12 +118,15 @@ bool record_reading(Task *task, const Compilation *compilation, const Reading *r
         run.depfile = *depfile;
         record_compiler_inputs(task, &run, product);
     }
-    study_files(task, compilation, run.user_dirs, product);
-    study_text(arena, compilation, string_bytes(strings_join(arena, reading->host_command, " ")), product);
+    Mentions found = {0};
+    study_files(task, compilation, run.user_dirs, &found, product);
+    study_text(arena, string_bytes(strings_join(arena, reading->host_command, " ")), &found);
+    if (found.place && compilation->roots.count > 1) inputs_pin(product->inputs);
     EACH(path, reading->texts) {
         Bytes text;
         if (!map_output(task, *path, &text)) return false;
         if (names_root_in_code(text, compilation->roots)) inputs_pin(product->inputs);
+        product->is_transient |= found.time && has_time_in_code(text);
     }
     return true;
 }

@@ -90,6 +90,7 @@ bool names_root_in_key(Task *task, const Compilation *compilation, Strings varia
     KeyedWords words = keyed_command(task->arena, compilation);
     EACH(word, words) ADD(task->arena, &fixed, word->before);
     strings_extend(task->arena, &fixed, variables);
+    EACH(stage, compilation->toolkit.list) strings_extend(task->arena, &fixed, stage->options);
     strings_extend(task->arena, &fixed, compilation->installed_dirs);
     strings_extend(task->arena, &fixed, compilation->host.search_dirs);
     const char *all = strings_join(task->arena, fixed, "\n");

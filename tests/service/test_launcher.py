@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fleet_support import fleet, on, servers  # noqa: F401
-from service_support import run, script, write
+from service_support import finish, report, run, script, start, wait_until, write
 
 NVCC = shutil.which("nvcc") or shutil.which("nvcc", path=Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin"))
 needs_nvcc = pytest.mark.skipif(not NVCC, reason="nvcc is not installed")
@@ -196,9 +196,10 @@ def test_a_hit_is_never_stale(tmp_path):
     assert value() == 8
     write(tmp_path / "flags", "")
     assert (value(CPATH="early"), value(CPATH="include")) == (10, 8)
-    write(tmp_path / "f.cpp", "int value() { return __TIME__[7]; }\n")
-    value()
-    assert not Launch(tmp_path, "c++", "-c", "f.cpp").was_hit
+    for used, is_kept in (("__TIME__[7]", False), ("__DATE__[5]", False), ("1 /* __DATE__ */", True)):
+        write(tmp_path / "f.cpp", f"int value() {{ return {used}; }}\n")
+        value()
+        assert Launch(tmp_path, "c++", "-c", "f.cpp").was_hit == is_kept
 
 
 @needs_nvcc
@@ -294,3 +295,45 @@ def test_kjit_run_reaches_compilers_however_they_are_found(tmp_path):
     assert (done.returncode, done.stdout) == (0, plain(tmp_path, NVCC, "--version")[1])
     assert re.fullmatch(r"kjit: 6 builds \([34] hits, 1 failed\) .* 0 full, 5 exact", done.stderr.splitlines()[-1])
     assert plain(tmp_path, (tmp_path / "kept").read_text().strip(), "-w", "-ptx", "-Iinclude", "k.cu") == (0, "", "")
+
+
+def test_many_commands_wait_in_one_queue(tmp_path):
+    """Each compile stops at a header that is a pipe, until it is let go."""
+    os.mkfifo(tmp_path / "gate.h")
+    for number in range(6):
+        write(tmp_path / f"{number}.cpp", '#include "gate.h"\n')
+    commands = [start("c++", "-c", f"{number}.cpp", cwd=tmp_path, KJIT_JOBS=2) for number in range(6)]
+    try:
+        wait_until(lambda: report("daemon", "status").get("jobs", 0) >= 2)
+        assert {report("daemon", "status")["jobs"] for _ in range(20)} == {2}
+    finally:
+        gate = os.open(tmp_path / "gate.h", os.O_RDWR)
+        write(tmp_path / "open.h", "").rename(tmp_path / "gate.h")
+        os.close(gate)
+    assert [finish(command).returncode for command in commands] == [0] * 6
+
+
+@needs_nvcc
+def test_the_daemon_looks_past_the_shims(tmp_path):
+    ask = "import json; from kjit import _native; print(json.loads(_native.request('{\"op\": \"doctor\"}'))['parts'])"
+    options = {"KJIT_PYTHON": sys.executable, "KJIT_PACKAGE_DIRS": None}
+    assert run("run", "-c", ask, **options).stdout == plain(tmp_path, sys.executable, "-c", ask)[1] != ""
+
+
+def test_a_toolkit_is_made_of_nvidias_wheels(tmp_path):
+    wheel = tmp_path / "site-packages/nvidia/cu13"
+    write(wheel / "include/cuda_runtime.h", "")
+    write(wheel / "lib/libcudart.so.13", "the runtime")
+    script(wheel / "bin/nvcc", "echo the wheel")
+    show = '"$CUDA_HOME/bin/nvcc" --version; cat "$CUDA_HOME/lib64/libcudart.so"'
+    assert run("run", "sh", "-c", show, KJIT_PYTHON=sys.executable, CUDA_HOME=wheel).stdout == "the wheel\nthe runtime"
+
+
+@needs_nvcc
+def test_kjit_run_builds_and_runs_a_program(tmp_path):
+    write(tmp_path / "main.cu", "#include <cstdio>\nint main(int, char **words) { puts(words[1]); return 3; }\n")
+    write(tmp_path / "bare/sitecustomize.py", "import sys\nsys.modules['torch'] = None\n")
+    search = f"{tmp_path}/bare:{os.environ['PYTHONPATH']}"
+    for hits in ("0 hits", "1 hit"):
+        done = run("run", "main.cu", "a b", cwd=tmp_path, KJIT_PYTHON=sys.executable, PYTHONPATH=search)
+        assert (done.returncode, done.stdout) == (3, "a b\n") and f"1 build ({hits}, 0 failed)" in done.stderr

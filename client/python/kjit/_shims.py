@@ -84,7 +84,7 @@ def _make_folder(shims: Path, scripts: dict[str, str], links: dict[str, str]) ->
 
 def _mirror_toolkit(shims: Path, nvcc: Path) -> Path:
     root = nvcc.parent.parent
-    if not (root / "include/cuda_runtime.h").exists():  # a link in some other bin
+    if not any((root / sign).exists() for sign in ("include/cuda_runtime.h", "targets")):  # a link in another bin
         root = nvcc.resolve().parent.parent
     links = {path.name: str(path) for path in root.iterdir() if path.name != "bin"}
     links |= {f"bin/{name}": str(root / "bin" / name) for name in _CUDA_TOOLS.split() if (root / "bin" / name).exists()}
