@@ -26,14 +26,12 @@ static bool check_output(Task *task, const Compilation *compilation, const char 
     return !is_source || decline(task, "%s is the source", name);
 }
 
-static bool write_output(Task *task, const char *name, const CacheEntry *entry, const char *text) {
+static bool write_output(Task *task, const char *name, Bytes contents) {
     mode_t mask = (mode_t)get_integer(task->request->frame.header, "umask");
     Draft draft;
     bool is_written =
         draft_start(&draft, client_path(task, name), 0600) &&
-        draft_finish(&draft, fchmod(draft.fd, 0666 & ~mask) == 0 &&
-                                 (text ? write_all(draft.fd, text, strlen(text))
-                                       : write_slice(draft.fd, (Slice){.fd = entry->fd, .size = entry->size})));
+        draft_finish(&draft, fchmod(draft.fd, 0666 & ~mask) == 0 && write_all(draft.fd, contents.data, contents.size));
     return is_written || decline(task, "%s can't be written: %s", name, strerror(errno));
 }
 
@@ -43,11 +41,13 @@ static bool build(Task *task, void *opaque) {
     const char *depfile = compilation->depfile.path;
     if (starts_with_any(compilation->source, "/proc/ /dev/fd/ /dev/std"))
         return decline(task, "the source is a stream");
-    return check_output(task, compilation, compilation->output) &&
-           (!depfile || check_output(task, compilation, depfile)) &&
-           (item->entry = compile_cached(task, compilation)) &&
-           (!depfile || write_output(task, depfile, NULL, depfile_of_entry(task, compilation, item->entry))) &&
-           write_output(task, compilation->output, item->entry, NULL);
+    if (!check_output(task, compilation, compilation->output) || (depfile && !check_output(task, compilation, depfile)))
+        return false;
+    Bytes output;
+    item->entry = compile_cached(task, compilation);
+    if (!item->entry || !entry_payload(task, item->entry, &output)) return false;
+    return (!depfile || write_output(task, depfile, string_bytes(depfile_of_entry(task, compilation, item->entry)))) &&
+           write_output(task, compilation->output, output);
 }
 
 static bool build_all(Task *task, const CompilerCommand *command, Outcome *outcome) {

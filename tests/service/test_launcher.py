@@ -21,6 +21,8 @@ KERNEL = """#ifdef __CUDA_ARCH__
 #endif
 #include <value.h>
 __global__ void k(int *out) { int unused; *out = VALUE; }
+namespace { __global__ void hidden() {} }
+void run() { hidden<<<1, 1>>>(); }
 int value() { return VALUE; }
 """
 MAIN = '#include <cstdio>\nint value();\nint main() { printf("%d", value()); }\n'
@@ -242,6 +244,14 @@ def test_an_object_that_depends_on_its_folder_stays_there(tmp_path, text, flags)
         [ours] = take(tmp_path / name, "build/x.o")
         assert launch.said == plain(tmp_path / name / "build", *command)
         assert [ours] == take(tmp_path / name, "build/x.o")
+
+
+@needs_nvcc
+def test_two_copies_of_a_private_file_link_together(tmp_path):
+    for name in ("one", "two"):
+        write(tmp_path / name / "k.cu", "namespace { __global__ void k() {} void *kept = (void *)k; }\n")
+        assert in_checkout(tmp_path / name, NVCC, "k.cu", "-w")[0].said == (0, "", "")
+    assert plain(tmp_path, "ld", "-r", "one/build/x.o", "two/build/x.o") == (0, "", "")
 
 
 def test_warnings_are_in_the_callers_locale(tmp_path):

@@ -91,18 +91,24 @@ static Strings preprocessor_command(Task *task, const Compilation *compilation) 
     return command;
 }
 
-// Private names hold a hash of the source's path, so that two copies of a file can be linked together. That matters
-// only for the names that a linker sees: the stubs of an anonymous namespace, and all under -dc.
+// nvcc gives an anonymous namespace a name from the source's path, so that two copies of a file stay apart. A copy's
+// object will do unless a linker could see such a name twice: it is exported from a library, or the file defines
+// nothing that would stop two copies from being linked together. libcu++'s own, such as `ignore`, hold no state.
 static bool exports_private_names(Bytes output) {
     ElfFile elf;
     if (!elf_open(&elf, output.data, output.size)) return false;
+    bool has_private_name = false, has_strong_definition = false;
     for (size_t i = 0; i < elf_symbol_count(&elf); i++) {
         Elf64_Sym symbol;
         const char *name = elf_symbol(&elf, i, &symbol);
-        if (ELF64_ST_BIND(symbol.st_info) != STB_LOCAL && (strstr(name, "_GLOBAL__N__") || strstr(name, "_INTERNAL_")))
-            return true;
+        if (ELF64_ST_BIND(symbol.st_info) == STB_LOCAL || symbol.st_shndx == SHN_UNDEF || starts_with(name, "_ZN4cuda"))
+            continue;
+        bool is_private = strstr(name, "_GLOBAL__N__") || strstr(name, "_INTERNAL_");
+        if (is_private && ELF64_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT) return true;
+        has_private_name |= is_private;
+        has_strong_definition |= !is_private && ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL;
     }
-    return false;
+    return has_private_name && !has_strong_definition;
 }
 
 static bool depends_on_place(const Compilation *compilation, Bytes output) {

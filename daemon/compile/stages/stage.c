@@ -36,9 +36,9 @@ static bool run_program(Task *task, StageRun *run) {
     Command command = {.megabytes = megabytes_for(task, run), .variables = stages->variables};
     const char *program = stage_program(task, stages, run->stage);
     if (!program) return decline(task, "%s is missing", run->stage->command.items[0]);
-    EACH(word, run->stage->command)
+    ADD(arena, &command.arguments, program);
+    for (const char **word = run->stage->command.items + 1; *word; word++)
         ADD(arena, &command.arguments, replace_all(arena, *word, STAGE_FOLDER, run->folder));
-    command.arguments.items[0] = program;
     if (run->depfile) ADD(arena, &command.arguments, "-MD", "-MF", run->depfile);
     return run_tool(task, command, &run->outcome);
 }
