@@ -109,7 +109,8 @@ def _own_folder(cache: Path) -> Path:
 
 def variables_with_shims(cache: Path) -> dict[str, str]:
     """Each leads, through kjit, to the very compiler that it led to before."""
-    shims, variables, folders = _own_folder(cache), {}, []
+    shims, folders = _own_folder(cache), []
+    variables: dict[str, str] = {}
     if scripts := {name: _script(path) for name in _HOST_COMPILERS if (path := _find_program(name))}:
         folders.append(_make_folder(shims, scripts, {}))
     of_home = find_nvcc()
