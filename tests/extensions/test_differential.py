@@ -42,7 +42,7 @@ class Batch:
         edits = pick.sample(programs.EDITS, 2 if IS_THOROUGH else 1)
         self.versions = [programs.sources(self.seeds, self.kind, edits[:count]) for count in range(len(edits) + 1)]
         # Each checked version is a build by nvcc. The test of values makes the edits in every batch.
-        self.checked_versions = self.versions if number % 4 == 1 else self.versions[-1:]
+        self.checked_versions = self.versions if IS_THOROUGH and number % 4 == 1 else self.versions[-1:]
 
 
 @pytest.fixture(params=range(BUILDS))

@@ -52,7 +52,8 @@ static const char *comparable_name(Arena *arena, const char *symbol) {
 // 0 for a symbol that is in none.
 static size_t section_of(const Object *object, size_t index, const Elf64_Sym *symbol) {
     Elf64_Word section = symbol->st_shndx < SHN_LORESERVE ? symbol->st_shndx : 0;
-    if (symbol->st_shndx == SHN_XINDEX && (index + 1) * sizeof section <= object->large_indexes.size)
+    if (symbol->st_shndx == SHN_XINDEX && object->large_indexes.data &&
+        (index + 1) * sizeof section <= object->large_indexes.size)
         memcpy(&section, object->large_indexes.data + index * sizeof section, sizeof section);
     return section < object->elf->section_count ? section : 0;
 }
