@@ -117,13 +117,16 @@ static json_t *differences(const Subject *older, const Subject *newer) {
     const json_t *old = older->blob.meta, *new = newer->blob.meta;
     const json_t *old_inputs = json_object_get(old, "inputs"), *new_inputs = json_object_get(new, "inputs");
     const json_t *old_roots = json_object_get(old_inputs, "roots"), *new_roots = json_object_get(new_inputs, "roots");
-    unsigned line = first_different_line(older->source, newer->source);
-    if (line && !are_related(old, new)) return NULL;
+    const char *digest = get_string(old, "source_digest"); // all that an entry from a fleet's store has of its source
+    unsigned line = digest ? 0 : first_different_line(older->source, newer->source);
+    bool is_edited = digest ? !equal(digest, key_of(newer->source.data, newer->source.size).hex) : line;
+    if (is_edited && !are_related(old, new)) return NULL;
     json_t *reasons = json_array();
     bool same_request = equal(older->name.request.hex, newer->name.request.hex);
     if (!same_request) {
         const char *old_target = get_string_or(old, "target", ""), *new_target = get_string_or(new, "target", "");
         if (line) say(reasons, "the source changed, first at line %u", line);
+        if (is_edited && !line) say(reasons, "the source changed");
         compare_sources(old, new, reasons);
         if (!equal(old_target, new_target)) say(reasons, "the target changed from %s to %s", old_target, new_target);
         compare_lists(old, new, "flags", "flag", reasons);

@@ -13,7 +13,8 @@ files_in = $(sort $(shell find $(wildcard $(1)) /dev/null -type f -name '$(2)'))
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(call files_in,$(1),*.c))
 
 LIBRARY_OBJECTS := $(call objects_in,client/c protocol util)
-DAEMON_OBJECTS := $(call objects_in,daemon cache) $(LIBRARY_OBJECTS)
+STORES_PLUGIN_OBJECTS := $(call objects_in,cache/remote/plugin)
+DAEMON_OBJECTS := $(filter-out $(STORES_PLUGIN_OBJECTS),$(call objects_in,daemon cache)) $(LIBRARY_OBJECTS)
 CLI_OBJECTS := $(call objects_in,client/cli util)
 LIBRARY_LIBS := -ljansson -lxxhash -lm -ldl
 DAEMON_LIBS := -luv -lsqlite3 -l:libstdc++.so.6 $(LIBRARY_LIBS)

@@ -11,6 +11,7 @@ LAYERS = [
     "protocol",
     "cache",
     "cache/remote",
+    "cache/remote/plugin",
     "client/c",
     "client/cli client/python",
     "daemon/support",

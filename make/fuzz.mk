@@ -11,7 +11,7 @@ SOAK_SEED ?= 1
 
 $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/libdaemon.a
 	@mkdir -p $(@D)
-	$(LINK) -fsanitize=fuzzer $^ -o $@ $(DAEMON_LIBS)
+	$(LINK) -fsanitize=fuzzer $^ -o $@ -rdynamic $(DAEMON_LIBS)
 
 fuzz: system-packages
 	@make/install-packages clang libclang-rt-dev

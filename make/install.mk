@@ -18,20 +18,20 @@ $(BUILD)/$(COMPLETION): $(BUILD)/bin/kjit
 	$< completion bash > $@
 
 install: all $(BUILD)/$(MAN_PAGE) $(BUILD)/$(COMPLETION)
-	rm -rf "$(INSTALLED)/share/kjit"
+	rm -rf "$(INSTALLED)/share/kjit" "$(INSTALLED)/lib/kjit"
 	@($(LIST_FILES)) | while read -r file; do \
 	  install -D -m $$(test -x $(BUILD)/$$file && echo 755 || echo 644) $(BUILD)/$$file "$(INSTALLED)/$$file" || exit; \
 	done
 	ln -sf $(SONAME) "$(INSTALLED)/lib/libkjit.so"
 
 uninstall: all
-	rm -rf "$(INSTALLED)/share/kjit"
+	rm -rf "$(INSTALLED)/share/kjit" "$(INSTALLED)/lib/kjit"
 	@($(LIST_FILES); echo lib/libkjit.so; echo $(MAN_PAGE); echo $(COMPLETION)) | while read -r file; do \
 	  rm -f "$(INSTALLED)/$$file"; \
 	done
 
 wheel: setup
 	rm -rf $(BUILD)/bare-wheel && mkdir -p $(DIST)
-	$(PYTHON) -m build --outdir $(BUILD)/bare-wheel
+	STORES_PLUGIN=required $(PYTHON) -m build --outdir $(BUILD)/bare-wheel
 	PATH="$(abspath $(dir $(PYTHON))):$$PATH" $(PYTHON) -m auditwheel repair --wheel-dir $(DIST) $(BUILD)/bare-wheel/*.whl
 	cp $(BUILD)/bare-wheel/*.tar.gz $(DIST)

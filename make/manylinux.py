@@ -2,8 +2,8 @@
 
 Both architectures are cross-built in the same way, so no container is needed. The toolchain's folder holds:
   compiler/   conda-forge's GCC for the target, over glibc 2.28
-  target/     conda-forge's builds for the target: Python 3.10, libuv, SQLite and libstdc++
-  debian/     Debian's builds for the target of Jansson and xxHash, which need no later glibc
+  target/     conda-forge's builds for the target: Python 3.10, libuv, SQLite, libstdc++ and the stores' libraries
+  debian/     Debian's builds for the target of Jansson and xxHash, which need no later glibc; and all licences
 auditwheel copies the libraries into the wheel, and says which glibc it needs.
 """
 
@@ -17,6 +17,9 @@ from pathlib import Path
 NAMES = {"x86_64": ("linux-64", "amd64"), "aarch64": ("linux-aarch64", "arm64")}  # conda's and Debian's
 SQLITE = {"x86_64": "libsqlite=3.50", "aarch64": "libsqlite=3.52"}  # later builds need ICU, of 40 MB
 BUNDLED = ["libjansson4", "libxxhash0", "libuv1", "libsqlite3-0"]
+STORE_LIBRARIES = ["libcurl=8.18", "libhiredis", "libsodium", "zstd"]  # a later libcurl needs ICU too
+BUNDLED += ["libcurl4", "libhiredis0.14", "libsodium23", "libzstd1"]
+BUNDLED += ["libssl3", "libnghttp2-14", "libssh2-1", "libkrb5-3", "libkeyutils1"]  # which libcurl needs
 
 
 def run(*command: str | Path, cwd: Path | None = None, **variables: str) -> None:
@@ -63,7 +66,8 @@ def build(architecture: str, toolchain: Path, dist: Path) -> None:
     conda_name, debian_name = NAMES[architecture]
     compiler, target, debian, bare = (toolchain / name for name in ("compiler", "target", "debian", "bare"))
     install_from_conda(compiler, f"gxx_impl_{conda_name}=15", f"sysroot_{conda_name}=2.28")
-    install_from_conda(target, "--platform", conda_name, "python=3.10", "libuv", SQLITE[architecture], "libstdcxx")
+    packages = ["python=3.10", "libuv", SQLITE[architecture], "libstdcxx", *STORE_LIBRARIES]
+    install_from_conda(target, "--platform", conda_name, *packages)
     unpack_from_debian(debian, debian_name)
     libraries = [target / "lib", debian / f"usr/lib/{architecture}-linux-gnu"]
     shutil.rmtree(bare, ignore_errors=True)
@@ -76,6 +80,7 @@ def build(architecture: str, toolchain: Path, dist: Path) -> None:
         KJIT_PYTHON_INCLUDE=f"{target}/include/python3.10",
         KJIT_NOTICES=os.pathsep.join(f"{debian}/usr/share/doc/{name}/copyright" for name in BUNDLED),
         MAKEFLAGS="--silent",
+        STORES_PLUGIN="required",
         _PYTHON_HOST_PLATFORM=f"linux-{architecture}",
     )
     shutil.copy(repair(next(bare.glob("*.whl")), architecture, libraries), dist)

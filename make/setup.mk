@@ -4,7 +4,7 @@ PYTHON ?= .venv/bin/python
 JOBS ?= $(shell nproc)
 TORCH := torch==2.11.0
 SYSTEM_PACKAGES := gcc g++ libc6-dev pkg-config libuv1-dev libsqlite3-dev libxxhash-dev libjansson-dev libcmocka-dev \
-                   python3-dev python3-venv git
+                   libcurl4-openssl-dev libhiredis-dev libsodium-dev libzstd-dev python3-dev python3-venv git
 SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: setup system-packages demo

@@ -64,6 +64,13 @@ class Server:
     def check_ready(self):
         socket.create_connection((HOST, self.port)).close()
 
+    def make_certificate(self):
+        """For TLS on `tls_port`."""
+        self.certificate, self.tls_port = self.folder / "certificate.pem", self.other_ports[0]
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", self.folder / "key.pem"]
+        subject = ["-subj", "/CN=test", "-addext", f"subjectAltName=IP:{HOST}", "-out", self.certificate]
+        subprocess.run([program("openssl"), "req", "-x509", *key, *subject], check=True, capture_output=True)
+
     def clear(self):
         for name in self.names():
             self.remove(name)
@@ -75,8 +82,14 @@ class Server:
 
 class Redis(Server):
     def command(self):
-        address = ["--bind", HOST, "--port", str(self.port)]
-        return [program("redis-server"), *address, "--save", "", "--requirepass", self.secret]
+        self.make_certificate()
+        address = ["--bind", HOST, "--port", str(self.port), "--tls-port", str(self.tls_port)]
+        tls = ["--tls-cert-file", self.certificate, "--tls-key-file", "key.pem", "--tls-auth-clients", "no"]
+        return [program("redis-server"), *address, *tls, "--save", "", "--requirepass", self.secret]
+
+    def secure_variables(self):
+        url = f"rediss://:{self.secret}@{HOST}:{self.tls_port}"
+        return {"KJIT_REMOTE": url, "SSL_CERT_FILE": str(self.certificate)}
 
     def variables(self, port=None):
         return {"KJIT_REMOTE": f"redis://:{self.secret}@{HOST}:{port or self.port}"}
@@ -101,15 +114,10 @@ class Redis(Server):
 
 
 class Nginx(Server):
-    """It serves HTTPS too, on `tls_port`, with a certificate of its own."""
-
     def command(self):
-        nginx, self.objects, self.tls_port = program("nginx"), self.folder / "cache", self.other_ports[0]
+        nginx, self.objects = program("nginx"), self.folder / "cache"
         self.objects.mkdir(exist_ok=True)
-        self.certificate = self.folder / "certificate.pem"
-        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", self.folder / "key.pem"]
-        subject = ["-subj", "/CN=test", "-addext", f"subjectAltName=IP:{HOST}", "-out", self.certificate]
-        subprocess.run([program("openssl"), "req", "-x509", *key, *subject], check=True, capture_output=True)
+        self.make_certificate()
         (self.folder / "users").write_text(f"fleet:{{PLAIN}}{self.secret}\n")
         temporary = "".join(f"{use}_temp_path tmp;" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         (self.folder / "nginx.conf").write_text(f"""

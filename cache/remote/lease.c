@@ -1,10 +1,12 @@
 #include "cache/remote/lease.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <uv.h>
 
-#include "cache/remote/threads.h"
+#include "util/clock.h"
 
 enum { RENEWAL_SECONDS = 1, SILENCE_SECONDS = 4, LONG_DEAD_SECONDS = 120, LONGEST_WAIT_SECONDS = 300 };
 enum { MAX_LEASE_BYTES = 256 };
@@ -17,7 +19,9 @@ struct Lease {
     ObjectName name;
     double first_renewal;
     pthread_t renewer;
-    Event ended;
+    uv_mutex_t lock;
+    uv_cond_t changed;
+    bool has_ended;
 };
 
 static ObjectName lease_name(const Key *request, Bytes list) {
@@ -40,10 +44,18 @@ static void rewrite(const Lease *lease, bool has_ended) {
     if (describe_lease(lease->remote, wall_seconds(), has_ended, &put)) store_exchange(lease->remote->store, &put);
 }
 
+static bool ends_by(Lease *lease, double deadline) {
+    uv_mutex_lock(&lease->lock);
+    for (double left; !lease->has_ended && (left = deadline - monotonic_seconds()) > 0;)
+        uv_cond_timedwait(&lease->changed, &lease->lock, (uint64_t)(1e9 * left));
+    bool has_ended = lease->has_ended;
+    uv_mutex_unlock(&lease->lock);
+    return has_ended;
+}
+
 static void *keep_renewing(void *opaque) {
     Lease *lease = opaque;
-    for (double due = lease->first_renewal; !event_wait(&lease->ended, due);
-         due = monotonic_seconds() + RENEWAL_SECONDS)
+    for (double due = lease->first_renewal; !ends_by(lease, due); due = monotonic_seconds() + RENEWAL_SECONDS)
         rewrite(lease, false);
     return NULL;
 }
@@ -51,9 +63,9 @@ static void *keep_renewing(void *opaque) {
 static Lease *hold(Remote *remote, const ObjectName *name, double first_renewal) {
     Lease *lease = malloc(sizeof *lease);
     if (!lease) return NULL;
-    *lease = (Lease){remote_retain(remote), *name, first_renewal};
-    event_init(&lease->ended);
-    if (pthread_create(&lease->renewer, NULL, keep_renewing, lease) == 0) return lease;
+    *lease = (Lease){remote_retain(remote), *name, first_renewal, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (uv_cond_init(&lease->changed) == 0 && pthread_create(&lease->renewer, NULL, keep_renewing, lease) == 0)
+        return lease;
     remote_release(remote);
     free(lease);
     return NULL;
@@ -61,8 +73,12 @@ static Lease *hold(Remote *remote, const ObjectName *name, double first_renewal)
 
 void lease_end(Lease *lease) {
     if (!lease) return;
-    event_signal(&lease->ended);
+    uv_mutex_lock(&lease->lock);
+    lease->has_ended = true;
+    uv_cond_signal(&lease->changed);
+    uv_mutex_unlock(&lease->lock);
     pthread_join(lease->renewer, NULL);
+    uv_cond_destroy(&lease->changed);
     rewrite(lease, true);
     remote_release(lease->remote);
     free(lease);
@@ -138,7 +154,7 @@ static void wait_for_holder(Contender *contender, Cancellation cancellation) {
             store_pause_leases(contender->remote->store);
             return;
         }
-        sleep_for(fmin(fmax(PAUSES_SHARE * (now - start), SHORTEST_PAUSE), LONGEST_PAUSE));
+        uv_sleep((unsigned)(1000 * fmin(fmax(PAUSES_SHARE * (now - start), SHORTEST_PAUSE), LONGEST_PAUSE)));
         now = monotonic_seconds();
         double time_before = contender->time;
         if (look_again(contender) != LEASE_HELD) return;

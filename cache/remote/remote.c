@@ -50,7 +50,7 @@ Remote *remote_open(Cache *cache, const json_t *variables, const char *folder, P
     *remote = (Remote){1, cache};
     if (read_timeout(variables, &remote->timeout, problem) &&
         (remote->store = open_store(variables, folder, remote->timeout, problem)) &&
-        read_keys(remote, variables, folder, problem) && open_library(LIBRARY_ZSTD, problem))
+        read_keys(remote, variables, folder, problem))
         return remote;
     remote_release(remote);
     return NULL;

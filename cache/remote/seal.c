@@ -4,38 +4,37 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-enum { ZSTD_LEVEL = 3 };
+#include "cache/remote/plugin.h"
+
 static const char MAGIC[8] = {'K', 'J', 'I', 'T', 'S', 'E', 'A', 'L'};
 
 typedef struct {
     char magic[sizeof MAGIC];
-    unsigned char signature[crypto_sign_BYTES];
+    unsigned char signature[SIGNATURE_BYTES];
     PublicKey signer;
     uint32_t format, size, frame_size;
 } Head;
 _Static_assert(sizeof(Head) == 116, "the head has no padding");
 
 typedef struct {
-    unsigned char bytes[sizeof MAGIC + crypto_generichash_BYTES + MAX_NAME_BYTES];
+    char bytes[sizeof MAGIC + DIGEST_BYTES + MAX_NAME_BYTES];
     size_t size;
 } Statement;
 
 static Statement statement_of(const char *name, Bytes sealed) {
     size_t start = offsetof(Head, signer), length = strnlen(name, MAX_NAME_BYTES);
-    Statement statement = {.size = sizeof MAGIC + crypto_generichash_BYTES + length};
+    Statement statement = {.size = sizeof MAGIC + DIGEST_BYTES + length};
     unsigned char *digest = mempcpy(statement.bytes, MAGIC, sizeof MAGIC);
-    store_api.crypto_generichash(digest, crypto_generichash_BYTES, (unsigned char *)sealed.data + start,
-                                 sealed.size - start, NULL, 0);
-    memcpy(digest + crypto_generichash_BYTES, name, length);
+    store_plugin->digest((Bytes){sealed.data + start, sealed.size - start}, digest);
+    memcpy(digest + DIGEST_BYTES, name, length);
     return statement;
 }
 
 bool seal(const Signer *signer, const char *name, Bytes contents, Bytes *sealed) {
-    size_t room = store_api.ZSTD_compressBound(contents.size);
+    size_t room = sealed_bound(contents.size) - sizeof(Head);
     char *data = room < UINT32_MAX ? malloc(sizeof(Head) + room) : NULL;
-    size_t size =
-        data ? store_api.ZSTD_compress(data + sizeof(Head), room, contents.data, contents.size, ZSTD_LEVEL) : 0;
-    if (!data || store_api.ZSTD_isError(size)) {
+    size_t size = data ? store_plugin->compress(contents, (Bytes){data + sizeof(Head), room}) : 0;
+    if (!size) {
         free(data);
         return false;
     }
@@ -47,7 +46,7 @@ bool seal(const Signer *signer, const char *name, Bytes contents, Bytes *sealed)
     memcpy(head->magic, MAGIC, sizeof MAGIC);
     *sealed = (Bytes){data, sizeof(Head) + size};
     Statement statement = statement_of(name, *sealed);
-    store_api.crypto_sign_detached(head->signature, NULL, statement.bytes, statement.size, signer->secret);
+    store_plugin->sign(signer, (Bytes){statement.bytes, statement.size}, head->signature);
     return true;
 }
 
@@ -78,8 +77,7 @@ static const char *fault_of(const TrustedKeys *trusted, const char *name, Bytes 
     if (le32toh(head->frame_size) != sealed.size - sizeof *head) return "has been cut or added to";
     if (!is_trusted(trusted, &head->signer)) return "is signed by a key that is not trusted";
     Statement statement = statement_of(name, sealed);
-    if (store_api.crypto_sign_verify_detached(head->signature, statement.bytes, statement.size, head->signer.bytes) !=
-        0)
+    if (!store_plugin->verify(&head->signer, (Bytes){statement.bytes, statement.size}, head->signature))
         return "has been altered or renamed";
     if (le32toh(head->format) != SEAL_FORMAT) return "is in a format that this kjit can't read";
     return le32toh(head->size) > limit ? "is past the size limit" : NULL;
@@ -91,7 +89,8 @@ bool unseal(const TrustedKeys *trusted, const char *name, Bytes sealed, size_t l
     if ((*why = fault_of(trusted, name, sealed, limit, &head))) return false;
     size_t size = le32toh(head.size);
     char *data = malloc(size + 1);
-    if (data && store_api.ZSTD_decompress(data, size, sealed.data + sizeof head, sealed.size - sizeof head) == size) {
+    Bytes frame = {sealed.data + sizeof head, sealed.size - sizeof head};
+    if (data && store_plugin->decompress(frame, (Bytes){data, size})) {
         *contents = (Bytes){data, size};
         return true;
     }

@@ -6,7 +6,7 @@
 // The Ed25519 signature is of "KJITSEAL", the BLAKE2b-256 of all that follows the signature, and the name. Nothing but
 // the frame's size is believed, and nothing is decompressed, before the signature holds.
 //
-// libsodium and zstd must be open.
+// The plugin must be open (plugin.h).
 #pragma once
 
 #include "cache/remote/signing.h"

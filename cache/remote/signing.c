@@ -5,23 +5,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "util/files.h"
+#include "cache/remote/plugin.h"
 
 static const char LABEL[] = "kjit-signing-key:", SEPARATORS[] = " ,\t\r\n";
-enum { SEED_DIGITS = 2 * crypto_sign_SEEDBYTES, MAX_KEY_FILE_BYTES = 4096 };
-
-static bool parse_digits(const char *text, size_t length, unsigned char *bytes, size_t size) {
-    return length == 2 * size && store_api.sodium_hex2bin(bytes, size, text, length, NULL, NULL, NULL) == 0;
-}
+enum { SEED_DIGITS = 2 * SEED_BYTES, MAX_KEY_FILE_BYTES = 4096 };
 
 bool create_signing_key(const char *path, PublicKey *public_key, Problem *problem) {
-    unsigned char seed[crypto_sign_SEEDBYTES], secret[crypto_sign_SECRETKEYBYTES];
+    unsigned char seed[SEED_BYTES];
+    Signer signer;
     char line[sizeof LABEL + SEED_DIGITS];
-    if (!open_library(LIBRARY_SODIUM, problem)) return false;
+    if (!open_store_plugin(problem)) return false;
     int fd = getentropy(seed, sizeof seed) == 0 ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
     if (fd < 0) return set_problem(problem, "%s", strerror(errno));
-    store_api.crypto_sign_seed_keypair(public_key->bytes, secret, seed);
-    store_api.sodium_bin2hex(stpcpy(line, LABEL), SEED_DIGITS + 1, seed, sizeof seed);
+    store_plugin->derive_signer(seed, &signer);
+    *public_key = signer.public_key;
+    store_plugin->spell_hex(seed, sizeof seed, stpcpy(line, LABEL));
     line[sizeof line - 1] = '\n';
     bool is_written = write_all(fd, line, sizeof line) && fsync(fd) == 0;
     if (!is_written) {
@@ -35,29 +33,30 @@ bool create_signing_key(const char *path, PublicKey *public_key, Problem *proble
 // The messages leave out the path, as people put the key itself in its place by mistake.
 bool read_signing_key(const char *path, Signer *signer, Problem *problem) {
     Bytes file;
-    if (!open_library(LIBRARY_SODIUM, problem)) return false;
+    if (!open_store_plugin(problem)) return false;
     if (!read_file(path, MAX_KEY_FILE_BYTES, &file))
         return set_problem(problem, "can't read the file that KJIT_REMOTE_SIGNING_KEY names: %s",
                            errno == EINVAL ? "it is not a regular file" : strerror(errno));
     const char *text = file.data + byte_order_mark(file.data, file.size);
-    unsigned char seed[crypto_sign_SEEDBYTES];
-    bool is_key = starts_with(text, LABEL) &&
-                  parse_digits(text + strlen(LABEL), strcspn(text + strlen(LABEL), SEPARATORS), seed, sizeof seed);
+    unsigned char seed[SEED_BYTES];
+    bool is_key =
+        starts_with(text, LABEL) &&
+        store_plugin->parse_hex(text + strlen(LABEL), strcspn(text + strlen(LABEL), SEPARATORS), seed, sizeof seed);
     free(file.data);
     if (!is_key)
         return set_problem(problem, "the file that KJIT_REMOTE_SIGNING_KEY names is not from `kjit cache keygen`");
-    store_api.crypto_sign_seed_keypair(signer->public_key.bytes, signer->secret, seed);
+    store_plugin->derive_signer(seed, signer);
     return true;
 }
 
 bool parse_trusted_keys(const char *text, TrustedKeys *trusted, Problem *problem) {
     trusted->count = 0;
-    if (!open_library(LIBRARY_SODIUM, problem)) return false;
+    if (!open_store_plugin(problem)) return false;
     for (size_t length; *(text += strspn(text, SEPARATORS)); text += length) {
         length = strcspn(text, SEPARATORS);
         if (trusted->count == MOST_TRUSTED_KEYS)
             return set_problem(problem, "KJIT_REMOTE_TRUSTED_KEYS is past the limit of %d keys", MOST_TRUSTED_KEYS);
-        if (!parse_digits(text, length, trusted->keys[trusted->count++].bytes, sizeof(PublicKey)))
+        if (!store_plugin->parse_hex(text, length, trusted->keys[trusted->count++].bytes, sizeof(PublicKey)))
             return set_problem(problem,
                                "item %zu of KJIT_REMOTE_TRUSTED_KEYS is not a public key: give the %d digits that "
                                "`kjit cache keygen` printed",
@@ -74,6 +73,6 @@ bool is_trusted(const TrustedKeys *trusted, const PublicKey *key) {
 
 PublicKeyText spell_public_key(const PublicKey *key) {
     PublicKeyText text;
-    store_api.sodium_bin2hex(text.hex, sizeof text.hex, key->bytes, sizeof key->bytes);
+    store_plugin->spell_hex(key->bytes, sizeof key->bytes, text.hex);
     return text;
 }

@@ -2,12 +2,13 @@
 // "kjit-signing-key:" and the 64 digits of its seed.
 #pragma once
 
-#include "cache/remote/libraries.h"
+#include "cache/remote/problem.h"
 
-enum { MOST_TRUSTED_KEYS = 64, PUBLIC_KEY_DIGITS = 2 * crypto_sign_PUBLICKEYBYTES };
+enum { SEED_BYTES = 32, PUBLIC_KEY_BYTES = 32, SECRET_KEY_BYTES = 64 };
+enum { MOST_TRUSTED_KEYS = 64, PUBLIC_KEY_DIGITS = 2 * PUBLIC_KEY_BYTES };
 
 typedef struct {
-    unsigned char bytes[crypto_sign_PUBLICKEYBYTES];
+    unsigned char bytes[PUBLIC_KEY_BYTES];
 } PublicKey;
 
 typedef struct {
@@ -16,7 +17,7 @@ typedef struct {
 
 typedef struct {
     PublicKey public_key;
-    unsigned char secret[crypto_sign_SECRETKEYBYTES];
+    unsigned char secret[SECRET_KEY_BYTES];
 } Signer;
 
 typedef struct {

@@ -1,12 +1,16 @@
 #include "cache/remote/store.h"
 
+#include <math.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
+#include <uv.h>
 
-#include "cache/remote/threads.h"
-
-static const StoreKind *const KINDS[] = {&REDIS_STORE, &S3_STORE, &HTTP_STORE};
+#include "cache/remote/plugin.h"
+#include "util/clock.h"
 
 enum { MOST_STORES = 16, MOST_IDLE_CONNECTIONS = 8, LONGEST_PAUSE_SECONDS = 30, LEASELESS_SECONDS = 300 };
 
@@ -14,14 +18,20 @@ enum { MOST_STORES = 16, MOST_IDLE_CONNECTIONS = 8, LONGEST_PAUSE_SECONDS = 30, 
 enum { MOST_ATTEMPTS = 8, FAILURES_WHEN_DOWN = 4, UNPROVEN_SECONDS = 2 };
 static const double FIRST_PAUSE_SECONDS = 0.02;
 
+// The share of the timeout that a passing failure earns. By default that keeps a wait within a second, and gives a
+// store 0.3 s away a third attempt.
+static const double GRACE = 0.24;
+
+enum { ROUND_TRIPS_TO_CONNECT = 5 }; // the name, TCP, two for TLS 1.2, and the request
+
 struct Store {
     atomic_int references;
     const StoreKind *kind;
     json_t *settings; // never changed
     double timeout;
     _Atomic double leases_resume;
-    atomic_int failures; // attempts in a row that found it unreachable
-    atomic_bool has_answered;
+    atomic_int failures;    // attempts in a row that found it unreachable
+    _Atomic double latency; // of its latest answer; 0 if it has given none
     char url[MAX_URL_BYTES];
 
     pthread_mutex_t lock; // guards all below
@@ -68,16 +78,17 @@ static Store *shared_store(const StoreKind *kind, const Address *address, json_t
 
 Store *store_open(const char *url, const json_t *variables, double timeout, Problem *problem) {
     Address address;
-    if (!parse_address("KJIT_REMOTE", url, &address, problem)) return NULL;
-    for (size_t i = 0; i < COUNT(KINDS); i++) {
-        if (!one_of(address.scheme, KINDS[i]->schemes)) continue;
+    if (!parse_address("KJIT_REMOTE", url, &address, problem) || !open_store_plugin(problem)) return NULL;
+    for (size_t i = 0; i < COUNT(store_plugin->kinds); i++) {
+        const StoreKind *kind = store_plugin->kinds[i];
+        if (!one_of(address.scheme, kind->schemes)) continue;
         set_problem(problem, "KJIT_REMOTE's user or password is not UTF-8, or memory ran out");
-        json_t *settings = KINDS[i]->configure(&address, variables, problem);
-        Store *store = settings ? shared_store(KINDS[i], &address, settings, timeout) : NULL;
+        json_t *settings = kind->configure(&address, variables, problem);
+        Store *store = settings ? shared_store(kind, &address, settings, timeout) : NULL;
         json_decref(settings);
         return store;
     }
-    set_problem(problem, "KJIT_REMOTE must start with redis://, s3://, https:// or http://");
+    set_problem(problem, "KJIT_REMOTE must start with redis://, rediss://, s3://, https:// or http://");
     return NULL;
 }
 
@@ -98,10 +109,11 @@ static StoreOutcome attempt(Store *store, Exchange *exchange) {
     void *connection = store->idle_count ? store->idle[--store->idle_count] : NULL;
     pthread_mutex_unlock(&store->lock);
     exchange->may_pass = false;
+    double start = monotonic_seconds();
     StoreOutcome outcome = store->kind->exchange(store->settings, &connection, exchange);
     exchange->may_pass &= outcome == STORE_REFUSED || outcome == STORE_UNREACHABLE;
     store->failures = outcome == STORE_UNREACHABLE ? store->failures + 1 : 0;
-    if (outcome != STORE_UNREACHABLE) store->has_answered = true;
+    if (outcome != STORE_UNREACHABLE) store->latency = monotonic_seconds() - start;
     if (exchange->may_pass && store->kind->fails_over) drop_idle_connections(store);
     if (!connection) return outcome;
     bool is_sound = exchange->may_pass ? !store->kind->fails_over : outcome != STORE_UNREACHABLE;
@@ -119,25 +131,37 @@ static double with_jitter(double seconds) {
     return getentropy(&random, sizeof random) == 0 ? seconds * (1 + random / 255.0) / 2 : seconds;
 }
 
-// Tries again while the failure may pass, and an attempt as long as the last would end in time.
-static StoreOutcome exchange_now(Store *store, Exchange *exchange) {
+// Tries again while the failure may pass, and another attempt could end in time.
+static StoreOutcome exchange_now(Store *store, Exchange *exchange, atomic_bool *has_grace) {
     for (int attempts = 1;; attempts++) {
         double start = monotonic_seconds();
         StoreOutcome outcome = attempt(store, exchange);
         if (!exchange->may_pass || attempts == MOST_ATTEMPTS) return outcome;
+        if (!atomic_exchange(has_grace, true)) exchange->deadline += GRACE * store->timeout;
         double now = monotonic_seconds(), pause = with_jitter(FIRST_PAUSE_SECONDS * (1 << (attempts - 1)));
-        if (now + pause + (now - start) >= exchange->deadline) return outcome;
-        sleep_for(pause);
+        double needed = store->latency ? fmin(store->latency, now - start) : now - start;
+        if (now + pause + needed >= exchange->deadline) return outcome;
+        uv_sleep((unsigned)(1000 * pause));
         // What has only ever failed may be no store at all, and is not worth the rest of a long timeout.
         double limit = monotonic_seconds() + (now - start) + UNPROVEN_SECONDS;
-        if (!store->has_answered && exchange->verb == STORE_GET && limit < exchange->deadline)
-            exchange->deadline = limit;
+        if (!store->latency && exchange->verb == STORE_GET && limit < exchange->deadline) exchange->deadline = limit;
     }
 }
 
+// A new connection's handshakes take several round trips, so a late answer gets a second chance, on the same one.
 static bool answers_in_time(Store *store) {
-    Exchange probe = {STORE_HAS, {"probe"}, .deadline = monotonic_seconds() + store->timeout};
-    return attempt(store, &probe) != STORE_UNREACHABLE && monotonic_seconds() < probe.deadline;
+    for (int trial = 0; trial < 2; trial++) {
+        double start = monotonic_seconds();
+        Exchange probe = {STORE_HAS, {"probe"}, .deadline = start + ROUND_TRIPS_TO_CONNECT * store->timeout};
+        if (attempt(store, &probe) == STORE_UNREACHABLE) return false;
+        if (monotonic_seconds() - start < store->timeout) return true;
+    }
+    return false;
+}
+
+static bool start_detached(void *(*run)(void *), void *argument) {
+    pthread_t thread;
+    return pthread_create(&thread, NULL, run, argument) == 0 && pthread_detach(thread) == 0;
 }
 
 // Runs while the store is down, and somebody else still holds it.
@@ -145,7 +169,7 @@ static void *watch_for_recovery(void *opaque) {
     Store *store = opaque;
     bool goes_on = true;
     for (int pause = 1; goes_on; pause = 2 * pause < LONGEST_PAUSE_SECONDS ? 2 * pause : LONGEST_PAUSE_SECONDS) {
-        sleep_for(pause);
+        uv_sleep(1000 * (unsigned)pause);
         bool is_up = answers_in_time(store);
         pthread_mutex_lock(&store->lock);
         store->is_down &= !is_up;
@@ -185,20 +209,23 @@ typedef struct {
     Store *store;
     Exchange exchange;
     StoreOutcome outcome;
-    Event done;
+    atomic_bool has_grace, is_done;
+    int done; // an eventfd, which the thread writes to
 } Call;
 
 static void release_call(Call *call) {
     if (atomic_fetch_sub(&call->references, 1) > 1) return;
     store_release(call->store);
     free(call->exchange.data.data);
+    close(call->done);
     free(call);
 }
 
 static void *run_call(void *opaque) {
     Call *call = opaque;
-    call->outcome = exchange_now(call->store, &call->exchange);
-    event_signal(&call->done);
+    call->outcome = exchange_now(call->store, &call->exchange, &call->has_grace);
+    call->is_done = true;
+    eventfd_write(call->done, 1);
     release_call(call);
     return NULL;
 }
@@ -207,14 +234,20 @@ static void *run_call(void *opaque) {
 static Call *start_call(Store *store, Exchange *exchange) {
     Call *call = malloc(sizeof *call);
     if (call) {
-        *call = (Call){2, retain(store), *exchange};
-        event_init(&call->done);
-        if (start_detached(run_call, call)) return call;
+        *call = (Call){2, retain(store), *exchange, .done = eventfd(0, EFD_CLOEXEC)};
+        if (call->done >= 0 && start_detached(run_call, call)) return call;
+        if (call->done >= 0) close(call->done);
         store->references--;
     }
     free(exchange->data.data);
     free(call);
     return NULL;
+}
+
+static bool finishes_by(const Call *call, double deadline) {
+    for (double left; !call->is_done && (left = deadline - monotonic_seconds()) > 0;)
+        poll(&(struct pollfd){.fd = call->done, .events = POLLIN}, 1, (int)(1000 * left) + 1);
+    return call->is_done;
 }
 
 // Lateness says nothing when the exchange had only what others left of the timeout.
@@ -239,11 +272,14 @@ StoreOutcome store_exchange(Store *store, Exchange *exchange) {
     }
     StoreOutcome outcome = STORE_UNREACHABLE;
     set_problem(&exchange->problem, TOO_SLOW);
-    if (event_wait(&call->done, exchange->deadline)) {
+    if (finishes_by(call, exchange->deadline) ||
+        (call->has_grace && finishes_by(call, exchange->deadline + GRACE * store->timeout))) {
         outcome = call->outcome;
         exchange->problem = call->exchange.problem;
         exchange->may_pass = call->exchange.may_pass;
     }
+    // A later attempt had only the time that the failed ones left.
+    if (call->has_grace && equal(exchange->problem.text, TOO_SLOW)) exchange->may_pass = true;
     if (outcome == STORE_OK && exchange->verb == STORE_GET) {
         exchange->data = call->exchange.data;
         call->exchange.data = (Bytes){0};

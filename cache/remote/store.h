@@ -1,11 +1,10 @@
 // A store of any kind, made safe to depend on. All may be called from any thread but the daemon's loop.
 //
 // 1. An exchange returns by its deadline, whatever a resolver or a library does: it runs on a thread that can be left
-//    behind. Within that time, a failure that may pass is tried again.
+//    behind. A failure that may pass is tried again, and earns a little more time for that.
 // 2. A store that was unreachable, and not just in passing, is down. Exchanges with it then fail at once, while a
-// thread
-//    tries it now and then, so no request pays for finding out that it is still down. A late STORE_CREATE doesn't
-//    count: it may have been waiting for a rival's.
+//    thread tries it now and then, so no request pays for finding out that it is still down. A late STORE_CREATE
+//    doesn't count: it may have been waiting for a rival's.
 // 3. Clients with the same URL and credentials share one Store, and so its connections and its state.
 #pragma once
 

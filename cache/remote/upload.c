@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cache/blob.h"
 #include "cache/remote/candidates.h"
@@ -82,26 +83,46 @@ static UploadOutcome put_entry_if_missing(Upload *upload) {
     return is_there ? UPLOAD_NEEDLESS : put_entry(upload);
 }
 
-static UploadOutcome with_blob(Upload upload, UploadOutcome (*put)(Upload *)) {
+// A copy in memory, or -1. The source is kept only for people, and a digest of it lets `kjit cache why` tell an edit.
+static int copy_without_source(const Blob *blob) {
+    Bytes payload = {malloc(blob->payload_size + blob->source_size + 1), blob->payload_size};
+    bool is_read = payload.data && blob_matches_checksum(blob->slice) &&
+                   read_at(blob->slice.fd, payload.data, payload.size + blob->source_size, 0);
+    if (is_read && blob->source_size)
+        json_object_set_new(blob->meta, "source_digest",
+                            json_string(key_of(payload.data + payload.size, blob->source_size).hex));
+    int fd = is_read ? memory_file("kjit-upload", "", 0) : -1;
+    bool is_written = fd >= 0 && blob_write(fd, payload, (Bytes){0}, blob->meta);
+    free(payload.data);
+    if (fd >= 0 && !is_written) close(fd);
+    return is_written ? fd : -1;
+}
+
+static UploadOutcome with_blob(Upload upload, int fd, UploadOutcome (*put)(Upload *)) {
     struct stat file;
     Blob blob;
     set_problem(upload.problem, "an entry can't be read, or memory ran out");
-    if (fstat(upload.fd, &file) != 0) return UPLOAD_FAILED;
+    if (fstat(fd, &file) != 0) return UPLOAD_FAILED;
     if (file.st_size > MAX_SHARED_BYTES) return UPLOAD_TOO_LARGE;
-    if (blob_describe((Slice){upload.fd, 0, (size_t)file.st_size}, &blob) != BLOB_OK) return UPLOAD_FAILED;
-    upload.candidate = (Candidate){.key = key_from_digits(get_string(blob.meta, "key")),
-                                   .bytes = (size_t)file.st_size,
-                                   .signer = upload.remote->signer.public_key,
-                                   .inputs = json_object_get(blob.meta, "inputs")};
-    UploadOutcome outcome = put(&upload);
+    if (blob_describe((Slice){fd, 0, (size_t)file.st_size}, &blob) != BLOB_OK) return UPLOAD_FAILED;
+    UploadOutcome outcome = UPLOAD_FAILED;
+    upload.fd = copy_without_source(&blob);
+    if (upload.fd >= 0 && fstat(upload.fd, &file) == 0) {
+        upload.candidate = (Candidate){.key = key_from_digits(get_string(blob.meta, "key")),
+                                       .bytes = (size_t)file.st_size,
+                                       .signer = upload.remote->signer.public_key,
+                                       .inputs = json_object_get(blob.meta, "inputs")};
+        outcome = put(&upload);
+    }
+    if (upload.fd >= 0) close(upload.fd);
     json_decref(blob.meta);
     return outcome;
 }
 
 UploadOutcome upload(Remote *remote, const Key *request, int fd, Problem *problem) {
-    return with_blob((Upload){remote, request, fd, .problem = problem}, put_entry);
+    return with_blob((Upload){remote, request, .problem = problem}, fd, put_entry);
 }
 
 UploadOutcome upload_if_missing(Remote *remote, const Key *request, int fd, Problem *problem) {
-    return with_blob((Upload){remote, request, fd, .problem = problem}, put_entry_if_missing);
+    return with_blob((Upload){remote, request, .problem = problem}, fd, put_entry_if_missing);
 }

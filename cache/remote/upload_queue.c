@@ -1,14 +1,15 @@
 #include "cache/remote/upload_queue.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <unistd.h>
+#include <uv.h>
 
-#include "cache/remote/threads.h"
 #include "cache/remote/upload.h"
+#include "util/clock.h"
 
-enum { MOST_THREADS = 8, MOST_WAITING = 256, FINISHING_SECONDS = 3 };
-static const double LOOK_SECONDS = 0.002;
+enum { MOST_THREADS = 8, MOST_WAITING = 256, FINISHING_SECONDS = 3, LOOK_MILLISECONDS = 2 };
 
 typedef struct Pending {
     TAILQ_ENTRY(Pending) link;
@@ -71,7 +72,11 @@ static void *work(void *unused) {
 // Each holds a descriptor, so there is a limit, past which only leases are taken.
 static bool enqueue(Pending given) {
     pthread_mutex_lock(&queue.lock);
-    if (queue.threads < MOST_THREADS) queue.threads += start_detached(work, NULL);
+    pthread_t thread;
+    if (queue.threads < MOST_THREADS && pthread_create(&thread, NULL, work, NULL) == 0) {
+        pthread_detach(thread);
+        queue.threads++;
+    }
     Pending *pending = queue.threads && (given.fd < 0 || queue.count < MOST_WAITING) ? malloc(sizeof *pending) : NULL;
     if (pending) {
         *pending = given;
@@ -100,7 +105,7 @@ bool wait_for_uploads(Cancellation cancellation) {
     while (queue.count && TAILQ_FIRST(&queue.pendings)->number < first_later) {
         pthread_mutex_unlock(&queue.lock);
         if (cancellation.is_over(cancellation.context)) return false;
-        sleep_for(LOOK_SECONDS);
+        uv_sleep(LOOK_MILLISECONDS);
         pthread_mutex_lock(&queue.lock);
     }
     pthread_mutex_unlock(&queue.lock);

@@ -1,5 +1,6 @@
 // Bytes as a store's URL, as a list of candidates, and as edits to a sound seal, which must not pass for sound.
 #include "cache/remote/candidates.h"
+#include "cache/remote/plugin.h"
 #include "tests/fuzz/fuzz.h"
 
 static const Key REQUEST = {"0123456789abcdef0123456789abcdef"};
@@ -7,8 +8,8 @@ static const Key REQUEST = {"0123456789abcdef0123456789abcdef"};
 static Signer fixed_signer(void) {
     Signer signer;
     Problem problem;
-    require(open_library(LIBRARY_SODIUM, &problem) && open_library(LIBRARY_ZSTD, &problem));
-    store_api.crypto_sign_seed_keypair(signer.public_key.bytes, signer.secret, (const unsigned char *)REQUEST.hex);
+    require(open_store_plugin(&problem));
+    store_plugin->derive_signer((const unsigned char *)REQUEST.hex, &signer);
     return signer;
 }
 

@@ -8,10 +8,12 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
 
+from stores import NotInstalled, Redis
 from support import BUILD, ROOT, stop_daemon
 
 QUICK_BUILD = {"CFLAGS": "-O0"}
@@ -103,6 +105,35 @@ def test_pip_install(package, tmp_path, shared_cache, prepared):
         assert_serves_c(site / "kjit", tmp_path)
     finally:
         output_of(command, "daemon", "stop", cwd=tmp_path)
+
+
+def test_the_wheel_alone_shares_a_kernel_over_tls(dist, tmp_path):
+    with zipfile.ZipFile(next(dist.glob("*manylinux*.whl"))) as wheel:
+        wheel.extractall(site := tmp_path / "site")
+    for program in (site / "kjit/bin").iterdir():
+        program.chmod(0o755)
+    (tmp_path / "k.cu").write_text("__global__ void k() {}")
+
+    def kjit(host, *arguments, **variables):
+        own = {"KJIT_CACHE_DIR": str(tmp_path / host), "KJIT_PACKAGE_DIRS": sysconfig.get_path("purelib")}
+        return output_of(site / "kjit/bin/kjit", *arguments, cwd=tmp_path, **own, **variables)
+
+    try:
+        with Redis(tmp_path) as store:
+            keys = {"KJIT_REMOTE_TRUSTED_KEYS": kjit("a", "cache", "keygen", "key"), "KJIT_REMOTE_SIGNING_KEY": "key"}
+            fleet = {**store.secure_variables(), **keys, "KJIT_REMOTE_TIMEOUT": "30"}
+            for host, is_hit in (("a", False), ("b", True)):
+                reply = json.loads(kjit(host, "compile", "k.cu", "--target", "sm_90", "--json", **fleet))
+                assert reply["cache_hit"] is is_hit
+                kjit(host, "cache", "push", **fleet)
+        mapped = Path("/proc", str(json.loads(kjit("b", "daemon", "status", "--json"))["pid"]), "maps").read_text()
+        for name in ("libcurl", "libssl", "libhiredis", "libsodium", "libzstd"):
+            assert f"{site}/kjit.libs/{name}" in mapped
+    except NotInstalled as missing:
+        pytest.skip(str(missing))
+    finally:
+        for host in "ab":
+            kjit(host, "daemon", "stop")
 
 
 def test_make_install(tmp_path, fresh_cache):

@@ -3,9 +3,11 @@
 # ruff: noqa: F811
 import os
 import random
+import shutil
 import signal
 import socket
 import stat
+import subprocess
 
 import psutil
 import pytest
@@ -13,6 +15,7 @@ import pytest
 from fleet_support import fleet, on, servers  # noqa: F401
 from service_support import blobs, has_ended, refusal, run, script, wait_until, write
 from stores import HOST, free_ports
+from support import BUILD, ROOT
 
 
 @on()
@@ -44,14 +47,14 @@ def test_an_entry_must_fit_this_host_s_headers(fleet):
 
 @on()
 def test_an_entry_of_megabytes_is_uploaded_as_the_daemon_stops(fleet):
-    noise = "// " + random.Random(1).randbytes(2 << 20).hex()
+    noise = f'[[gnu::used]] __device__ char noise[] = "{random.Random(1).randbytes(2 << 20).hex()}";'
     writer = fleet.writer()
-    writer.build(1, noise)
+    writer.build(1, noise, target="cpu")
     daemon = writer.report("daemon", "status")["pid"]
     writer.report("daemon", "stop")
     wait_until(lambda: has_ended(daemon))
-    assert len(fleet.store.get(fleet.store.only(".blob"))) > 2 << 20
-    assert fleet.reader().build(1, noise).outcome == (1, "hit")
+    assert max(len(fleet.store.get(name)) for name in fleet.store.names()) > 2 << 20
+    assert fleet.reader().build(1, noise, target="cpu").outcome == (1, "hit")
 
 
 @on("redis")
@@ -293,6 +296,64 @@ def test_certificates_tokens_and_redirects(fleet):
     assert reader.build(3, KJIT_REMOTE=f"{url}/token", KJIT_REMOTE_TOKEN=store.secret).warnings == []
     assert "307" in reader.build(4, KJIT_REMOTE=f"{url}/moved").warnings[0]
     assert "elsewhere" not in (store.folder / "access.log").read_text()
+
+
+@on("redis")
+def test_redis_over_tls(fleet):
+    secure = fleet.store.secure_variables()
+    writer, reader = fleet.writer(**secure), fleet.reader(**secure)
+    large = f"__device__ unsigned noise[] = {{{str(list(random.Random(1).randbytes(60_000)))[1:-1]}}};"
+    assert writer.build(1, large).warnings == []
+    writer.settle()
+    assert reader.build(1, large).outcome == (1, "hit")
+    assert "certificate" in reader.build(2, SSL_CERT_FILE=None).warnings[0]
+    other_name = secure["KJIT_REMOTE"].replace(HOST, "localhost")
+    assert "certificate" in reader.build(3, KJIT_REMOTE=other_name).warnings[0]
+    assert "rediss://" in reader.build(4, KJIT_REMOTE=secure["KJIT_REMOTE"].replace("rediss", "redis")).warnings[0]
+
+
+@on("redis")
+def test_nothing_is_written_when_the_database_is_refused(fleet):
+    writer = fleet.writer(KJIT_REMOTE=fleet.store.variables()["KJIT_REMOTE"] + "/9999")
+    assert "ERR" in writer.build(1).warnings[0]
+    writer.run("doctor", "-t", "cpu", KJIT_PYTHON=None, PATH="/usr/bin:/bin")
+    writer.settle()
+    assert fleet.store.names() == []
+
+
+@on("redis")
+def test_a_store_holds_no_source(fleet):
+    """A reader's blobs are what the store holds, decompressed."""
+    writer, reader, private = fleet.writer(), fleet.reader(), "// a trade secret"
+    pushed = writer.build(1, private, KJIT_REMOTE=None)
+    writer.build(2, private)
+    writer.report("cache", "push", "--all")
+    assert [reader.build(value, private).outcome for value in (1, 2)] == [(1, "hit"), (2, "hit")]
+    assert [b"trade secret" in blob.read_bytes() for blob in blobs(reader.folder / "cache")] == [False, False]
+    assert private in writer.report("cache", "show", pushed.key)["source"]
+    reader.build(3, private)
+    assert reader.report("cache", "why", "-n", "1")["misses"][0]["reasons"][0] == "the source changed"
+
+
+def test_without_the_libraries_headers_make_says_so_and_a_store_is_refused(tmp_path):
+    prefix, headers = tmp_path / "prefix", write(tmp_path / "include/sodium.h", "#include <absent.h>\n").parent
+    for folder in ("bin", "lib", "share"):
+        shutil.copytree(BUILD / folder, prefix / folder)
+    settings = [f"BUILD={prefix}", f"CPPFLAGS=-I{headers}", "PYTHON_INCLUDE="]
+    made = subprocess.run(["make", "stores-plugin", *settings], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert "Not building the plugin" in made.stderr
+
+    def kjit(*arguments):
+        own = {"KJIT_CACHE_DIR": str(tmp_path / "cache"), "KJIT_REMOTE": f"redis://{HOST}:{free_ports(1)[0]}"}
+        return subprocess.run([prefix / "bin/kjit", *arguments], env=os.environ | own, capture_output=True, text=True)
+
+    try:
+        built = kjit("compile", write(tmp_path / "k.cu", "__global__ void k() {}"), "--target", "cpu")
+        assert (built.returncode, "built without its plugin for stores" in built.stderr) == (0, True)
+        pushed = kjit("cache", "push")
+        assert (pushed.returncode, "built without its plugin for stores" in pushed.stderr) == (1, True)
+    finally:
+        kjit("daemon", "stop")
 
 
 @on("redis")

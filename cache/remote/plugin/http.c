@@ -2,14 +2,12 @@
 //
 // Redirects are not followed, so credentials go only to the host that the user named. They come from the client's
 // variables alone: no file is read for them and no metadata service asked.
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
-#include "cache/remote/kinds/s3_signature.h"
-#include "cache/remote/store_kind.h"
-#include "util/clock.h"
+#include "cache/remote/plugin/s3_signature.h"
+#include "cache/remote/plugin/transport.h"
 
 static const char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
 
@@ -23,7 +21,7 @@ static bool fits_a_header(const json_t *variables, const char *variable, Problem
 }
 
 static json_t *configure_http(const Address *address, const json_t *variables, Problem *problem) {
-    if (!fits_a_header(variables, "KJIT_REMOTE_TOKEN", problem) || !open_library(LIBRARY_CURL, problem)) return NULL;
+    if (!fits_a_header(variables, "KJIT_REMOTE_TOKEN", problem)) return NULL;
     bool has_user = *address->user || *address->password;
     const char *token = variable_in(variables, "KJIT_REMOTE_TOKEN");
     return json_pack("{s:s,s:s?,s:s?,s:s?,s:o?}", "url", address->shown, "user", has_user ? address->user : NULL,
@@ -58,7 +56,7 @@ static bool check_s3(const Address *address, const char *region, const char *id,
         return set_problem(problem, "KJIT_REMOTE must be s3://BUCKET/PREFIX, in letters, digits and - _ . /");
     if (!is_plain(region, false)) return set_problem(problem, "AWS_REGION is not the name of a region");
     if (!id != !secret) return set_problem(problem, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY must be set together");
-    return open_library(LIBRARY_CURL, problem) && open_library(LIBRARY_SODIUM, problem);
+    return true;
 }
 
 static json_t *configure_s3(const Address *address, const json_t *variables, Problem *problem) {
@@ -99,14 +97,14 @@ typedef struct {
     Word region; // of the bucket, where S3 tells it
 } Download;
 
-static size_t take_header(const char *line, size_t one, size_t size, void *download) {
+static size_t take_header(char *line, size_t one, size_t size, void *download) {
     static const char name[] = "x-amz-bucket-region: ";
     if (size > strlen(name) && strncasecmp(line, name, strlen(name)) == 0)
         ((Download *)download)->region = word_at(line + strlen(name), line + size);
     return size;
 }
 
-static size_t take_part(const char *part, size_t one, size_t size, void *opaque) {
+static size_t take_part(char *part, size_t one, size_t size, void *opaque) {
     Download *download = opaque;
     Bytes *body = &download->body;
     if ((download->is_past_limit = size > download->limit - body->size)) return 0;
@@ -120,12 +118,10 @@ static size_t take_part(const char *part, size_t one, size_t size, void *opaque)
     return size;
 }
 
-static int keep_from_compilers(void *unused, int fd, int purpose) { return fcntl(fd, F_SETFD, FD_CLOEXEC) != 0; }
-
 static bool is_write(StoreVerb verb) { return verb == STORE_PUT || verb == STORE_CREATE; }
 
 static void add_header(struct curl_slist **headers, const char *line) {
-    struct curl_slist *longer = line ? store_api.curl_slist_append(*headers, line) : NULL;
+    struct curl_slist *longer = line ? curl_slist_append(*headers, line) : NULL;
     if (longer) *headers = longer;
 }
 
@@ -145,22 +141,16 @@ static struct curl_slist *headers_for(const json_t *settings, const char *url, c
 }
 
 static void set_options(CURL *curl, const json_t *settings, StoreVerb verb, const Exchange *exchange) {
-    static const struct {
-        CURLoption option;
-        const char *member;
-    } optional[] = {{CURLOPT_USERNAME, "user"}, {CURLOPT_PASSWORD, "password"}, {CURLOPT_CAINFO, "certificates"}};
-    for (size_t i = 0; i < COUNT(optional); i++)
-        if (get_string(settings, optional[i].member))
-            store_api.curl_easy_setopt(curl, optional[i].option, get_string(settings, optional[i].member));
-    long milliseconds = (long)((exchange->deadline - monotonic_seconds()) * 1000);
-    store_api.curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, milliseconds > 0 ? milliseconds : 1);
-    store_api.curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    store_api.curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, keep_from_compilers);
-    if (verb == STORE_HAS) store_api.curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    set_transport_options(curl, settings, exchange);
+    if (get_string(settings, "user")) {
+        curl_easy_setopt(curl, CURLOPT_USERNAME, get_string(settings, "user"));
+        curl_easy_setopt(curl, CURLOPT_PASSWORD, get_string(settings, "password"));
+    }
+    if (verb == STORE_HAS) curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
     if (!is_write(verb)) return;
-    store_api.curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "PUT");
-    store_api.curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->data.size);
-    store_api.curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->data.data);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "PUT");
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->data.size);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->data.data);
 }
 
 // S3 names its errors in XML, as in <Code>NoSuchBucket</Code>.
@@ -188,12 +178,6 @@ static StoreOutcome outcome_of(long status, const Download *download, const json
     return (status >= 500 || exchange->may_pass) && !is_write(verb) ? STORE_UNREACHABLE : STORE_REFUSED;
 }
 
-static bool is_broken_connection(CURLcode code) {
-    return code == CURLE_GOT_NOTHING || code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR ||
-           code == CURLE_PARTIAL_FILE || code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM ||
-           code == CURLE_SSL_CONNECT_ERROR;
-}
-
 static StoreOutcome perform(CURL *curl, const json_t *settings, Exchange *exchange) {
     StoreVerb verb = exchange->verb;
     enum { MESSAGE_BYTES = 4096 }; // an error's page is read, so that the connection can be used again
@@ -201,27 +185,22 @@ static StoreOutcome perform(CURL *curl, const json_t *settings, Exchange *exchan
     char url[PATH_MAX];
     format_path(url, "%s/%s", get_string(settings, "url"), exchange->name.text);
     struct curl_slist *headers = headers_for(settings, url, exchange);
-    store_api.curl_easy_reset(curl);
+    curl_easy_reset(curl);
     set_options(curl, settings, verb, exchange);
-    store_api.curl_easy_setopt(curl, CURLOPT_URL, url);
-    store_api.curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    store_api.curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
-    store_api.curl_easy_setopt(curl, CURLOPT_HEADERDATA, &download);
-    store_api.curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_part);
-    store_api.curl_easy_setopt(curl, CURLOPT_WRITEDATA, &download);
-    CURLcode code = store_api.curl_easy_perform(curl);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &download);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_part);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &download);
+    CURLcode code = curl_easy_perform(curl);
     long status = 0;
-    store_api.curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    store_api.curl_slist_free_all(headers);
-    StoreOutcome outcome = STORE_UNREACHABLE;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_slist_free_all(headers);
     // A server that refuses an upload may hang up before it has all been sent.
-    if (code == CURLE_OK || download.is_past_limit || status >= 400) {
-        outcome = outcome_of(status, &download, settings, exchange);
-    } else {
-        exchange->may_pass = is_broken_connection(code);
-        set_problem(&exchange->problem, "%s",
-                    code == CURLE_OPERATION_TIMEDOUT ? TOO_SLOW : store_api.curl_easy_strerror(code));
-    }
+    bool has_answered = code == CURLE_OK || download.is_past_limit || status >= 400;
+    StoreOutcome outcome =
+        has_answered ? outcome_of(status, &download, settings, exchange) : transport_failure(code, exchange);
     if (outcome == STORE_OK && verb == STORE_GET && (download.is_past_limit || download.body.size > exchange->limit))
         outcome = STORE_TOO_LARGE;
     if (outcome == STORE_OK && verb == STORE_GET)
@@ -232,14 +211,14 @@ static StoreOutcome perform(CURL *curl, const json_t *settings, Exchange *exchan
 }
 
 static StoreOutcome exchange_by_http(const json_t *settings, void **curl, Exchange *exchange) {
-    if (!*curl && !(*curl = store_api.curl_easy_init())) {
+    if (!*curl && !(*curl = curl_easy_init())) {
         set_problem(&exchange->problem, "libcurl has no memory");
         return STORE_REFUSED;
     }
     return perform(*curl, settings, exchange);
 }
 
-static void disconnect(void *curl) { store_api.curl_easy_cleanup(curl); }
+static void disconnect(void *curl) { curl_easy_cleanup(curl); }
 
 const StoreKind HTTP_STORE = {"http https", configure_http, exchange_by_http, disconnect};
 const StoreKind S3_STORE = {"s3", configure_s3, exchange_by_http, disconnect};

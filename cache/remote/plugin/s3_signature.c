@@ -1,8 +1,9 @@
-#include "cache/remote/kinds/s3_signature.h"
+#include "cache/remote/plugin/s3_signature.h"
 
+#include <sodium.h>
 #include <time.h>
 
-#include "cache/remote/libraries.h"
+#include "util/strings.h"
 
 typedef struct {
     unsigned char bytes[crypto_hash_sha256_BYTES];
@@ -14,22 +15,22 @@ typedef struct {
 
 static Hex spell(Digest digest) {
     Hex hex;
-    store_api.sodium_bin2hex(hex.text, sizeof hex.text, digest.bytes, sizeof digest.bytes);
+    sodium_bin2hex(hex.text, sizeof hex.text, digest.bytes, sizeof digest.bytes);
     return hex;
 }
 
 static Hex hash(const char *data, size_t size) {
     Digest digest;
-    store_api.crypto_hash_sha256(digest.bytes, (const unsigned char *)data, size);
+    crypto_hash_sha256(digest.bytes, (const unsigned char *)data, size);
     return spell(digest);
 }
 
 static Digest hmac(const void *key, size_t size, const char *text) {
     Digest digest;
     crypto_auth_hmacsha256_state state;
-    store_api.crypto_auth_hmacsha256_init(&state, key, size);
-    store_api.crypto_auth_hmacsha256_update(&state, (const unsigned char *)text, strlen(text));
-    store_api.crypto_auth_hmacsha256_final(&state, digest.bytes);
+    crypto_auth_hmacsha256_init(&state, key, size);
+    crypto_auth_hmacsha256_update(&state, (const unsigned char *)text, strlen(text));
+    crypto_auth_hmacsha256_final(&state, digest.bytes);
     return digest;
 }
 
