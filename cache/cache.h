@@ -2,7 +2,7 @@
 //
 //     blobs/RR/REQUEST-KEY       one product; REQUEST hashes what was asked for, and KEY adds the files that were read
 //     index/HOST-UID-1.sqlite    the index of this host and user
-//     tuned/                     the winners of kjit.tune, which the Python package writes
+//     tuned/                     kjit 0.1's winners of kjit.tune, each until it is taken into a blob
 //     sources/                   source text that debuggers are pointed to
 //     libraries/                 links to the extensions that have old versions (old_versions.h)
 //

@@ -1,5 +1,8 @@
 #include "daemon/server/store_operations.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "cache/inputs.h"
 #include "cache/remote/upload.h"
 #include "cache/remote/upload_queue.h"
@@ -8,7 +11,7 @@
 #include "daemon/server/cache_operations.h"
 #include "util/clock.h"
 
-enum { UPLOADS_AT_ONCE = 8 };
+enum { UPLOADS_AT_ONCE = 8, MAX_WINNER_FILE_BYTES = 1 << 20 };
 
 bool generate_key(Task *task, Frame *reply) {
     const char *path;
@@ -95,19 +98,38 @@ static bool plan_tuning(Task *task, Step *step) {
     return true;
 }
 
-// The store comes first: the package has looked at this host's own winners, and the local entry may be as stale.
+// Where kjit 0.1 kept this question's winner, if the request names that file; else NULL.
+static const char *winner_file(Task *task) {
+    const char *digits = get_string_or(task->request->frame.header, "file", "");
+    if (!*digits || digits[strspn(digits, "0123456789abcdef")]) return NULL;
+    return arena_format(task->arena, "%s/tuned/%s.json", task->request->service->cache_folder, digits);
+}
+
+static json_t *text_of_winner_file(Task *task) {
+    const char *path = winner_file(task);
+    Bytes file;
+    if (!path || !read_file(path, MAX_WINNER_FILE_BYTES, &file)) return json_null();
+    json_t *text = json_lossy_string(file.data, file.size);
+    free(file.data);
+    return text;
+}
+
+static bool is_local(const Task *task) { return get_flag(task->request->frame.header, "local"); }
+
+// Only the client can tell that this host's record is stale, so it says whether to ask the cache or the store.
 bool find_tuning(Task *task, Frame *reply) {
     Step step;
     if (!plan_tuning(task, &step)) return false;
-    Sharing sharing = start_sharing(task, &step);
-    const CacheEntry *entry = note_for_push(task, find_shared(task, &sharing, false));
+    Sharing sharing = is_local(task) ? (Sharing){0} : start_sharing(task, &step);
+    const CacheEntry *entry =
+        is_local(task) ? step_find(task, &step) : note_for_push(task, find_shared(task, &sharing, false));
     Bytes record = {0};
     if (entry && !entry_payload(task, entry, &record)) return false;
-    reply->header = json_pack("{s:o}", "record", entry ? json_lossy_string(record.data, record.size) : json_null());
+    reply->header = json_pack("{s:o,s:o}", "record", entry ? json_lossy_string(record.data, record.size) : json_null(),
+                              "file_record", text_of_winner_file(task));
     return true;
 }
 
-// It is kept as a blob too, so that `kjit cache push` can make up for a failed upload.
 bool share_tuning(Task *task, Frame *reply) {
     Step step;
     const char *record, *name;
@@ -121,7 +143,8 @@ bool share_tuning(Task *task, Frame *reply) {
     CacheEntry *entry =
         cache_store(task->request->service->cache, &step.key, product.meta, product.payload, (Bytes){0});
     if (note_for_push(task, own_entry(task, entry))) task->request->has_stored = true;
-    Sharing sharing = start_sharing(task, &step);
+    if (entry && winner_file(task)) unlink(winner_file(task));
+    Sharing sharing = is_local(task) ? (Sharing){0} : start_sharing(task, &step);
     finish_sharing(&sharing, &product);
     reply->header = json_object();
     return true;

@@ -1,5 +1,6 @@
 """kjit.tune. A candidate's MODE makes it right, slow, wrong, crash, hang or not compile."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 
 import kjit
 from client_support import run_python
+from kjit._tune import winners
 
 SOURCE = """
 enum Mode { FAST, SLOW, WRONG, IDLE, CRASH, HANG, VANDAL };
@@ -119,16 +121,42 @@ def test_the_winner_is_stored_by_problem_and_source(tmp_path, fresh_cache):
 
     header.write_text("enum { A = SLOW, B = FAST };")
     assert tune(["A", "B"], source=source).config == {"MODE": "B"}
+    header.write_text("enum { A = FAST, B = SLOW };")
+    again = tune(["A", "B"], source=source)
+    assert (again.config, again.cache_hit) == ({"MODE": "A"}, True)
 
 
-@pytest.mark.parametrize("damage", ["", "[]", '{"format": 2}', '{"format": 1, "seconds": "x"}'])
-def test_a_damaged_record_costs_a_search(damage):
+@pytest.fixture
+def asked(monkeypatch):
+    """The members of each request for this host's winners."""
+    requests, ask = [], winners.ask_daemon
+
+    def watched(operation, **members):
+        requests.extend([members] if operation == "tuning_find" else [])
+        return ask(operation, **members)
+
+    monkeypatch.setattr(winners, "ask_daemon", watched)
+    return requests
+
+
+@pytest.mark.parametrize("damage", ["x", "[]", '{"earlier": 2}', '{"config": "MODE=FAST", "seconds": "x"}'])
+def test_a_damaged_record_costs_a_search(damage, asked):
     tune(["FAST"])
-    for record in Path(os.environ["KJIT_CACHE_DIR"], "tuned").iterdir():
-        record.write_text(damage)
+    winners.ask_daemon("tuning_share", question=asked[0]["question"], name="twice", record=damage, local=True)
     assert [tune(["FAST"]).cache_hit for _ in range(2)] == [False, True]
-    records = [path.read_text() for path in Path(os.environ["KJIT_CACHE_DIR"], "tuned").iterdir()]
-    assert [json.loads(text)["format"] for text in records if text != damage] == [1]
+
+
+def test_a_winner_s_file_is_moved_into_an_entry(asked):
+    first = tune(["FAST"], key="moved")
+    winners.ask_daemon("tuning_share", question=asked[0]["question"], name="twice", record="{}", local=True)
+    device = winners.ask_daemon("device", target="cpu")
+    question = ["cpu", device["name"], SOURCE, "twice", [], [], ["MODE=FAST"], [True, None, None], "moved"]
+    name = hashlib.sha256(json.dumps([1, question]).encode()).hexdigest()[:32]
+    (file := Path(os.environ["KJIT_CACHE_DIR"], f"tuned/{name}.json")).parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps({"format": 1, "config": "MODE=FAST", "seconds": 42, "module": first.kernel._handle.key}))
+    for _ in range(2):
+        again = tune(["FAST"], key="moved")
+        assert (again.cache_hit, again.seconds, file.exists()) == (True, 42, False)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 released/ holds the files as that release wrote them: never make them again.
 """
 
+# ruff: noqa: F811
 import os
 import shutil
 import socket
@@ -10,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from service_support import blobs, report
+from fleet_support import fleet, on, servers  # noqa: F401
+from service_support import Wire, blobs, report
 
 RELEASED = Path(__file__).parent / "released"
 CUBIN, TUNED = "4a893f5ad41a6576c37c9f1fef0dbf73", "7df1a5fc285cdc676eaf1744102a3a8c"
@@ -73,9 +75,22 @@ def test_the_index_keeps_its_counts(fresh_cache):
 
 @pytest.mark.unsanitized
 def test_a_tuning_result_is_read(fresh_cache):
-    from kjit._tune.store import recall
+    from kjit._tune.winners import winners_in
 
     copy_of_release(fresh_cache, with_index=True)
     report("cache", "gc")
     (record,) = (fresh_cache / "tuned").iterdir()
-    assert recall(record) == ("SCALE=2", 2.6843309861235442e-06, TUNED)
+    with Wire() as wire:
+        reply = wire.ask("tuning_find", question="any", local=True, file=record.stem)
+    assert winners_in(reply["file_record"]) == [("SCALE=2", 2.6843309861235442e-06, TUNED)]
+
+
+@on("redis")
+def test_a_store_s_objects_are_read(fleet):
+    """store/ is what commit 6e578f3 uploaded. It is a tuning result, as other entries' names change with kjit."""
+    for file in (RELEASED / "store").glob("*.*"):
+        fleet.store.put(file.name, file.read_bytes())
+    reader = fleet.reader(KJIT_REMOTE_TRUSTED_KEYS=(RELEASED / "store/public-key").read_text())
+    with Wire(reader.report("daemon", "start")["socket"]) as wire:
+        assert wire.ask("tuning_find", question="which?", env=reader.variables)["record"] == "this one"
+    assert reader.counts() == {"hits": 1}

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, is_dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kjit._arrays import is_a
@@ -20,9 +19,9 @@ from kjit._module import Kernel, as_list, build
 from kjit._paths import package_dirs
 from kjit._runner import Runner
 from kjit._structs import members_of
-from kjit._tune import fleet, store
 from kjit._tune.referee import Referee
 from kjit._tune.space import Config, Trial, fastest_first, plan_trials
+from kjit._tune.winners import Winner, Winners, ask_daemon
 
 if TYPE_CHECKING:
     from kjit._module import Folders, Source, Words
@@ -130,7 +129,7 @@ def tune(
     """
     start, args, flags, include_dirs = time.perf_counter(), tuple(args), as_list(flags), as_list(include_dirs)
     trials = plan_trials(kernel, space, {"grid": grid, "block": block, "shared": shared}, where)
-    device = store.ask_daemon("device", target=target, package_dirs=package_dirs())
+    device = ask_daemon("device", target=target, package_dirs=package_dirs())
 
     def load(runner: Runner | None, trial: Trial) -> Kernel:
         instances, all_flags = [trial.kernel] if "<" in trial.kernel else [], [*flags, *trial.macros]
@@ -138,22 +137,15 @@ def tune(
         return build(handle, source, instances, all_flags, include_dirs, device["target"], None)[trial.kernel]
 
     problem = [_problem_key(args), [trial.launch for trial in trials]] if key is None else key
-    text = source if isinstance(source, str) else ["file", os.path.abspath(source)]
-    checks = expected is None, rtol, atol
-    question = [device["target"], device["name"], text, kernel, flags, include_dirs, list(map(str, trials)), checks]
-    path = store.path_for([*question, problem])
-    shared_as = fleet.question_for(source, *question[:2], kernel, flags, list(map(str, trials)), checks, problem)
-    for recall in () if refresh else (partial(store.recall, path), partial(fleet.recall, shared_as)):
-        if not (stored := recall()):
-            continue
-        config, seconds, module_key = stored
-        for trial in (trial for trial in trials if str(trial) == config):
+    search = [list(map(str, trials)), (expected is None, rtol, atol), problem]
+    winners = Winners(source, device, kernel, flags, include_dirs, search)
+    for stored in () if refresh else winners.stored():
+        for trial in (trial for trial in trials if str(trial) == stored.config):
             with contextlib.suppress(CompileError):
-                if (found := load(None, trial))._handle.key == module_key:
-                    if store.recall(path) != stored:
-                        store.remember(path, *stored)
-                    trial.seconds = seconds
-                    return Tuned(found, trial.config, seconds, True, [trial])
+                if (found := load(None, trial))._handle.key == stored.module:
+                    winners.keep(stored)
+                    trial.seconds = stored.seconds
+                    return Tuned(found, trial.config, stored.seconds, True, [trial])
 
     bar = Progress(progress)
     with ThreadPoolExecutor(1) as opener:  # the runner opens its device while the candidates compile
@@ -170,7 +162,6 @@ def tune(
     if winner is None or winner.seconds is None:
         raise Error(f"no candidate of {kernel} works; with {trials[0]}: {trials[0].problem}")
     found = load(None, winner)
-    store.remember(path, str(winner), winner.seconds, found._handle.key)
-    fleet.share(shared_as, kernel, str(winner), winner.seconds, found._handle.key)
+    winners.keep(Winner(str(winner), winner.seconds, found._handle.key), is_new=True)
     others = fastest_first(trial for trial in trials if trial is not winner)
     return Tuned(found, winner.config, winner.seconds, False, [winner, *others])
