@@ -2,8 +2,8 @@
 
 Both architectures are cross-built in the same way, so no container is needed. The toolchain's folder holds:
   compiler/   conda-forge's GCC for the target, over glibc 2.28
-  target/     conda-forge's builds for the target: Python 3.10, libuv, SQLite, libstdc++ and the stores' libraries
-  debian/     Debian's builds for the target of Jansson and xxHash, which need no later glibc; and all licences
+  target/     conda-forge's builds for the target: Python 3.10, libuv, SQLite, libstdc++, libcurl, libsodium and zstd
+  debian/     Debian's builds for the target of Jansson, xxHash and hiredis, which need no later glibc; and all licences
 auditwheel copies the libraries into the wheel, and says which glibc it needs.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 NAMES = {"x86_64": ("linux-64", "amd64"), "aarch64": ("linux-aarch64", "arm64")}  # conda's and Debian's
 SQLITE = {"x86_64": "libsqlite=3.50", "aarch64": "libsqlite=3.52"}  # later builds need ICU, of 40 MB
 BUNDLED = ["libjansson4", "libxxhash0", "libuv1", "libsqlite3-0"]
-STORE_LIBRARIES = ["libcurl=8.18", "libhiredis", "libsodium", "zstd"]  # a later libcurl needs ICU too
+STORE_LIBRARIES = ["libcurl=8.18", "libsodium", "zstd"]
 BUNDLED += ["libcurl4", "libhiredis0.14", "libsodium23", "libzstd1"]
 BUNDLED += ["libssl3", "libnghttp2-14", "libssh2-1", "libkrb5-3", "libkeyutils1"]  # which libcurl needs
 
@@ -41,7 +41,7 @@ def unpack_from_debian(folder: Path, architecture: str) -> None:
     settings += [f"APT::Architecture={architecture}", f"APT::Architectures={architecture}", "APT::Sandbox::User="]
     apt = ["apt-get", "-qq", *(f"-o{setting}" for setting in settings)]
     run(*apt, "update")
-    run(*apt, "download", *BUNDLED, "libjansson-dev", "libxxhash-dev", cwd=folder)
+    run(*apt, "download", *BUNDLED, "libjansson-dev", "libxxhash-dev", "libhiredis-dev", cwd=folder)
     for package in folder.glob("*.deb"):
         run("dpkg-deb", "--extract", package, folder)
 

@@ -89,15 +89,18 @@ static CURLcode receive_more(const Connection *connection, const Exchange *excha
     return redisReaderFeed(connection->reader, part, size) == REDIS_OK ? CURLE_OK : CURLE_OUT_OF_MEMORY;
 }
 
-// The caller frees a reply that is STORE_OK.
+// Sets *out, which the caller frees, only with STORE_OK.
 static StoreOutcome await_reply(const Connection *connection, Exchange *exchange, redisReply **out) {
     void *read = NULL;
     CURLcode code = CURLE_OK;
     while (code == CURLE_OK && redisReaderGetReply(connection->reader, &read) == REDIS_OK && !read)
         code = receive_more(connection, exchange);
     if (!read) return lost(code, exchange);
-    redisReply *reply = *out = read;
-    if (reply->type != REDIS_REPLY_ERROR) return STORE_OK;
+    redisReply *reply = read;
+    if (reply->type != REDIS_REPLY_ERROR) {
+        *out = reply;
+        return STORE_OK;
+    }
     // The rest of an error may quote the command, and so a password.
     size_t length = strspn(reply->str, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     set_problem(&exchange->problem, "it answered %.*s", (int)length, reply->str);
@@ -168,7 +171,7 @@ static StoreOutcome ask(Connection *connection, Exchange *exchange) {
     StoreOutcome outcome = send_request(connection, exchange);
     if (outcome == STORE_OK) outcome = await_greetings(connection, exchange);
     if (outcome == STORE_OK) outcome = await_reply(connection, exchange, &reply);
-    if (outcome != STORE_OK) return outcome;
+    if (!reply) return outcome;
     outcome = outcome_of(reply, exchange);
     freeReplyObject(reply);
     return outcome;
