@@ -131,13 +131,13 @@ static double with_jitter(double seconds) {
     return getentropy(&random, sizeof random) == 0 ? seconds * (1 + random / 255.0) / 2 : seconds;
 }
 
-// Tries again while the failure may pass, and another attempt could end in time.
-static StoreOutcome exchange_now(Store *store, Exchange *exchange, atomic_bool *has_grace) {
+// Tries again while the failure may pass, and another attempt could end in time. `*failed_at` is 0 until one fails so.
+static StoreOutcome exchange_now(Store *store, Exchange *exchange, _Atomic double *failed_at) {
     for (int attempts = 1;; attempts++) {
         double start = monotonic_seconds();
         StoreOutcome outcome = attempt(store, exchange);
         if (!exchange->may_pass || attempts == MOST_ATTEMPTS) return outcome;
-        if (!atomic_exchange(has_grace, true)) exchange->deadline += GRACE * store->timeout;
+        if (!atomic_exchange(failed_at, monotonic_seconds())) exchange->deadline += GRACE * store->timeout;
         double now = monotonic_seconds(), pause = with_jitter(FIRST_PAUSE_SECONDS * (1 << (attempts - 1)));
         double needed = store->latency ? fmin(store->latency, now - start) : now - start;
         if (now + pause + needed >= exchange->deadline) return outcome;
@@ -209,7 +209,8 @@ typedef struct {
     Store *store;
     Exchange exchange;
     StoreOutcome outcome;
-    atomic_bool has_grace, is_done;
+    _Atomic double failed_at;
+    atomic_bool is_done;
     int done; // an eventfd, which the thread writes to
 } Call;
 
@@ -223,7 +224,7 @@ static void release_call(Call *call) {
 
 static void *run_call(void *opaque) {
     Call *call = opaque;
-    call->outcome = exchange_now(call->store, &call->exchange, &call->has_grace);
+    call->outcome = exchange_now(call->store, &call->exchange, &call->failed_at);
     call->is_done = true;
     eventfd_write(call->done, 1);
     release_call(call);
@@ -273,13 +274,14 @@ StoreOutcome store_exchange(Store *store, Exchange *exchange) {
     StoreOutcome outcome = STORE_UNREACHABLE;
     set_problem(&exchange->problem, TOO_SLOW);
     if (finishes_by(call, exchange->deadline) ||
-        (call->has_grace && finishes_by(call, exchange->deadline + GRACE * store->timeout))) {
+        (call->failed_at && finishes_by(call, exchange->deadline + GRACE * store->timeout))) {
         outcome = call->outcome;
         exchange->problem = call->exchange.problem;
         exchange->may_pass = call->exchange.may_pass;
     }
-    // A later attempt had only the time that the failed ones left.
-    if (call->has_grace && equal(exchange->problem.text, TOO_SLOW)) exchange->may_pass = true;
+    // Failed attempts may have left the last one little more than the store's usual time, so its lateness says nothing.
+    bool was_hurried = call->failed_at && monotonic_seconds() - call->failed_at < 2 * store->latency;
+    if (was_hurried && equal(exchange->problem.text, TOO_SLOW)) exchange->may_pass = true;
     if (outcome == STORE_OK && exchange->verb == STORE_GET) {
         exchange->data = call->exchange.data;
         call->exchange.data = (Bytes){0};
