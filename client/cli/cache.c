@@ -183,7 +183,7 @@ static const Option LIST_OPTIONS[] = {
 };
 static const Option WHY_OPTIONS[] = {{"limit", 'n', "COUNT", "explain COUNT misses; default: 10"}, {0}};
 static const Option GC_OPTIONS[] = {{"max", 0, "SIZE", "such as 500M; default: KJIT_CACHE_MAX"}, {0}};
-static const Option PUSH_OPTIONS[] = {{"all", 0, NULL, "upload every project in the cache, with its sources"}, {0}};
+static const Option PUSH_OPTIONS[] = {{"all", 0, NULL, "upload every project in the cache"}, {0}};
 
 const Command CACHE_COMMANDS[] = {
     {"ls", NULL, "List the entries, most recently used first.", list, .options = LIST_OPTIONS},
