@@ -5,7 +5,8 @@ PLUGIN_HEADERS := curl/curl.h hiredis/hiredis.h sodium.h zstd.h
 STORES_PLUGIN ?= $(shell $(CC) $(CPPFLAGS) $(PLUGIN_HEADERS:%=-include %) -M -x c /dev/null > /dev/null 2>&1 && echo found)
 
 .PHONY: stores-plugin
-all run-fuzzers: stores-plugin
+all: stores-plugin
+run-fuzzers: | stores-plugin
 
 ifneq ($(STORES_PLUGIN),)
 stores-plugin: $(PLUGIN_FILE)
