@@ -271,7 +271,7 @@ def test_a_float_that_comes_from_an_integer_is_exact(module, target, backend):
 
 
 def test_tracing_does_not_mind_imports_that_happen_meanwhile(monkeypatch):
-    """Dynamo walks the whole of any dict that traced code reads. Here each collection stands for a thread's import."""
+    """Dynamo walks the whole of any dict that traced code reads. Each collection stands for a lazy module's import."""
     module = kjit.compile(SOURCE, target="cpu")
 
     def run(x):

@@ -50,7 +50,7 @@ def _has_torch_compiler() -> bool:
 
 
 # What torch.compiler.assume_constant_result does, without importing PyTorch. Dynamo would else walk all of sys.modules,
-# and fail if anything were imported meanwhile.
+# and fail if that grew meanwhile, as it does when Dynamo looks at one of CuPy's lazy modules.
 _has_torch_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
