@@ -35,10 +35,10 @@ $(BUILD)/gen/build_id.h: FORCE
 	@mkdir -p $(@D)
 	@id() { name=$$1; shift; echo "#define KJIT_$$name \"$$(find "$$@" -type f | LC_ALL=C sort | xargs -r sha256sum | sha256sum | cut -c-32)\""; }; \
 	{ id BUILD_ID cache client/c daemon include kernels/include protocol util; \
-	  id KERNEL_RECIPE_ID $(SHARED_RECIPE) daemon/kernel; \
-	  id EXTENSION_RECIPE_ID $(SHARED_RECIPE) daemon/kernel/cuda $(filter-out %/check,$(wildcard daemon/extension/*)); \
-	  id COMPILE_RECIPE_ID $(SHARED_RECIPE) daemon/compile; \
-	  id HEADERS_RECIPE_ID daemon/syntax daemon/extension/headers daemon/extension/spec; \
+	  id KERNEL_RECIPE_ID $(SHARED_RECIPE) daemon/device daemon/kernel; \
+	  id EXTENSION_RECIPE_ID $(SHARED_RECIPE) daemon/device daemon/compile $(filter-out %/check,$(wildcard daemon/extension/*)); \
+	  id COMPILE_RECIPE_ID $(SHARED_RECIPE) $(wildcard daemon/compile/*.[ch]) daemon/compile/stages; \
+	  id HEADERS_RECIPE_ID daemon/syntax daemon/compile/headers daemon/compile/spec; \
 	  for folder in kernels/include/*/; do \
 	    id $$(basename $$folder | tr a-z A-Z)_HEADERS_ID $$folder kernels/include/common; \
 	  done; } > $@.new

@@ -18,13 +18,14 @@ LAYERS = [
     "daemon/syntax",
     "daemon/build",
     "daemon/toolchain",
+    "daemon/device",
     "daemon/kernel",
     "daemon/kernel/cuda daemon/kernel/hip daemon/kernel/cpu",
+    "daemon/compile/split",
     "daemon/compile",
-    "daemon/extension/spec",
-    "daemon/extension/headers",
-    "daemon/extension/split",
-    "daemon/extension/routes",
+    "daemon/compile/spec",
+    "daemon/compile/headers",
+    "daemon/compile/routes",
     "daemon/extension/link daemon/extension/lazy",
     "daemon/extension",
     "daemon/extension/check",
@@ -35,7 +36,7 @@ LAYERS = [
 RANKS = {folder: rank for rank, group in enumerate(LAYERS) for folder in group.split()}
 
 # The splitter knows no task, process or extension.
-SPLITTER = "daemon/extension/split"
+SPLITTER = "daemon/compile/split"
 PURE = {SPLITTER, "util", "daemon/support", "daemon/syntax"}
 RUNNERS_INTERFACE = "client/c/in_process.h"
 MOST_SOURCES = 14

@@ -1,10 +1,10 @@
 // What this client has to build and run with, and where the parts don't fit together.
 #include "daemon/build/process.h"
+#include "daemon/compile/headers/instantiator.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/doctor/examined.h"
 #include "daemon/doctor/fatbin.h"
 #include "daemon/doctor/fleet_store.h"
-#include "daemon/extension/headers/instantiator.h"
 #include "daemon/toolchain/cuda_toolkit.h"
 #include "daemon/toolchain/glob.h"
 #include "daemon/toolchain/host_compiler.h"

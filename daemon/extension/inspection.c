@@ -2,10 +2,10 @@
 
 #include "cache/upkeep.h"
 #include "daemon/build/process.h"
+#include "daemon/compile/spec/commands.h"
+#include "daemon/device/disassembly.h"
+#include "daemon/device/resources.h"
 #include "daemon/extension/operations.h"
-#include "daemon/extension/spec/commands.h"
-#include "daemon/kernel/cuda/resources.h"
-#include "daemon/kernel/disassembly.h"
 #include "daemon/syntax/symbols.h"
 #include "daemon/toolchain/demangler.h"
 #include "util/ptx.h"

@@ -1,7 +1,7 @@
 // An extension's kernels, from what its entries keep of them (routes/device/kept_code.h).
 #pragma once
 
-#include "daemon/extension/routes/unit.h"
+#include "daemon/compile/routes/unit.h"
 
 // Names the entries that hold the units' device code, and nvcc's ptxas. The caller owns it.
 json_t *locate_device_code(Task *task, const Extension *extension, Units units);

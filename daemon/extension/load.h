@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/extension/routes/unit.h"
+#include "daemon/compile/routes/unit.h"
 
 // Builds each source, ready for the link.
 bool build_units(Task *task, const Extension *extension, Units *units);

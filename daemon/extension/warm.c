@@ -1,11 +1,11 @@
-#include "daemon/extension/headers/header_survey.h"
-#include "daemon/extension/headers/precompiled.h"
+#include "daemon/compile/headers/header_survey.h"
+#include "daemon/compile/headers/precompiled.h"
+#include "daemon/compile/routes/helpers.h"
+#include "daemon/compile/routes/passes.h"
+#include "daemon/compile/spec/architectures.h"
+#include "daemon/compile/spec/device_passes.h"
 #include "daemon/extension/link/link.h"
 #include "daemon/extension/operations.h"
-#include "daemon/extension/routes/helpers.h"
-#include "daemon/extension/routes/passes.h"
-#include "daemon/extension/spec/architectures.h"
-#include "daemon/extension/spec/device_passes.h"
 #include "daemon/toolchain/target.h"
 
 // The larger ones that public extensions often include.

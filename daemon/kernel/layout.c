@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/kernel/classes.h"
+#include "daemon/device/classes.h"
 #include "daemon/kernel/description.h"
 #include "daemon/kernel/probing.h"
 #include "daemon/support/table.h"

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "daemon/build/workers.h"
-#include "daemon/kernel/cuda/nvrtc_worker.h"
-#include "daemon/kernel/hip/hiprtc_worker.h"
+#include "daemon/device/hiprtc_worker.h"
+#include "daemon/device/nvrtc_worker.h"
 
 static const struct {
     const char *name;

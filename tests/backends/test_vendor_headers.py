@@ -43,14 +43,14 @@ NVRTC = "NVRTC_CONSTANTS(CONSTANT) NVRTC_FUNCTIONS(FUNCTION) NVRTC_OPTIONAL_FUNC
 SYSTEM, TRITON = [Path("/usr/include")], [PACKAGES / "triton/backends/amd/include"]
 CASES = {
     "CUDA driver": (CUDA_INCLUDES, "cuda.h", "client/c/device/cuda_api.h", "CUresult", CUDA),
-    "NVRTC": (CUDA_INCLUDES, "nvrtc.h", "daemon/kernel/cuda/nvrtc_api.h", "nvrtcResult", NVRTC),
+    "NVRTC": (CUDA_INCLUDES, "nvrtc.h", "daemon/device/nvrtc_api.h", "nvrtcResult", NVRTC),
     "HIP 5": (SYSTEM, "hip/hip_runtime_api.h", "client/c/device/hip_api.h", "hipError_t", HIP),
     "HIP 7": (TRITON, "hip/hip_runtime_api.h", "client/c/device/hip_api.h", "hipError_t", HIP),
-    "hiprtc": (SYSTEM, "hip/hiprtc.h", "daemon/kernel/hip/hiprtc_api.h", "hiprtcResult", "HIPRTC_FUNCTIONS(FUNCTION)"),
+    "hiprtc": (SYSTEM, "hip/hiprtc.h", "daemon/device/hiprtc_api.h", "hiprtcResult", "HIPRTC_FUNCTIONS(FUNCTION)"),
     "comgr": (
         [ROCM / "include"],
         "amd_comgr/amd_comgr.h",
-        "daemon/kernel/hip/hiprtc_api.h",
+        "daemon/device/hiprtc_api.h",
         "amd_comgr_status_t",
         "COMGR_FUNCTIONS(FUNCTION)",
     ),

@@ -1,8 +1,8 @@
 // Any text is split or declined.
-#include "daemon/extension/split/device_half.h"
-#include "daemon/extension/split/guess.h"
-#include "daemon/extension/split/host_half.h"
-#include "daemon/extension/split/nvrtc_limits.h"
+#include "daemon/compile/split/device_half.h"
+#include "daemon/compile/split/guess.h"
+#include "daemon/compile/split/host_half.h"
+#include "daemon/compile/split/nvrtc_limits.h"
 #include "daemon/syntax/printer.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 // What the lean route takes from headers, for constructs that the installed PyTorch may not have.
-#include "daemon/extension/headers/excerpt.h"
-#include "daemon/extension/headers/indexer.h"
-#include "daemon/extension/headers/late_overloads.h"
+#include "daemon/compile/headers/excerpt.h"
+#include "daemon/compile/headers/indexer.h"
+#include "daemon/compile/headers/late_overloads.h"
 #include "tests/unit/unit.h"
 
 static const char CORE[] =

@@ -1,7 +1,7 @@
 // The splitter alone: text in, halves or a reason out.
-#include "daemon/extension/split/device_half.h"
-#include "daemon/extension/split/guess.h"
-#include "daemon/extension/split/nvrtc_limits.h"
+#include "daemon/compile/split/device_half.h"
+#include "daemon/compile/split/guess.h"
+#include "daemon/compile/split/nvrtc_limits.h"
 #include "tests/unit/unit.h"
 
 static Arena arena;

@@ -1,14 +1,14 @@
 // Builds an extension as `load` would and as PyTorch would, and compares the host code and the device code of each
 // file, and then the two libraries. A one-line source shows how the flags have the images packed for shipping.
 #include "cache/inputs.h"
+#include "daemon/compile/spec/commands.h"
+#include "daemon/compile/spec/device_passes.h"
 #include "daemon/extension/check/device_code.h"
 #include "daemon/extension/check/host_code.h"
 #include "daemon/extension/check/libraries.h"
 #include "daemon/extension/link/link.h"
 #include "daemon/extension/load.h"
 #include "daemon/extension/operations.h"
-#include "daemon/extension/spec/commands.h"
-#include "daemon/extension/spec/device_passes.h"
 
 typedef struct {
     const Unit *ours, *theirs;

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/kernel/cuda/resources.h"
+#include "daemon/device/resources.h"
 #include "daemon/syntax/names.h"
 #include "daemon/syntax/symbols.h"
 

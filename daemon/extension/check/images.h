@@ -1,7 +1,7 @@
 // The images of device code that a unit has been built with.
 #pragma once
 
-#include "daemon/extension/routes/unit.h"
+#include "daemon/compile/routes/unit.h"
 
 typedef struct {
     const char *target; // such as "sm_90a"

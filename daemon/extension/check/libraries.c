@@ -6,8 +6,8 @@
 
 #include "build_id.h"
 #include "daemon/build/process.h"
+#include "daemon/compile/spec/commands.h"
 #include "daemon/extension/check/loader_flags.h"
-#include "daemon/extension/spec/commands.h"
 #include "daemon/syntax/symbols.h"
 #include "util/elf.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/extension/routes/exact.h"
+#include "daemon/compile/routes/exact.h"
 
 enum { MOST_ANSWER_BYTES = 16 << 20 };
 static const char COMPARED[] = "-D -U -std=";

@@ -1,7 +1,7 @@
 #include "daemon/extension/lazy/choice.h"
 
+#include "daemon/compile/spec/commands.h"
 #include "daemon/extension/lazy/settings.h"
-#include "daemon/extension/spec/commands.h"
 #include "util/elf.h"
 
 // Each takes a kernel's address inside a struct.

@@ -1,7 +1,7 @@
 // Whether an extension is built lazily. routes/device/deferral.c then decides for each of its files.
 #pragma once
 
-#include "daemon/extension/routes/unit.h"
+#include "daemon/compile/routes/unit.h"
 
 // Never for a library that is shipped, or a program, as those must run without kjit.
 bool wants_lazy(Task *task, const Extension *extension);

@@ -3,11 +3,11 @@
 // Either of the last two must stand alone (ptx_state.h), so every kernel that shares anything comes from the whole.
 #include "daemon/extension/lazy/first_use.h"
 
+#include "daemon/compile/routes/device/fatbin.h"
+#include "daemon/compile/routes/device/recipe.h"
+#include "daemon/compile/spec/device_passes.h"
+#include "daemon/device/ptx_state.h"
 #include "daemon/extension/lazy/settings.h"
-#include "daemon/extension/routes/device/fatbin.h"
-#include "daemon/extension/routes/device/ptx_state.h"
-#include "daemon/extension/routes/device/recipe.h"
-#include "daemon/extension/spec/device_passes.h"
 #include "daemon/syntax/names.h"
 
 // The same instances, for each architecture.

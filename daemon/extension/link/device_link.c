@@ -2,9 +2,9 @@
 
 #include "build_id.h"
 #include "daemon/build/process.h"
-#include "daemon/extension/spec/architectures.h"
-#include "daemon/extension/spec/commands.h"
-#include "daemon/extension/spec/cuda_flags.h"
+#include "daemon/compile/spec/architectures.h"
+#include "daemon/compile/spec/commands.h"
+#include "daemon/compile/spec/cuda_flags.h"
 #include "util/elf.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 // nvcc's device link, which objects compiled with -rdc=true need before the host's.
 #pragma once
 
-#include "daemon/extension/routes/unit.h"
+#include "daemon/compile/routes/unit.h"
 
 // Sets `out` to the object that holds the linked device code, or to NULL when none is needed.
 bool link_device_code(Task *task, const Extension *extension, Units units, CacheEntry **out);

@@ -1,7 +1,7 @@
 // The device code of a whole extension, as its host code will find it (kernels/include/extension/kjit/images.h).
 #pragma once
 
-#include "daemon/extension/routes/unit.h"
+#include "daemon/compile/routes/unit.h"
 
 typedef struct {
     Text table, images;

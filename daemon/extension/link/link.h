@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/extension/routes/unit.h"
+#include "daemon/compile/routes/unit.h"
 
 // Links the units' objects, with room for their device code, and then writes that in. An edit of a kernel links
 // nothing.

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "build_id.h"
+#include "daemon/device/nvrtc.h"
+#include "daemon/device/resources.h"
 #include "daemon/kernel/cuda/nvcc.h"
-#include "daemon/kernel/cuda/nvrtc.h"
-#include "daemon/kernel/cuda/resources.h"
 #include "daemon/kernel/probing.h"
 #include "daemon/support/compiler_messages.h"
 #include "daemon/toolchain/target.h"

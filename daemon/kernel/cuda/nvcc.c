@@ -6,7 +6,7 @@
 
 #include "daemon/build/memo.h"
 #include "daemon/build/process.h"
-#include "daemon/kernel/cuda/resources.h"
+#include "daemon/device/resources.h"
 #include "daemon/syntax/symbols.h"
 #include "daemon/toolchain/host_compiler.h"
 

@@ -1,7 +1,7 @@
 // nvcc on a raw kernel, for the headers that NVRTC can't read.
 #pragma once
 
-#include "daemon/kernel/cuda/nvrtc.h"
+#include "daemon/device/nvrtc.h"
 #include "daemon/kernel/probing.h"
 
 // The program's path, or NULL with no failure.

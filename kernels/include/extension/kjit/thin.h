@@ -1,4 +1,4 @@
-// Gives the thin layer the names that sources know. daemon/extension/routes/lean.c lists them too.
+// Gives the thin layer the names that sources know. daemon/compile/routes/lean.c lists them too.
 #pragma once
 #pragma GCC system_header
 

@@ -1,0 +1,94 @@
+#include "daemon/compile/headers/header_index.h"
+
+#include "build_id.h"
+#include "daemon/compile/headers/indexer.h"
+#include "daemon/compile/spec/commands.h"
+#include "daemon/compile/spec/host_flags.h"
+#include "daemon/compile/spec/installed_dirs.h"
+
+typedef struct {
+    const Extension *extension;
+    const HostFlags *flags;
+    const Core *core;
+} Indexing;
+
+uint64_t index_hash(KeyKind kind, const void *name, size_t length) { return XXH3_64bits_withSeed(name, length, kind); }
+
+HeaderIndex index_view(Bytes block) {
+    HeaderIndex index = {.header = (IndexHeader *)block.data};
+    index.keys = (IndexKey *)(index.header + 1);
+    index.declarations = (Declaration *)(index.keys + index.header->key_count);
+    index.strings = (const char *)(index.declarations + index.header->declaration_count);
+    return index;
+}
+
+Matches index_find(const HeaderIndex *index, KeyKind kind, const void *name, size_t length) {
+    uint64_t hash = index_hash(kind, name, length);
+    size_t low = 0, high = index->header->key_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (index->keys[middle].hash < hash)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (high < index->header->key_count && index->keys[high].hash == hash) high++;
+    return (Matches){index->keys + low, high - low};
+}
+
+static bool has_cuda_headers(Task *task, const Extension *extension) {
+    size_t found = 0;
+    static const char *const needed[] = {"cublas_v2.h", "cusparse.h", "cusolverDn.h", "crt/host_defines.h"};
+    for (size_t i = 0; i < COUNT(needed); i++) {
+        bool present = false;
+        EACH(folder, extension->cuda_include_dirs)
+            present |= is_file(arena_format(task->arena, "%s/%s", *folder, needed[i]));
+        found += present;
+    }
+    return found == COUNT(needed);
+}
+
+static bool make_index(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
+    const Indexing *job = context;
+    const char *folder = scratch_folder(task);
+    const char *text = arena_format(
+        arena,
+        "#define TORCH_API_INCLUDE_EXTENSION_H 1\n#define KJIT_HAS_CUDA %d\n%s#include <kjit/lean_core.h>\n%s"
+        "#include <kjit/indexed_headers.h>\n",
+        has_cuda_headers(task, job->extension), job->core->macros, job->core->includes);
+    const char *source = scratch_file(task, folder, "headers.cpp", string_bytes(text));
+    if (!source) return false;
+    const char *output = arena_format(arena, "%s/headers.ii", folder);
+    Strings command =
+        header_command(task, job->extension, &job->flags->compiler, preprocessing_flags(arena, job->flags));
+    ADD(arena, &command, "-E", "-dD", "-w", source, "-o", output);
+    if (!job->flags->compiler.is_clang) ADD(arena, &command, "-fno-canonical-system-headers"); // a folder may be a link
+    LoggedSource logged = logged_source(task, job->extension, NULL);
+    if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) return false;
+    Strings search_dirs = system_include_dirs(task, job->extension, false);
+    strings_extend(arena, &search_dirs, job->flags->compiler.search_dirs);
+    Reason reason = index_headers(arena, product->payload, job->extension->torch.include_dir, search_dirs,
+                                  job->core->is_thin, &product->payload);
+    return !reason.why || task_fail(task, KJIT_ERROR_COMPILE, "can't index PyTorch's headers: %s:%u: %s", reason.file,
+                                    reason.line, reason.why);
+}
+
+bool load_index(Task *task, const Extension *extension, const HostFlags *flags, const Core *core, HeaderIndex *out) {
+    Indexing job = {extension, flags, core};
+    KeyBuilder key;
+    key_start(&key, "header index " KJIT_HEADERS_RECIPE_ID);
+    key_add_headers(&key, extension, &flags->compiler, preprocessing_flags(task->arena, flags));
+    key_add(&key, extension->torch.root); // its text has line directives
+    key_add(&key, core->macros);
+    key_add(&key, core->includes);
+    key_add_number(&key, core->is_thin);
+    Step step = {
+        .key = key_finish(&key), .kind = "index", .name = "PyTorch's headers", .make = make_index, .context = &job};
+    const CacheEntry *entry = run_lasting_step(task, &step);
+    Bytes block;
+    if (!entry || !map_entry(task, entry, &block)) return false;
+    *out = index_view(block);
+    out->key = step.key;
+    return true;
+}

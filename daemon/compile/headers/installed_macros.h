@@ -1,0 +1,25 @@
+// Answers the preprocessor's questions about installed headers, for one pass over one source.
+#pragma once
+
+#include "daemon/compile/spec/extension.h"
+#include "daemon/syntax/preprocess.h"
+
+// `pass_macros` are those of one of nvcc's passes, or none for C++. Files that the answers depend on are added to the
+// product's inputs. When the system fails, the reason that `note` gives, or MACRO_UNKNOWN, comes with the task's
+// failure.
+Installed *installed_headers(Task *task, const Extension *extension, const HostFlags *flags, Strings pass_macros,
+                             Product *product);
+
+// Whether a macro was defined just after this one of the includes that it was told of.
+MacroState macro_after_include(Installed *installed, const char *header, const char *name);
+
+// Whether one of those includes may lead to the header.
+bool includes_reach(Installed *installed, const char *header);
+
+// An include of a library, other than CUDA's and PyTorch's, that asks whether nvcc is compiling it.
+Reason find_header_that_tests_for_nvcc(Installed *installed);
+
+// A file of the user's that one of those includes would find in place of an installed header.
+Reason find_shadowed_header(Installed *installed);
+
+bool is_torch_header(Arena *arena, const Extension *extension, const char *name);

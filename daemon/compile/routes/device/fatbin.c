@@ -1,0 +1,69 @@
+#include "daemon/compile/routes/device/fatbin.h"
+
+#include "daemon/compile/routes/device/run.h"
+#include "daemon/compile/spec/commands.h"
+
+typedef struct {
+    const Extension *extension;
+    CacheEntry *const *entries;
+} Packing;
+
+// nvcc's own say how to compress, and what the driver is to tell its ptxas when it compiles the PTX.
+static Strings packing_options(Arena *arena, const Extension *extension) {
+    const Stage *stage = extension->nvcc_passes.fatbinary;
+    return stage ? stage->options : strings_split(arena, "-64", ' ');
+}
+
+static bool add_member(Task *task, const char *folder, const char *kind, const char *target, Bytes code,
+                       Strings *command) {
+    const char *path = scratch_file(task, folder, arena_format(task->arena, "%s.%s", target, kind), code);
+    if (path)
+        ADD(task->arena, command,
+            arena_format(task->arena, "--image3=kind=%s,sm=%s,file=%s", kind, target + strlen("sm_"), path));
+    return path;
+}
+
+static bool make_fatbin(Task *task, void *context, Product *product) {
+    const Packing *job = context;
+    const char *folder = scratch_folder(task);
+    if (!folder) return false;
+    const char *output = arena_format(task->arena, "%s/image.fatbin", folder);
+    Strings command = {0};
+    ADD(task->arena, &command, job->extension->fatbinary, arena_format(task->arena, "--create=%s", output));
+    strings_extend(task->arena, &command, packing_options(task->arena, job->extension));
+    CacheEntry *const *entry = job->entries;
+    EACH(architecture, job->extension->architectures.list) {
+        Bytes cubin, ptx;
+        if (!read_run_result(task, *entry++, &cubin, &ptx) ||
+            (architecture->wants_cubin && !add_member(task, folder, "elf", architecture->target, cubin, &command)) ||
+            (architecture->wants_ptx && !add_member(task, folder, "ptx", architecture->target, ptx, &command)))
+            return false;
+    }
+    LoggedSource logged = logged_source(task, job->extension, NULL);
+    return make_output(task, &logged, command, 0, output, product);
+}
+
+bool pack_image(Task *task, const Extension *extension, CacheEntry *const *entries, Bytes *out) {
+    const Architecture *first = extension->architectures.list.items;
+    size_t count = extension->architectures.list.count;
+    Bytes ptx;
+    if (count == 1 && first->wants_cubin != first->wants_ptx && !extension->is_portable &&
+        (first->wants_cubin || !extension->fatbinary)) {
+        if (!read_run_result(task, *entries, out, &ptx)) return false;
+        if (first->wants_ptx) *out = (Bytes){arena_copy(task->arena, ptx.data, ptx.size), ptx.size + 1};
+        return true;
+    }
+    KeyBuilder key;
+    key_start(&key, "fatbin");
+    key_add(&key, extension->nvcc_passes.stages.identity);
+    key_add_strings(&key, packing_options(task->arena, extension));
+    for (size_t i = 0; i < count; i++) {
+        key_add(&key, entries[i]->key.hex);
+        key_add_number(&key, 2 * first[i].wants_cubin + first[i].wants_ptx);
+    }
+    Packing job = {extension, entries};
+    Step step = {
+        .key = key_finish(&key), .kind = "fatbin", .name = extension->name, .make = make_fatbin, .context = &job};
+    const CacheEntry *entry = step_run(task, &step);
+    return entry && map_entry(task, entry, out);
+}

@@ -1,0 +1,189 @@
+#include "daemon/compile/routes/exact.h"
+
+#include <unistd.h>
+
+#include "build_id.h"
+#include "cache/inputs.h"
+#include "daemon/build/process.h"
+#include "daemon/compile/spec/commands.h"
+#include "daemon/compile/spec/host_flags.h"
+#include "daemon/compile/spec/installed_dirs.h"
+#include "daemon/device/kept_code.h"
+#include "daemon/toolchain/glob.h"
+
+typedef struct {
+    const Extension *extension;
+    const Source *source;
+    Strings command, roots;
+    bool expects_error;
+} ExactCompile;
+
+static void add_common_flags(Task *task, const Extension *extension, Strings *command) {
+    Arena *arena = task->arena;
+    strings_extend(arena, command, loader_macros(arena, extension));
+    EACH(folder, extension->include_dirs) ADD(arena, command, arena_format(arena, "-I%s", *folder));
+    Strings folders = system_include_dirs(task, extension, true);
+    EACH(folder, folders) ADD(arena, command, "-isystem", *folder);
+}
+
+static bool device_command(Task *task, const Extension *extension, Strings *out) {
+    bool is_hip = extension->torch.rocm_home;
+    Strings common = {0};
+    add_common_flags(task, extension, &common);
+    *out = device_compiler_command(task, extension, common);
+    const char *program = find_program(task, out->items[0]);
+    if (!program)
+        return task_fail(task, KJIT_ERROR_REQUEST, "there is no %s: install a %s", out->items[0],
+                         is_hip ? "ROCm and set ROCM_HOME"
+                                : "CUDA toolkit and set CUDA_HOME, or for CUDA 13 the nvidia-cuda-nvcc wheel, which "
+                                  "`pip install 'kjit[cuda13]'` brings");
+    out->items[0] = program;
+    return true;
+}
+
+bool exact_command(Task *task, const Extension *extension, const Source *source, Strings *out) {
+    if (source->is_cuda) return device_command(task, extension, out);
+    *out = (Strings){0};
+    strings_extend(task->arena, out, extension->compiler.command);
+    add_common_flags(task, extension, out);
+    ADD(task->arena, out, "-fPIC", extension->torch.standard);
+    strings_extend(task->arena, out, extension->cflags);
+    strings_extend(task->arena, out, extension->torch.rocm.host_flags);
+    return true;
+}
+
+// Another process may be writing other text to the file of an inline source.
+static const char *write_inline_source(Task *task, const Source *source, const char *folder) {
+    Text text = text_new(task->arena);
+    text_format(&text, "%s\n#line 1 ", source->preamble);
+    text_add_c_string(&text, source->path);
+    text_format(&text, "\n%s\n", source->text.data);
+    return scratch_file(task, folder, base_name(source->path), text_bytes(&text));
+}
+
+// The command up to its output. NULL items mean that it failed.
+static Strings command_with_source(Task *task, const ExactCompile *job, const char *folder, const char *mode) {
+    const Source *source = job->source;
+    const char *path = source->preamble ? write_inline_source(task, source, folder) : source->path;
+    Strings command = {0};
+    if (!folder || !path) return command;
+    strings_extend(task->arena, &command, job->command);
+    if (source->preamble) ADD(task->arena, &command, "-I", job->roots.items[0]);
+    ADD(task->arena, &command, mode, path);
+    return command;
+}
+
+// A new header may appear in any folder that is searched, whichever flag, response file or wrapper names it.
+static bool add_searched_dirs(Task *task, const ExactCompile *job, CompilerRun *run) {
+    Arena *arena = task->arena;
+    strings_extend(arena, &run->user_dirs, job->roots);
+    if (job->source->is_cuda && !job->extension->cu_flags.why_exact) return true; // its stages have named them all
+    bool is_nvcc = job->source->is_cuda && !job->extension->torch.rocm_home;
+    const char *empty = scratch_file(task, run->generated_dir, is_nvcc ? "empty.cu" : "empty.cpp", string_bytes(""));
+    Command command = {0};
+    strings_extend(arena, &command.arguments, job->command);
+    ADD(arena, &command.arguments, "-E", empty, "-o", "/dev/null", is_nvcc ? "-Xcompiler=-v" : "-v");
+    Output output;
+    if (!empty || !run_command(task, &command, &output)) return false;
+    Strings folders = listed_search_dirs(task, output.text);
+    const Strings *own = &flags_of(job->extension, job->source)->compiler.search_dirs;
+    EACH(folder, folders) {
+        bool is_compilers = strings_contain(*own, *folder) ||
+                            starts_with_any(*folder, "/usr/lib/gcc/ /usr/include/ /usr/local/include/");
+        if (!is_compilers && !strings_contain(run->installed_dirs, *folder) &&
+            !is_below_any(*folder, run->installed_dirs) && !strings_contain(run->user_dirs, *folder))
+            ADD(arena, &run->user_dirs, *folder);
+    }
+    return true;
+}
+
+// A user who has nvcc keep its files looks for them where it puts them.
+static bool may_keep_files(const NvccStages *stages) {
+    EACH(stage, stages->list) {
+        if (stage->kind == STAGE_CICC) return stage->output && path_below(stage->output, STAGE_FOLDER);
+    }
+    return false;
+}
+
+// The preprocessed texts are large, and the folder lasts as long as the request.
+static bool take_kept_files(Task *task, const NvccStages *stages, const char *folder, Product *product) {
+    Strings texts = glob_below(task->arena, folder, "*.{ii,cudafe1.cpp}");
+    EACH(path, texts) unlink(*path);
+    return keep_ptx_files(task, stages, folder, product);
+}
+
+static bool compile(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
+    const ExactCompile *job = context;
+    const Source *source = job->source;
+    const HostFlags *flags = flags_of(job->extension, source);
+    const char *folder = scratch_folder(task);
+    Strings command = command_with_source(task, job, folder, "-c");
+    if (!command.items) return false;
+    const char *object = arena_format(arena, "%s/object.o", folder),
+               *depfile = arena_format(arena, "%s/object.d", folder);
+    LoggedSource logged = logged_source(task, job->extension, source);
+    CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, source->text, note_compiler_start()};
+    // Otherwise the object names a temporary file, after nvcc's process id.
+    if (source->is_cuda && job->extension->nvcc_passes.cudafe) ADD(arena, &command, "--objdir-as-tempdir");
+    const NvccStages *stages = &job->extension->nvcc_passes.stages;
+    bool keeps_ptx = source->is_cuda && may_keep_files(stages);
+    if (keeps_ptx) ADD(arena, &command, "--keep", "--keep-dir", folder);
+    ADD(arena, &command, "-MD", "-MF", depfile, "-o", object);
+    // A .s file is not preprocessed, so nothing else writes its depfile.
+    if (ends_with(source->path, ".s") && !scratch_file(task, folder, base_name(depfile), string_bytes("\n")))
+        return false;
+    if (!source->is_cuda && !flags->compiler.is_clang) {
+        run.assembler_depfile = arena_format(arena, "%s/assembly.d", folder);
+        ADD(arena, &command, "-Xassembler", "--MD", "-Xassembler", run.assembler_depfile);
+    }
+    if (job->expects_error) ADD(arena, &command, source->is_cuda ? "-Xcudafe=--error_limit=1" : "-Wfatal-errors");
+    send_progress(task,
+                  job->expects_error ? "confirming an error in %s with %s" : "compiling %s with %s, as PyTorch would",
+                  base_name(source->path), base_name(command.items[0]));
+    if (!make_output(task, &logged, command, LARGE_JOB_MEGABYTES, object, product) ||
+        (keeps_ptx && !take_kept_files(task, stages, folder, product)) || !add_searched_dirs(task, job, &run))
+        return false;
+    record_compiler_inputs(task, &run, product);
+    const NvccFlags *nvcc = &job->extension->nvcc_flags;
+    if (flags->debug || (source->is_cuda && (nvcc->debug || nvcc->line_info)))
+        product->is_transient |= !inputs_pin(product->inputs);
+    json_object_set_new(product->meta, "flags", strings_to_json(job->command));
+    product->source = source->text;
+    pass_on_transience(product);
+    return true;
+}
+
+bool preprocess_exactly(Task *task, const Extension *extension, const Source *source) {
+    ExactCompile job = {extension, source, {0}, source_roots(task->arena, extension, source)};
+    if (!exact_command(task, extension, source, &job.command)) return false;
+    Command command = {command_with_source(task, &job, scratch_folder(task), "-E"), .megabytes = SMALL_JOB_MEGABYTES};
+    if (!command.arguments.items) return false;
+    ADD(task->arena, &command.arguments, "-o", "/dev/null");
+    Output output;
+    LoggedSource logged = logged_source(task, extension, source);
+    return run_command(task, &command, &output) && (output.succeeded || fail_with_log(task, output.text, &logged));
+}
+
+CacheEntry *compile_exactly(Task *task, const Extension *extension, const Source *source, bool expects_error) {
+    Arena *arena = task->arena;
+    ExactCompile job = {extension, source, {0}, source_roots(arena, extension, source), expects_error};
+    if (!exact_command(task, extension, source, &job.command)) return NULL;
+    KeyBuilder key;
+    key_start(&key, "exact object " KJIT_EXTENSION_RECIPE_ID);
+    key_add_headers(&key, extension, &flags_of(extension, source)->compiler, (Strings){0});
+    if (source->is_cuda) key_add_device_compiler(task, extension, &key);
+    key_add_relocated(arena, &key, job.command, job.roots);
+    key_add_sorted_flags(&key, flags_of(extension, source));
+    key_add_flag_files(task, &key, source->is_cuda ? extension->cuda_cflags : extension->cflags);
+    key_add(&key, base_name(source->path));
+    key_add(&key, source->preamble);
+    key_add(&key, source->text.data);
+    Step step = {.key = key_finish(&key),
+                 .roots = arena_json(arena, strings_to_json(job.roots)),
+                 .kind = "object",
+                 .name = base_name(source->path),
+                 .make = compile,
+                 .context = &job};
+    return step_run(task, &step);
+}

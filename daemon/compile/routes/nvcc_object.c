@@ -1,0 +1,170 @@
+// nvcc runs its own passes over one text, which holds the source as kjit preprocessed it for each of them.
+//
+// A host half has stubs in place of the source's kernels, so its device code is only the libraries' kernels that it
+// launches. Those are a module of their own, which must share nothing with the device half's.
+#include "daemon/compile/routes/nvcc_object.h"
+
+#include <stdlib.h>
+
+#include "build_id.h"
+#include "cache/inputs.h"
+#include "daemon/compile/routes/exact.h"
+#include "daemon/compile/routes/host_object.h"
+#include "daemon/compile/routes/lean.h"
+#include "daemon/compile/routes/mistakes.h"
+#include "daemon/compile/routes/passes.h"
+#include "daemon/compile/routes/replay.h"
+#include "daemon/compile/spec/commands.h"
+#include "daemon/compile/spec/host_flags.h"
+#include "daemon/device/kept_code.h"
+#include "daemon/device/ptx_state.h"
+#include "daemon/syntax/lines.h"
+#include "daemon/syntax/printer.h"
+#include "daemon/toolchain/glob.h"
+
+typedef struct {
+    const Unit *unit;
+    LeanHeaders headers;
+    Text text, macros;
+    Strings flags;
+    KeyBuilder shape; // of the text, but for the lines that the device half has
+} NvccCompile;
+
+// Those of the command line's macros that configure headers come before the one that nvcc includes unasked.
+static void print_pass(Arena *arena, NvccCompile *job, Tokens tokens) {
+    Printer printer;
+    printer_start(&printer, arena);
+    printer.hashes_places = can_tell_lines(tokens, job->unit->host_pass.installed);
+    Tokens code = tokens;
+    if (job->unit->reaches_tensor) without_torch_includes(arena, job->unit, tokens, &code);
+    print_tokens(&printer, code.items, code.items + code.count);
+    text_format(&job->text, "%s\n", printer.text.data);
+    key_add(&job->shape, key_finish(&printer.shape).hex);
+    job->macros = text_new(arena);
+    for (const Token *token = tokens.items; token->kind == TOKEN_DEFINE; token++) {
+        const char *name = defined_name(arena, token);
+        if (is_configuration_macro(name) && (equal(token->file, "<command-line>") || starts_with(name, "__CUDA_NO_")))
+            text_format(&job->macros, "%s\n", token->text);
+    }
+}
+
+static Strings added_flags(Arena *arena, const Unit *unit) {
+    Strings flags = {0};
+    // The excerpt has lost __device__, so a call of it from a kernel must not pass with a warning.
+    ADD(arena, &flags, "-Werror", "cross-execution-space-call");
+    // The numbers are of warnings about what has become unused or undefined with the kernels gone.
+    if (unit->plan.is_split)
+        ADD(arena, &flags, "-diag-suppress=177,550,821,1427", "-Xcompiler", "-Wno-invalid-offsetof");
+    return flags;
+}
+
+// nvcc has left the PTX for each architecture in the folder.
+static bool shares_nothing(Task *task, const Unit *unit, const char *folder) {
+    Strings paths = glob_below(task->arena, folder, "*.ptx");
+    EACH(path, paths) {
+        Bytes ptx;
+        if (!map_output(task, *path, &ptx) || !stands_alone(read_ptx_state(task->arena, ptx, &unit->host.names)))
+            return false;
+    }
+    return paths.count;
+}
+
+static bool compile(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
+    const NvccCompile *job = context;
+    const Unit *unit = job->unit;
+    const char *folder = scratch_folder(task), *path = scratch_file(task, folder, "source.cu", text_bytes(&job->text));
+    const char *macros = scratch_file(
+        task, folder, "macros.h",
+        string_bytes(arena_format(arena, "%s#define KJIT_UNIT \"%s\"\n", job->macros.data, unit->built.id.hex)));
+    if (!path || !macros || !scratch_file(task, folder, "core.h", string_bytes(job->headers.core.text)) ||
+        !write_excerpt(task, folder, job->headers.excerpt))
+        return false;
+    Replay replay = {.extension = unit->extension,
+                     .source = unit->source,
+                     .folder = folder,
+                     .path = path,
+                     .module_name = arena_format(arena, "/%s/source.cu", unit->built.id.hex),
+                     .megabytes = LARGE_JOB_MEGABYTES};
+    ADD(arena, &replay.preprocessor_flags, "-include", macros);
+    send_progress(task, "compiling %s%s with nvcc", unit->plan.is_split ? "the host code of " : "",
+                  base_name(unit->source->path));
+    if (!start_replay(task, &replay, job->flags) || !replay_to_object(task, &replay, product) ||
+        !keep_ptx_files(task, &replay.passes.stages, folder, product))
+        return false;
+    if (unit->plan.is_split)
+        json_object_set_new(product->meta, "stands_alone", json_boolean(shares_nothing(task, unit, folder)));
+    product->source = text_bytes(&job->text);
+    pass_on_transience(product);
+    return true;
+}
+
+// sm_90, sm_90a and sm_100f each have a pass of their own.
+static void start_pass(Text *text, const Architecture *architecture) {
+    char *variant;
+    long number = strtol(architecture->target + strlen("sm_"), &variant, 10);
+    const char *specific = *variant == 'a' ? "" : "!", *family = *variant ? "" : "!";
+    text_format(
+        text,
+        "#elif __CUDA_ARCH__ == %ld0 && %s(defined(__CUDA_ARCH_SPECIFIC__) || defined(__CUDA_ARCH_FEAT_SM%ld_ALL))",
+        number, specific, number);
+    if (*variant != 'a') text_format(text, " && %sdefined(__CUDA_ARCH_FAMILY_SPECIFIC__)", family);
+    text_add(text, "\n");
+}
+
+static Verdict print_passes(Task *task, Unit *unit, NvccCompile *job) {
+    Arena *arena = task->arena;
+    text_add(&job->text, "#include \"core.h\"\n#include \"excerpt.h\"\n");
+    if (unit->plan.is_split) text_add(&job->text, "#include <kjit/stubs.h>\n#include <kjit/traps.h>\n");
+    text_add(&job->text, "#if !defined(__CUDA_ARCH__)\n");
+    print_pass(arena, job, unit->host.tokens);
+    EACH(architecture, unit->extension->architectures.list) {
+        Pass pass;
+        Verdict verdict = preprocess_unit(task, unit, architecture, &pass);
+        if (verdict.kind != BUILT) return verdict;
+        HostHalf half = {.tokens = pass.tokens};
+        Reason reason = unit->plan.is_split ? host_half_of(arena, unit, pass.tokens, &half) : (Reason){0};
+        if (reason.why) return declined(LACKS_NVCC, reason);
+        start_pass(&job->text, architecture);
+        print_pass(arena, job, half.tokens);
+    }
+    text_add(&job->text, "#else\n#error kjit did not foresee this pass\n#endif\n");
+    return built();
+}
+
+static Key key_of_job(Task *task, const NvccCompile *job) {
+    const Unit *unit = job->unit;
+    const Extension *extension = unit->extension;
+    bool needs_lines = !unit->plan.is_split || extension->cu_flags.debug || extension->nvcc_flags.debug;
+    KeyBuilder key;
+    key_start(&key, "nvcc's object " KJIT_EXTENSION_RECIPE_ID);
+    key_add_headers(&key, extension, &extension->cu_flags.compiler, extension->cu_flags.dialect);
+    key_add_device_compiler(task, extension, &key);
+    key_add_strings(&key, job->flags);
+    key_add(&key, job->headers.core.portable_text);
+    key_add(&key, job->headers.excerpt);
+    key_add(&key, needs_lines ? job->text.data : key_finish(&job->shape).hex);
+    key_add_number(&key, (long long)unit->namesakes);
+    return key_finish(&key);
+}
+
+Verdict compile_nvcc_object(Task *task, Unit *unit) {
+    Arena *arena = task->arena;
+    NvccCompile job = {unit, {.core.text = "", .excerpt = ""}, text_new(arena), .flags = added_flags(arena, unit)};
+    key_start(&job.shape, "passes");
+    Verdict verdict = unit->reaches_tensor ? choose_lean_headers(task, unit, unit->host.tokens, &job.headers) : built();
+    if (verdict.kind == BUILT) verdict = print_passes(task, unit, &job);
+    if (verdict.kind != BUILT) return verdict;
+    Step step = {.key = unit->built.id = key_of_job(task, &job),
+                 .kind = "object",
+                 .name = base_name(unit->source->path),
+                 .make = compile,
+                 .context = &job};
+    unit->built.object = step_run(task, &step);
+    unit->built.is_nvccs = true;
+    unit->built.device_compiler = "nvcc";
+    if (!unit->built.object) return judge_host_failure(task, unit);
+    if (!unit->plan.is_split || get_flag(unit->built.object->meta, "stands_alone")) return built();
+    return declined(LACKS_NVCC,
+                    (Reason){"a library's kernel shares a variable or a function's address", unit->source->path, 1});
+}

@@ -1,6 +1,0 @@
-// The `full` route's host code: the real headers and the real pybind11.
-#pragma once
-
-#include "daemon/extension/routes/unit.h"
-
-Verdict compile_full(Task *task, Unit *unit);

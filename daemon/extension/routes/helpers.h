@@ -1,7 +1,0 @@
-// The objects that hold real pybind11, dispatcher and autograd code for lean sources
-// (kernels/include/extension/helpers).
-#pragma once
-
-#include "daemon/extension/routes/unit.h"
-
-CacheEntry *build_helper(Task *task, const Extension *extension, Helper helper);

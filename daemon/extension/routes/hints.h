@@ -1,6 +1,0 @@
-#pragma once
-
-#include "daemon/extension/routes/unit.h"
-
-// Adds a line about a well-known cause to the task's failure, if it has one.
-void add_hint(Task *task, const Unit *unit);
