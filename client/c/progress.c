@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "protocol/error.h"
 
-enum { BAR_WIDTH = 16, LINE_BYTES = 512, USUAL_COLUMNS = 80, MOST_SECONDS_BETWEEN_LINES = 30 };
+enum { BAR_WIDTH = 16, HEAD_BYTES = 160, LINE_BYTES = 512, USUAL_COLUMNS = 80, MOST_SECONDS_BETWEEN_LINES = 30 };
 #define ERASE_REST "\033[K"
 
 void print_progress_line(const char *line) {
@@ -22,6 +24,17 @@ void print_progress_line(const char *line) {
     }
 }
 
+// A job in the background must leave the prompt alone. ninja gives each command a process group of its own, so the job
+// is that of `kjit run`, whose terminal is named /proc/PID/fd/2. Such a command is stopped if it writes under TOSTOP.
+static bool is_in_foreground(int terminal, const char *outer) {
+    pid_t foreground = tcgetpgrp(terminal);
+    if (foreground <= 0 || foreground == getpgrp()) return true;
+    struct termios modes;
+    return outer && starts_with(outer, "/proc/") &&
+           foreground == getpgid((pid_t)strtol(outer + strlen("/proc/"), NULL, 10)) &&
+           tcgetattr(terminal, &modes) == 0 && !(modes.c_lflag & TOSTOP);
+}
+
 // A new descriptor, or -1. pip hides its children's output, so `kjit run` names its own terminal to them.
 static int open_terminal(void) {
     const char *outer = setting("KJIT_RUN_TERMINAL"), *kind = setting("TERM");
@@ -29,8 +42,7 @@ static int open_terminal(void) {
     int fd = isatty(STDERR_FILENO) ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
              : outer               ? open(outer, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)
                                    : -1;
-    pid_t foreground = fd < 0 ? -1 : tcgetpgrp(fd); // a job in the background must leave the prompt alone
-    if (fd < 0 || (isatty(fd) && (foreground <= 0 || foreground == getpgrp()))) return fd;
+    if (fd < 0 || (isatty(fd) && is_in_foreground(fd, outer))) return fd;
     close(fd);
     return -1;
 }
@@ -52,17 +64,25 @@ static void draw(int terminal, const char *line) {
 }
 
 // kjit: building ops [####------------] 1/4 files, 12 s: cicc on k.cu
+// Only the build tool knows how many files a `kjit run` has, so that has a count and no bar.
 static void describe(const json_t *status, bool has_bar, char *line) {
     int done = (int)get_integer(status, "done"), files = (int)get_integer(status, "files");
-    char bar[BAR_WIDTH + sizeof " []"] = ":";
+    char bar[BAR_WIDTH + sizeof " []"] = ":", head[HEAD_BYTES];
     if (has_bar) {
         char cells[BAR_WIDTH];
         for (int i = 0; i < BAR_WIDTH; i++) cells[i] = files && i < BAR_WIDTH * done / files ? '#' : '-';
         snprintf(bar, sizeof bar, " [%.*s]", BAR_WIDTH, cells);
     }
-    const char *doing = get_string_or(status, "doing", "");
-    snprintf(line, LINE_BYTES, "kjit: building %.80s%s %d/%d files, %.0f s%s%.300s", get_string_or(status, "name", ""),
-             bar, done, files, floor(get_number(status, "seconds")), *doing ? ": " : "", doing);
+    const char *kind = get_string_or(status, "kind", ""), *doing = get_string_or(status, "doing", "");
+    if (equal(kind, "run"))
+        snprintf(head, sizeof head, "building: %d file%s done", done, done == 1 ? "" : "s");
+    else if (equal(kind, "warm"))
+        snprintf(head, sizeof head, "warming up%s %d/%d parts", bar, done, files);
+    else
+        snprintf(head, sizeof head, "building %.80s%s %d/%d files", get_string_or(status, "name", ""), bar, done,
+                 files);
+    snprintf(line, LINE_BYTES, "kjit: %s, %.0f s%s%.300s", head, floor(get_number(status, "seconds")),
+             *doing ? ": " : "", doing);
     for (char *at = line; *at; at++) // a file's name must not steer the terminal
         if ((unsigned char)*at < ' ') *at = ' ';
 }
@@ -70,6 +90,10 @@ static void describe(const json_t *status, bool has_bar, char *line) {
 void show_status(Progress *progress, const json_t *status) {
     const char *wanted = setting("KJIT_PROGRESS");
     if (wanted && equal(wanted, "0")) return;
+    // A compiler's standard error is its own: build tools parse it, and make prints its commands on the same terminal.
+    bool is_compiler =
+        equal(get_string_or(status, "kind", ""), "command") || equal(get_string_or(status, "kind", ""), "run");
+    if (is_compiler && isatty(STDERR_FILENO) && setting("MAKELEVEL")) return;
     char line[LINE_BYTES + 1];
     describe(status, true, line);
     if ((progress->is_hosted = host_show_progress(line))) return;
@@ -80,7 +104,7 @@ void show_status(Progress *progress, const json_t *status) {
         return;
     }
     double seconds = get_number(status, "seconds");
-    if (seconds < progress->next_line_seconds) return;
+    if (is_compiler || seconds < progress->next_line_seconds) return;
     progress->next_line_seconds = seconds + fmin(3 * seconds, MOST_SECONDS_BETWEEN_LINES);
     describe(status, false, line);
     memcpy(line + strlen(line), "\n", sizeof "\n");

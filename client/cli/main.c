@@ -23,7 +23,9 @@ static const Command COMMANDS[] = {
      check_extension, 2, -1, CHECK_OPTIONS},
     {"ide", "NAME SOURCES...", "Write compile_commands.json, and print a VS Code launch configuration.",
      describe_for_ide, 2, -1, IDE_OPTIONS},
-    {"explain", "[NAME]", "Show where an extension's build spent its time.\nWith no NAME, it is the latest build.",
+    {"explain", "[NAME]",
+     "Show where a build spent its time.\nNAME is an extension, a source that \"kjit nvcc\" compiled, \"run\" or "
+     "\"warm\". With none, it is the latest build.",
      explain_build, 0, 1, EXPLAIN_OPTIONS},
     {"cache", NULL, "Look into the cache, and look after it.", .subcommands = CACHE_COMMANDS},
     {"daemon", NULL, "Start, stop or ask after the daemon.", .subcommands = DAEMON_COMMANDS},

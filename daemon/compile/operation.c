@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/build/timeline/status.h"
 #include "daemon/compile/cached.h"
 #include "daemon/compile/command_line.h"
+#include "daemon/compile/explain.h"
 #include "daemon/compile/tool.h"
 
 typedef struct {
@@ -44,7 +46,9 @@ static bool build(Task *task, void *opaque) {
     if (!check_output(task, compilation, compilation->output) || (depfile && !check_output(task, compilation, depfile)))
         return false;
     Bytes output;
+    work_for_file(task, compilation->source);
     item->entry = compile_cached(task, compilation);
+    if (item->entry) mark_file_done(task);
     if (!item->entry || !entry_payload(task, item->entry, &output)) return false;
     return (!depfile || write_output(task, depfile, string_bytes(depfile_of_entry(task, compilation, item->entry)))) &&
            write_output(task, compilation->output, output);
@@ -84,7 +88,11 @@ static bool answer(Task *task, Strings words, Frame *reply) {
     Outcome outcome = new_outcome(task->arena);
     if (!read_compiler_command(task, words, objects, &command)) return false;
     if (command.link.count && !make_folders(objects, 0700)) return decline(task, "%s can't be made", objects);
+    time_command(task, &command);
+    join_group(task);
     bool is_answered = build_all(task, &command, &outcome);
+    leave_group(task);
+    if (is_answered) explain_command(task, &command, outcome.status != 0);
     if (is_answered) reply->header = describe(task, &command, &outcome);
     if (!command.link.count) return is_answered;
     if (!is_answered || outcome.status) {

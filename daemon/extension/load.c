@@ -312,7 +312,8 @@ bool load_extension(Task *task, Frame *reply) {
     Extension extension;
     if (!may_wait(task)) return false;
     json_t *as_sent = arena_json(task->arena, json_copy(task->request->frame.header));
-    start_timeline(task, get_string_or(as_sent, "name", ""), json_array_size(json_object_get(as_sent, "sources")));
+    start_timeline(task, BUILD_EXTENSION, get_string_or(as_sent, "name", ""),
+                   json_array_size(json_object_get(as_sent, "sources")));
     if (!read_extension(task, &extension)) return false;
     Strings paths = {0};
     EACH(source, extension.sources) ADD(task->arena, &paths, source->path);

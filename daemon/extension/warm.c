@@ -1,3 +1,4 @@
+#include "daemon/build/timeline/explanation.h"
 #include "daemon/compile/headers/header_survey.h"
 #include "daemon/compile/headers/precompiled.h"
 #include "daemon/compile/routes/helpers.h"
@@ -93,6 +94,12 @@ static bool run_job(Task *task, void *item) {
                                                                    &COMMON_CORE, job->work == OPTIMISED_CU_CORE);
 }
 
+static bool run_counted_job(Task *task, void *item) {
+    bool is_done = run_job(task, item);
+    mark_part_done(task);
+    return is_done;
+}
+
 // nvcc's macros depend on the target. With neither a GPU nor a list, there is none to prepare for.
 static bool foresee_architectures(Task *task, Extension *extension) {
     if (!can_split_cu_files(extension)) return true;
@@ -102,12 +109,15 @@ static bool foresee_architectures(Task *task, Extension *extension) {
 
 bool warm_extensions(Task *task, Frame *reply) {
     Extension extension;
-    if (!may_wait(task) || !read_extension(task, &extension) || !foresee_architectures(task, &extension) ||
-        !study_nvcc(task, &extension))
-        return false;
     WarmItem jobs[FIRST_HELPER + HELPER_COUNT];
+    if (!may_wait(task)) return false;
+    start_timeline(task, BUILD_WARM, "warm", COUNT(jobs));
+    if (!read_extension(task, &extension) || !foresee_architectures(task, &extension) || !study_nvcc(task, &extension))
+        return false;
     for (size_t i = 0; i < COUNT(jobs); i++) jobs[i] = (WarmItem){&extension, i};
-    if (!extension.cpp_flags.why_exact && !in_parallel(task, run_job, jobs, COUNT(jobs), sizeof *jobs)) return false;
+    bool is_done = extension.cpp_flags.why_exact || in_parallel(task, run_counted_job, jobs, COUNT(jobs), sizeof *jobs);
+    if (task->request->compiles) keep_explanation(task, explain_timeline(task, !is_done));
+    if (!is_done) return false;
     reply->header = json_pack("{s:i}", "compiles", (int)task->request->compiles);
     return true;
 }

@@ -15,7 +15,7 @@
 
 #include "daemon/build/background.h"
 #include "daemon/build/process.h"
-#include "daemon/build/timeline/timeline.h"
+#include "daemon/build/timeline/status.h"
 #include "daemon/build/workers.h"
 #include "daemon/runner/supervisor.h"
 #include "daemon/server/bookkeeping.h"

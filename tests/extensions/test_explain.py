@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import select
+import shutil
 import struct
 import subprocess
 import sys
@@ -87,7 +88,7 @@ def test_explain_keeps_builds_apart_and_writes_a_trace(tmp_path):
 
 
 def test_explain_with_no_build(fresh_cache):
-    assert "no extension has been built" in explain().stderr
+    assert "nothing has been built" in explain().stderr
 
 
 @needs_nvcc
@@ -146,7 +147,10 @@ def on_terminal(command, columns, **variables):
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     variables = {**os.environ, "TERM": "xterm", "KJIT_PYTHON": sys.executable, **variables}
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=variables) as process:
+    variables.pop("MAKELEVEL", None)
+    in_foreground = ["setsid", "--ctty", "--wait", *command]
+    streams = {"stdin": terminal, "stdout": subprocess.DEVNULL, "stderr": terminal}
+    with subprocess.Popen(in_foreground, env=variables, **streams) as process:
         shown = b""
         while process.poll() is None or select.select([screen], [], [], 0)[0]:
             if select.select([screen], [], [], 0.1)[0]:
@@ -168,3 +172,83 @@ def test_a_terminal_gets_a_bar_though_a_parent_hides_the_output(tmp_path, slow_c
     assert last == "" and all(len(bar) < columns for bar in bars)
     assert len([bar for bar in bars if re.match(r"kjit: building slow \[-+\] 0/1 files, \d+ s", bar)]) >= 2
     assert any(bar.endswith("host on slow.cpp") for bar in bars) == (columns == 120)
+
+
+NINJA = """
+rule compile
+  command = c++ -c $in -o $out $flags 2> $out.log
+build quick.o: compile quick.cpp
+build a.o: compile a.cpp || quick.o
+  flags = -Wa,--defsym,sleep=1
+build b.o: compile b.cpp || quick.o
+  flags = -Wa,--defsym,sleep=1
+"""
+
+
+@pytest.fixture
+def slow_assembler(tmp_path, monkeypatch):
+    """kjit leaves a compiler that is a script alone, so it is g++'s assembler that sleeps."""
+    script = tmp_path / "bin/as"
+    script.parent.mkdir()
+    script.write_text(f'#!/bin/sh\ncase "$*" in *sleep=1*) sleep 3.2;; esac\nexec {shutil.which("as")} "$@"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, {f"{name}.cpp": f"int {name}() {{ return {fresh()}; }}" for name in ("quick", "a", "b")})
+
+
+@pytest.mark.skipif(not shutil.which("ninja"), reason="ninja is not installed")
+def test_the_commands_of_a_run_share_a_status_and_a_table(tmp_path, slow_assembler):
+    """ninja hides a command's output, and takes it out of the terminal's foreground."""
+    write(tmp_path, {"build.ninja": NINJA})
+    shown = on_terminal(["kjit", "run", "ninja", "-j2"], 120)
+    *bars, last = re.findall(r"\r([^\r\n]*)\x1b\[K", shown)
+    both = r"kjit: building: 1 file done, \d+ s: host on [ab]\.cpp, host on [ab]\.cpp"
+    assert last == "" and any(re.fullmatch(both, bar) for bar in bars)
+    told = json.loads(explain("run", "--json").stdout)
+    assert told["text"].startswith("kjit run compiled 3 files in")
+    paths = [file["path"] for file in told["files"]]
+    runs = {paths[span["file"]]: span for span in told["spans"] if span["stage"] == "host"}
+    assert runs["quick.cpp"]["end"] <= runs["a.cpp"]["start"] < runs["b.cpp"]["end"] <= told["seconds"]
+
+
+def test_a_compiler_s_log_gets_no_progress(slow_assembler):
+    command = ["kjit", "c++", "-c", "a.cpp", "-Wa,--defsym,sleep=1"]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    table = explain("a.cpp").stdout
+    assert re.search(r"^a\.cpp +exact +c\+\+ .* host \d", table, re.MULTILINE)
+    subprocess.run(command, check=True)
+    assert explain().stdout == table
+
+
+def test_a_long_run_keeps_its_slowest_files(tmp_path):
+    write(tmp_path, {f"{number}.cpp": f"int x = {fresh()};" for number in range(101)})
+    write(tmp_path, {"0.cpp": f"#include <vector>\nint x = {fresh()};"})
+    variables = {**os.environ, "KJIT_PYTHON": sys.executable}
+    loop = "for file in *.cpp; do c++ -c $file; done"
+    subprocess.run(["kjit", "run", "sh", "-ec", loop], cwd=tmp_path, env=variables, check=True)
+    told = json.loads(explain("--json").stdout)
+    assert (told["file_count"], len(told["files"]), told["files"][0]["path"]) == (101, 100, "0.cpp")
+    assert {span["file"] for span in told["spans"]} - {None} == set(range(100))
+    parts = [*told["files"], told["setup"], told["other"]]
+    assert told["processor_seconds"] == pytest.approx(sum(part["seconds"] for part in parts))
+
+
+def test_warming_shows_its_progress(tmp_path):
+    """The compiler is slow and then fails, which spares the test the work."""
+    script = tmp_path / "c++"
+    script.write_text("#!/bin/sh\nsleep 3.2\nexit 1\n")
+    script.chmod(0o755)
+    variables = {**os.environ, "KJIT_PYTHON": sys.executable, "CXX": str(script)}
+    done = subprocess.run(["kjit", "warm"], env=variables, capture_output=True, text=True)
+    assert re.search(r"^kjit: warming up: 0/\d+ parts, \d+ s", done.stderr, re.MULTILINE)
+
+
+def test_warming_is_explained(monkeypatch):
+    """The entry that is removed is the quickest to make again."""
+    monkeypatch.setenv("KJIT_PYTHON", sys.executable)
+    listing = subprocess.check_output(["kjit", "cache", "ls", "--name", "empty.so", "--json"])
+    for entry in json.loads(listing)["entries"]:
+        subprocess.run(["kjit", "cache", "rm", entry["key"]], check=True)
+    subprocess.run(["kjit", "warm"], check=True)
+    assert re.match(r"kjit warm ran for .*\n\(set-up\) .*helper \d", explain("warm").stdout, re.DOTALL)

@@ -3,12 +3,15 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "daemon/build/timeline/joining.h"
+#include "daemon/build/timeline/status.h"
 #include "daemon/build/timeline/table.h"
 #include "util/clock.h"
 
 enum { MOST_KEPT = 64 };
 static const double SHORTEST_WAIT = 0.005, LEAST_SAVING = 0.1, LEAST_SHARE = 0.05;
-static const char KEPT_NOTE[] = "explanations"; // lists the name and note of each, the latest first
+static const char KEPT_NOTE[] = "explanations"; // lists the name, identity and note of each, the latest first
+static pthread_mutex_t notes_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static json_t *text_of(const char *text) { return json_lossy_string(text, strlen(text)); }
 
@@ -16,7 +19,7 @@ static void add_seconds(json_t *object, const char *name, double seconds) {
     if (seconds > 0) json_object_set_new(object, name, json_real(get_number(object, name) + seconds));
 }
 
-static void add_to_stage(json_t *part, const char *stage, double seconds) {
+void add_to_stage(json_t *part, const char *stage, double seconds) {
     add_seconds(json_object_get(part, "stages"), stage, seconds);
     add_seconds(part, "seconds", seconds);
 }
@@ -68,10 +71,21 @@ static json_t *describe_spans(Arena *arena, const Timeline *timeline) {
     return spans;
 }
 
+json_t *new_explanation(Arena *arena, BuildKind kind, const char *name, double started) {
+    return arena_json(arena,
+                      allocated(json_pack("{s:s,s:o,s:b,s:f,s:f,s:f,s:i,s:[],s:o,s:o,s:[],s:[]}", "kind",
+                                          BUILD_KINDS[kind], "name", text_of(name), "failed", false, "started", started,
+                                          "seconds", 0.0, "processor_seconds", 0.0, "file_count", 0, "files", "setup",
+                                          new_part(), "other", new_part(), "advice", "spans")));
+}
+
 json_t *explain_timeline(Task *task, bool has_failed) {
     count_own_time(task);
     const Timeline *timeline = task->request->timeline;
-    json_t *files = json_array(), *setup = new_part(), *other = new_part();
+    double seconds = monotonic_seconds() - task->request->arrived;
+    json_t *explanation = new_explanation(task->arena, timeline->kind, timeline->name, wall_seconds() - seconds);
+    json_t *files = json_object_get(explanation, "files"), *setup = json_object_get(explanation, "setup"),
+           *other = json_object_get(explanation, "other");
     double total = timeline->own_seconds + timeline->own_setup_seconds;
     for (size_t i = 0; i < timeline->files.count; i++) {
         json_t *file = new_part();
@@ -94,12 +108,12 @@ json_t *explain_timeline(Task *task, bool has_failed) {
                          span->processor_seconds);
         total += span->processor_seconds;
     }
-    double seconds = monotonic_seconds() - task->request->arrived;
-    return arena_json(task->arena,
-                      allocated(json_pack("{s:o,s:b,s:f,s:f,s:f,s:o,s:o,s:o,s:[],s:o}", "name", text_of(timeline->name),
-                                          "failed", has_failed, "started", wall_seconds() - seconds, "seconds", seconds,
-                                          "processor_seconds", total, "files", files, "setup", setup, "other", other,
-                                          "advice", "spans", describe_spans(task->arena, timeline))));
+    json_object_set_new(explanation, "failed", json_boolean(has_failed));
+    add_seconds(explanation, "seconds", seconds);
+    add_seconds(explanation, "processor_seconds", total);
+    json_object_set_new(explanation, "file_count", json_integer((json_int_t)timeline->files.count));
+    json_object_set_new(explanation, "spans", describe_spans(task->arena, timeline));
+    return explanation;
 }
 
 double seconds_in(const json_t *file, const char *stages) {
@@ -112,12 +126,27 @@ double seconds_in(const json_t *file, const char *stages) {
     return seconds;
 }
 
-void add_advice(json_t *explanation, double seconds, const char *advice) {
-    if (seconds < fmax(LEAST_SAVING, LEAST_SHARE * get_number(explanation, "processor_seconds"))) return;
-    json_t *list = json_object_get(explanation, "advice");
+// The size of the list if none of its objects has that text as that member.
+static size_t place_of(const json_t *list, const char *member, const char *text) {
     size_t place = 0;
+    while (place < json_array_size(list) && !equal(get_string_or(json_array_get(list, place), member, ""), text))
+        place++;
+    return place;
+}
+
+void add_saving(json_t *explanation, double seconds, const char *advice) {
+    json_t *list = json_object_get(explanation, "advice");
+    size_t place = place_of(list, "advice", advice);
+    seconds += get_number(json_array_get(list, place), "seconds");
+    json_array_remove(list, place);
+    place = 0;
     while (place < json_array_size(list) && get_number(json_array_get(list, place), "seconds") >= seconds) place++;
     json_array_insert_new(list, place, json_pack("{s:f,s:o}", "seconds", seconds, "advice", text_of(advice)));
+}
+
+void add_advice(json_t *explanation, double seconds, const char *advice) {
+    if (seconds >= fmax(LEAST_SAVING, LEAST_SHARE * get_number(explanation, "processor_seconds")))
+        add_saving(explanation, seconds, advice);
 }
 
 static json_t *read_note(Task *task, const char *name) {
@@ -130,46 +159,59 @@ static void write_note(Task *task, const char *name, const json_t *value) {
     cache_set_note(task->request->service->cache, name, arena_own(task->arena, free, text));
 }
 
-// The size of the list if it has no such name.
-static size_t place_of(const json_t *kept, const char *name) {
-    size_t place = 0;
-    while (place < json_array_size(kept) && !equal(get_string_or(json_array_get(kept, place), "name", ""), name))
-        place++;
-    return place;
+static json_t *read_kept(Task *task) {
+    json_t *kept = read_note(task, KEPT_NOTE);
+    return json_is_array(kept) ? kept : arena_json(task->arena, json_array());
 }
 
-// A fixed set of notes is used in turn, as a harness has ever new names.
-void keep_explanation(Task *task, json_t *explanation) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+// It takes the place of an earlier one with that identity. A fixed set of notes is used in turn, as a harness has ever
+// new names.
+static void store(Task *task, json_t *kept, const char *identity, json_t *explanation) {
     json_object_set_new(explanation, "text", text_of(explanation_table(task->arena, explanation)));
-    const char *name = get_string(explanation, "name");
-    pthread_mutex_lock(&lock);
-    json_t *kept = read_note(task, KEPT_NOTE);
-    if (!json_is_array(kept)) kept = arena_json(task->arena, json_array());
-    size_t place = place_of(kept, name);
+    size_t place = place_of(kept, "identity", identity);
     if (place >= MOST_KEPT) place = MOST_KEPT - 1;
     const char *note = arena_format(
         task->arena, "%s",
         get_string_or(json_array_get(kept, place), "note", arena_format(task->arena, "explanation %zu", place)));
     write_note(task, note, explanation);
     json_array_remove(kept, place);
-    json_array_insert_new(kept, 0, json_pack("{s:s,s:s}", "name", name, "note", note));
+    json_array_insert_new(
+        kept, 0,
+        json_pack("{s:s,s:s,s:s}", "name", get_string(explanation, "name"), "identity", identity, "note", note));
     write_note(task, KEPT_NOTE, kept);
-    pthread_mutex_unlock(&lock);
+}
+
+void keep_explanation(Task *task, json_t *explanation) {
+    pthread_mutex_lock(&notes_lock);
+    store(task, read_kept(task), get_string(explanation, "name"), explanation);
+    pthread_mutex_unlock(&notes_lock);
+}
+
+void keep_command_explanation(Task *task, json_t *explanation) {
+    const char *run = kjit_run_id(task);
+    if (!run) {
+        keep_explanation(task, explanation);
+        return;
+    }
+    pthread_mutex_lock(&notes_lock);
+    json_t *kept = read_kept(task);
+    const char *note = get_string(json_array_get(kept, place_of(kept, "identity", run)), "note");
+    store(task, kept, run, join_explanations(task->arena, note ? read_note(task, note) : NULL, explanation));
+    pthread_mutex_unlock(&notes_lock);
 }
 
 bool explain_build(Task *task, Frame *reply) {
     const char *name;
     if (!read_text(task, task->request->frame.header, "name", &name)) return false;
     const json_t *kept = read_note(task, KEPT_NOTE);
-    const char *note = get_string(json_array_get(kept, name ? place_of(kept, name) : 0), "note");
+    const char *note = get_string(json_array_get(kept, name ? place_of(kept, "name", name) : 0), "note");
     json_t *explanation = note ? read_note(task, note) : NULL;
     if (explanation && (!name || equal(name, get_string_or(explanation, "name", "")))) {
         reply->header = json_incref(explanation);
         return true;
     }
     const char *latest = get_string(json_array_get(kept, 0), "name");
-    if (!name || !latest) return task_fail(task, KJIT_ERROR_NOT_FOUND, "no extension has been built with this cache");
-    return task_fail(task, KJIT_ERROR_NOT_FOUND,
-                     "none of the last %d extensions built is named %.200s; the latest is %s", MOST_KEPT, name, latest);
+    if (!name || !latest) return task_fail(task, KJIT_ERROR_NOT_FOUND, "nothing has been built with this cache");
+    return task_fail(task, KJIT_ERROR_NOT_FOUND, "none of the last %d builds is named %.200s; the latest is %s",
+                     MOST_KEPT, name, latest);
 }

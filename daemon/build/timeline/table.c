@@ -74,12 +74,27 @@ static const char *label_of(const json_t *files, size_t place) {
     return base_name(path);
 }
 
+static void add_heading(Text *text, const json_t *explanation) {
+    const char *kind = get_string(explanation, "kind"), *name = get_string(explanation, "name");
+    long long count = get_integer(explanation, "file_count");
+    size_t shown = json_array_size(json_object_get(explanation, "files"));
+    bool is_warm = equal(kind, "warm");
+    if (equal(kind, "run"))
+        text_format(text, "kjit run compiled %lld file%s in", count, count == 1 ? "" : "s");
+    else if (get_flag(explanation, "failed"))
+        text_format(text, "%s%s failed or was cancelled after", is_warm ? "kjit " : "", name);
+    else
+        text_format(text, is_warm ? "kjit %s ran for" : "%s was built in", name);
+    text_format(text, " %.2f s, and took %.2f s of processor time.\n", get_number(explanation, "seconds"),
+                get_number(explanation, "processor_seconds"));
+    if ((size_t)count > shown) text_format(text, "The %zu slowest are shown, and the rest are in (other).\n", shown);
+    text_add(text, "\n");
+}
+
 const char *explanation_table(Arena *arena, const json_t *explanation) {
     const json_t *files = json_object_get(explanation, "files"), *advice = json_object_get(explanation, "advice");
     Text text = text_new(arena), reasons = text_new(arena);
-    text_format(&text, "%s %s %.2f s, and took %.2f s of processor time.\n\n", get_string(explanation, "name"),
-                get_flag(explanation, "failed") ? "failed or was cancelled after" : "was built in",
-                get_number(explanation, "seconds"), get_number(explanation, "processor_seconds"));
+    add_heading(&text, explanation);
     Rows rows = {0};
     PUSH(arena, &rows, (Row){{"file", "route", "compilers", "processor", "waited", "stages"}});
     for (size_t i = 0; i < json_array_size(files); i++) {

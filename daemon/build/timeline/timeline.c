@@ -2,10 +2,22 @@
 
 #include "util/clock.h"
 
-enum { SILENT_SECONDS = 2, MOST_SHOWN_RUNNING = 4 };
+const char *const BUILD_KINDS[] = {
+    [BUILD_EXTENSION] = "extension", [BUILD_WARM] = "warm", [BUILD_COMMAND] = "command", [BUILD_RUN] = "run"};
 
 // Steps whose products depend on the installation and the flags alone, so that later builds find them.
-static const char SETUP_KINDS[] = "headers index macros helper toolchain";
+static const struct {
+    const char *kind, *description;
+} SETUPS[] = {
+    {"headers", "precompiling headers"}, {"index", "reading PyTorch's headers"},   {"macros", "listing macros"},
+    {"helper", "building support code"}, {"toolchain", "examining the toolchain"},
+};
+
+const char *describe_setup(const char *kind) {
+    for (size_t i = 0; i < COUNT(SETUPS); i++)
+        if (equal(kind, SETUPS[i].kind)) return SETUPS[i].description;
+    return NULL;
+}
 
 static _Thread_local double counted_seconds;
 
@@ -28,11 +40,12 @@ static Timeline *lock_timeline(const Request *request) {
     return timeline;
 }
 
-void start_timeline(Task *task, const char *name, size_t expected_files) {
+void start_timeline(Task *task, BuildKind kind, const char *name, size_t expected_parts) {
     Timeline *timeline = NEW(task->arena, Timeline);
     *timeline = (Timeline){.lock = PTHREAD_MUTEX_INITIALIZER,
+                           .kind = kind,
                            .name = arena_format(task->arena, "%s", name),
-                           .expected_files = expected_files};
+                           .expected_parts = expected_parts};
     take_thread_seconds();
     task->request->timeline = arena_own(task->arena, free_timeline, timeline);
 }
@@ -81,6 +94,13 @@ void mark_file_done(Task *task) {
     pthread_mutex_unlock(&timeline->lock);
 }
 
+void mark_part_done(Task *task) {
+    Timeline *timeline = lock_timeline(task->request);
+    if (!timeline) return;
+    timeline->parts_done++;
+    pthread_mutex_unlock(&timeline->lock);
+}
+
 Account work_for_step(Task *task, const char *kind, const char *name) {
     Account before = task->account;
     Timeline *timeline = lock_timeline(task->request);
@@ -88,7 +108,7 @@ Account work_for_step(Task *task, const char *kind, const char *name) {
     Account account = {.file = before.file,
                        .kind = kind,
                        .name = arena_format(&timeline->arena, "%s", name),
-                       .is_setup = before.is_setup || one_of(kind, SETUP_KINDS)};
+                       .is_setup = before.is_setup || describe_setup(kind)};
     pthread_mutex_unlock(&timeline->lock);
     switch_account(task, account);
     return before;
@@ -116,39 +136,4 @@ void end_span(Task *task, Span *span, double processor_seconds) {
     span->end = monotonic_seconds() - task->request->arrived;
     span->processor_seconds = processor_seconds;
     pthread_mutex_unlock(&timeline->lock);
-}
-
-// "cicc on k.cu"
-static const char *describe_running(Arena *arena, const Timeline *timeline, const Span *span) {
-    const Account *account = &span->account;
-    if (account->is_setup && equal(account->kind, "helper")) return "set-up of kjit's helpers";
-    if (account->is_setup) return arena_format(arena, "set-up of %s", base_name(account->name));
-    if (!account->file) return span->stage;
-    return arena_format(arena, "%s on %s", span->stage, base_name(timeline->files.items[account->file - 1].path));
-}
-
-json_t *timeline_status(Request *request) {
-    double seconds = monotonic_seconds() - request->arrived;
-    Timeline *timeline = seconds < SILENT_SECONDS ? NULL : lock_timeline(request);
-    if (!timeline) return NULL;
-    Arena arena = {0};
-    Strings running = {0};
-    const char *idle = "";
-    EACH(place, timeline->spans) {
-        const Span *span = *place;
-        if (span->end > 0) continue;
-        if (span->is_wait) idle = equal(span->stage, "queue") ? "waiting for a core" : "waiting for another build";
-        const char *what = span->is_wait ? NULL : describe_running(&arena, timeline, span);
-        if (what && running.count < MOST_SHOWN_RUNNING && !strings_contain(running, what)) ADD(&arena, &running, what);
-    }
-    int done = 0;
-    EACH(file, timeline->files) done += file->is_done;
-    const char *doing = running.count ? strings_join(&arena, running, ", ") : idle;
-    json_t *status =
-        json_pack("{s:o,s:i,s:i,s:f,s:o}", "name", json_lossy_string(timeline->name, strlen(timeline->name)), "done",
-                  done, "files", (int)(timeline->files.count ? timeline->files.count : timeline->expected_files),
-                  "seconds", seconds, "doing", json_lossy_string(doing, strlen(doing)));
-    pthread_mutex_unlock(&timeline->lock);
-    arena_free(&arena);
-    return status;
 }
