@@ -60,6 +60,7 @@ static bool start_key(Task *task, Compilation *compilation, KeyBuilder *key) {
     key_add_command(task, key, compilation);
     key_add_strings(key, settings_of(task, VARIABLES));
     key_add(key, alias_of_working_folder(task));
+    key_add_number(key, compilation->is_lazy);
     const Depfile *depfile = &compilation->depfile;
     bool depfile_kind[] = {depfile->path != NULL, depfile->omits_system_headers, depfile->has_phony_targets};
     key_add_bytes(key, depfile_kind, sizeof depfile_kind);
@@ -80,6 +81,12 @@ static const char *moved_here(Task *task, const Compilation *compilation, const 
 
 static bool is_worded_otherwise(Task *task, const CacheEntry *entry) {
     return *get_string_or(entry->meta, "log", "") && !equal(get_string_or(entry->meta, "wording", ""), wording(task));
+}
+
+bool wishes_for_lazy(const Task *task) {
+    const json_t *asked = json_object_get(task->request->frame.header, "lazy");
+    const char *variable = client_variable(task, "KJIT_LAZY");
+    return json_is_boolean(asked) ? json_is_true(asked) : variable && !equal(variable, "0");
 }
 
 CacheEntry *compile_cached(Task *task, Compilation *compilation) {

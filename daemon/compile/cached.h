@@ -3,6 +3,9 @@
 
 #include "daemon/compile/compilation.h"
 
+// By the request's "lazy", or else by KJIT_LAZY.
+bool wishes_for_lazy(const Task *task);
+
 // Sets the compilation's outcome. NULL when the compiler failed, which gives the outcome a status, or it is declined.
 CacheEntry *compile_cached(Task *task, Compilation *compilation);
 

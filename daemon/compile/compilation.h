@@ -27,6 +27,7 @@ typedef struct {
     const char *source, *output;
     Depfile depfile;
     bool has_hidden_flags; // in a file, or behind a $, so that only nvcc can say what they are
+    bool is_lazy;          // kernels may be left for their first use
 
     // From find_compilers.
     HostCompiler host;

@@ -47,6 +47,7 @@ static bool build(Task *task, void *opaque) {
         return false;
     Bytes output;
     work_for_file(task, compilation->source);
+    compilation->is_lazy = compilation->is_nvcc && wishes_for_lazy(task);
     item->entry = compile_cached(task, compilation);
     if (item->entry) mark_file_done(task);
     if (!item->entry || !entry_payload(task, item->entry, &output)) return false;

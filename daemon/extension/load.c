@@ -7,6 +7,7 @@
 #include "cache/upkeep.h"
 #include "daemon/build/background.h"
 #include "daemon/build/timeline/timeline.h"
+#include "daemon/compile/cached.h"
 #include "daemon/compile/routes/exact.h"
 #include "daemon/compile/routes/helpers.h"
 #include "daemon/compile/spec/commands.h"
@@ -241,8 +242,8 @@ static Step plan(Task *task, const Extension *extension) {
     key_add_headers(&key, extension, &extension->cpp_flags.compiler, extension->ldflags);
     key_add(&key, extension->name);
     bool options[] = {
-        extension->with_cuda, extension->is_standalone, extension->is_portable,          extension->limits_python_api,
-        extension->is_strict, extension->is_lazy,       extension->has_unasked_debugging};
+        extension->with_cuda, extension->is_standalone, extension->is_portable,           extension->limits_python_api,
+        extension->is_strict, extension->is_lazy,       extension->has_unasked_debugging, extension->has_lazy_stages};
     key_add_bytes(&key, options, sizeof options);
     key_add_bytes(&key, extension->allows, sizeof extension->allows);
     key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
@@ -318,6 +319,7 @@ bool load_extension(Task *task, Frame *reply) {
     Strings paths = {0};
     EACH(source, extension.sources) ADD(task->arena, &paths, source->path);
     set_timed_files(task, paths);
+    extension.has_lazy_stages = extension.with_cuda && wishes_for_lazy(task);
     extension.is_lazy = wants_lazy(task, &extension);
     Step step = plan(task, &extension);
     const CacheEntry *entry = step_run(task, &step);
@@ -370,8 +372,9 @@ static const json_t *compile_device_code(Task *task, const json_t *wanted) {
     Extension extension;
     if (!read_extension(task, &extension)) return NULL;
     bool is_same = false;
-    for (int is_lazy = 1; is_lazy >= 0; is_lazy--) {
-        extension.is_lazy = is_lazy;
+    for (int laziness = 2; laziness >= 0; laziness--) {
+        extension.has_lazy_stages = laziness > 0;
+        extension.is_lazy = laziness > 1;
         Step step = plan(task, &extension);
         const CacheEntry *entry = step_find(task, &step);
         is_same |= entry && equal(entry->key.hex, get_string_or(wanted, "key", ""));

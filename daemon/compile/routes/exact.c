@@ -1,15 +1,15 @@
 #include "daemon/compile/routes/exact.h"
 
-#include <unistd.h>
-
 #include "build_id.h"
 #include "cache/inputs.h"
 #include "daemon/build/process.h"
+#include "daemon/compile/command_line.h"
+#include "daemon/compile/routes/staged.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/compile/spec/installed_dirs.h"
-#include "daemon/device/kept_code.h"
-#include "daemon/toolchain/glob.h"
+#include "daemon/compile/stages/plan.h"
+#include "daemon/device/own_text.h"
 
 typedef struct {
     const Extension *extension;
@@ -97,54 +97,69 @@ static bool add_searched_dirs(Task *task, const ExactCompile *job, CompilerRun *
     return true;
 }
 
-// A user who has nvcc keep its files looks for them where it puts them.
-static bool may_keep_files(const NvccStages *stages) {
-    EACH(stage, stages->list) {
-        if (stage->kind == STAGE_CICC) return stage->output && path_below(stage->output, STAGE_FOLDER);
-    }
-    return false;
+// False for hipcc, and where the stages would not do all that nvcc does, as when it is to keep its files.
+static bool find_stages(Task *task, const ExactCompile *job, Strings command, Compilation *out) {
+    const Extension *extension = job->extension;
+    CompilerCommand read;
+    if (!job->source->is_cuda || !extension->nvcc_passes.preprocess ||
+        !read_compiler_command(task, command, NULL, &read) || read.link.count)
+        return false;
+    *out = read.compilations.items[0];
+    out->depfile = (Depfile){0};
+    out->toolkit = extension->nvcc_passes.stages;
+    out->host = extension->cu_flags.compiler;
+    out->is_lazy = extension->has_lazy_stages;
+    if (!out->is_nvcc || !ask_for_stages(task, out)) return false;
+    if (job->source->preamble) rename_source(task->arena, &out->stages, job->source->path);
+    return true;
 }
 
-// The preprocessed texts are large, and the folder lasts as long as the request.
-static bool take_kept_files(Task *task, const NvccStages *stages, const char *folder, Product *product) {
-    Strings texts = glob_below(task->arena, folder, "*.{ii,cudafe1.cpp}");
-    EACH(path, texts) unlink(*path);
-    return keep_ptx_files(task, stages, folder, product);
+static bool run_whole_command(Task *task, const ExactCompile *job, Strings command, const LoggedSource *logged,
+                              CompilerRun run, Product *product) {
+    Arena *arena = task->arena;
+    const Source *source = job->source;
+    const char *object = arena_format(arena, "%s/object.o", run.generated_dir);
+    run.depfile = arena_format(arena, "%s/object.d", run.generated_dir);
+    ADD(arena, &command, "-MD", "-MF", run.depfile, "-o", object);
+    // A .s file is not preprocessed, so nothing else writes its depfile.
+    if (ends_with(source->path, ".s") &&
+        !scratch_file(task, run.generated_dir, base_name(run.depfile), string_bytes("\n")))
+        return false;
+    if (!source->is_cuda && !flags_of(job->extension, source)->compiler.is_clang) {
+        run.assembler_depfile = arena_format(arena, "%s/assembly.d", run.generated_dir);
+        ADD(arena, &command, "-Xassembler", "--MD", "-Xassembler", run.assembler_depfile);
+    }
+    run.started = note_compiler_start();
+    if (!make_output(task, logged, command, LARGE_JOB_MEGABYTES, object, product)) return false;
+    record_compiler_inputs(task, &run, product);
+    return true;
+}
+
+static bool run_compiler(Task *task, const ExactCompile *job, Strings command, CompilerRun run, Product *product) {
+    LoggedSource logged = logged_source(task, job->extension, job->source);
+    run.installed_dirs = logged.installed_dirs;
+    if (!add_searched_dirs(task, job, &run)) return false;
+    Compilation compilation;
+    if (find_stages(task, job, command, &compilation)) {
+        if (make_by_stages(task, &compilation, &logged, run, product)) return true;
+        if (task->failure.status != KJIT_ERROR_REQUEST) return false;
+    }
+    task->failure = (Failure){0};
+    return !is_cancelled(task) && run_whole_command(task, job, command, &logged, run, product);
 }
 
 static bool compile(Task *task, void *context, Product *product) {
-    Arena *arena = task->arena;
     const ExactCompile *job = context;
     const Source *source = job->source;
     const HostFlags *flags = flags_of(job->extension, source);
-    const char *folder = scratch_folder(task);
-    Strings command = command_with_source(task, job, folder, "-c");
+    CompilerRun run = {.generated_dir = scratch_folder(task), .source = source->text};
+    Strings command = command_with_source(task, job, run.generated_dir, "-c");
     if (!command.items) return false;
-    const char *object = arena_format(arena, "%s/object.o", folder),
-               *depfile = arena_format(arena, "%s/object.d", folder);
-    LoggedSource logged = logged_source(task, job->extension, source);
-    CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, source->text, note_compiler_start()};
-    // Otherwise the object names a temporary file, after nvcc's process id.
-    if (source->is_cuda && job->extension->nvcc_passes.cudafe) ADD(arena, &command, "--objdir-as-tempdir");
-    const NvccStages *stages = &job->extension->nvcc_passes.stages;
-    bool keeps_ptx = source->is_cuda && may_keep_files(stages);
-    if (keeps_ptx) ADD(arena, &command, "--keep", "--keep-dir", folder);
-    ADD(arena, &command, "-MD", "-MF", depfile, "-o", object);
-    // A .s file is not preprocessed, so nothing else writes its depfile.
-    if (ends_with(source->path, ".s") && !scratch_file(task, folder, base_name(depfile), string_bytes("\n")))
-        return false;
-    if (!source->is_cuda && !flags->compiler.is_clang) {
-        run.assembler_depfile = arena_format(arena, "%s/assembly.d", folder);
-        ADD(arena, &command, "-Xassembler", "--MD", "-Xassembler", run.assembler_depfile);
-    }
-    if (job->expects_error) ADD(arena, &command, source->is_cuda ? "-Xcudafe=--error_limit=1" : "-Wfatal-errors");
+    if (job->expects_error) ADD(task->arena, &command, source->is_cuda ? "-Xcudafe=--error_limit=1" : "-Wfatal-errors");
     send_progress(task,
                   job->expects_error ? "confirming an error in %s with %s" : "compiling %s with %s, as PyTorch would",
                   base_name(source->path), base_name(command.items[0]));
-    if (!make_output(task, &logged, command, LARGE_JOB_MEGABYTES, object, product) ||
-        (keeps_ptx && !take_kept_files(task, stages, folder, product)) || !add_searched_dirs(task, job, &run))
-        return false;
-    record_compiler_inputs(task, &run, product);
+    if (!run_compiler(task, job, command, run, product)) return false;
     const NvccFlags *nvcc = &job->extension->nvcc_flags;
     if (flags->debug || (source->is_cuda && (nvcc->debug || nvcc->line_info)))
         product->is_transient |= !inputs_pin(product->inputs);
@@ -173,6 +188,7 @@ CacheEntry *compile_exactly(Task *task, const Extension *extension, const Source
     key_start(&key, "exact object " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, extension, &flags_of(extension, source)->compiler, (Strings){0});
     if (source->is_cuda) key_add_device_compiler(task, extension, &key);
+    key_add_number(&key, source->is_cuda && extension->has_lazy_stages);
     key_add_relocated(arena, &key, job.command, job.roots);
     key_add_sorted_flags(&key, flags_of(extension, source));
     key_add_flag_files(task, &key, source->is_cuda ? extension->cuda_cflags : extension->cflags);

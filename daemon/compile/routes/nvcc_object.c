@@ -14,9 +14,10 @@
 #include "daemon/compile/routes/mistakes.h"
 #include "daemon/compile/routes/passes.h"
 #include "daemon/compile/routes/replay.h"
+#include "daemon/compile/routes/staged.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
-#include "daemon/device/kept_code.h"
+#include "daemon/compile/stages/plan.h"
 #include "daemon/device/ptx_state.h"
 #include "daemon/syntax/lines.h"
 #include "daemon/syntax/printer.h"
@@ -69,6 +70,9 @@ static bool shares_nothing(Task *task, const Unit *unit, const char *folder) {
     return paths.count;
 }
 
+// A host half is never lazy: only its kernels' whole PTX shows what they share.
+static bool is_lazy(const Unit *unit) { return unit->extension->has_lazy_stages && !unit->plan.is_split; }
+
 static bool compile(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const NvccCompile *job = context;
@@ -80,18 +84,29 @@ static bool compile(Task *task, void *context, Product *product) {
     if (!path || !macros || !scratch_file(task, folder, "core.h", string_bytes(job->headers.core.text)) ||
         !write_excerpt(task, folder, job->headers.excerpt))
         return false;
-    Replay replay = {.extension = unit->extension,
-                     .source = unit->source,
-                     .folder = folder,
-                     .path = path,
-                     .module_name = arena_format(arena, "/%s/source.cu", unit->built.id.hex),
-                     .megabytes = LARGE_JOB_MEGABYTES};
-    ADD(arena, &replay.preprocessor_flags, "-include", macros);
+    OwnText text = own_text_of(task, unit->extension, job->flags);
+    text.path = path;
+    text.lasting_name = arena_format(arena, "/%s/source.cu", unit->built.id.hex);
+    text.object = STAGE_OUTPUT;
+    ADD(arena, &text.preprocessor_flags, "-include", macros);
     send_progress(task, "compiling %s%s with nvcc", unit->plan.is_split ? "the host code of " : "",
                   base_name(unit->source->path));
-    if (!start_replay(task, &replay, job->flags) || !replay_to_object(task, &replay, product) ||
-        !keep_ptx_files(task, &replay.passes.stages, folder, product))
+    NvccPasses passes;
+    if (!ask_about_own_text(task, &text, &passes)) return false;
+    Compilation compilation = {.program = unit->extension->nvcc,
+                               .is_nvcc = true,
+                               .source = path,
+                               .is_lazy = is_lazy(unit),
+                               .host = unit->extension->cu_flags.compiler,
+                               .toolkit = passes.stages,
+                               .stages = passes.stages};
+    LoggedSource logged = logged_source(task, unit->extension, unit->source);
+    CompilerRun run = {.installed_dirs = logged.installed_dirs, .generated_dir = folder};
+    if (!make_by_stages(task, &compilation, &logged, run, product)) {
+        if (task->failure.is_crash || task->failure.status == KJIT_ERROR_REQUEST)
+            task->failure.status = KJIT_ERROR_COMPILE; // nvcc may take the user's own text
         return false;
+    }
     if (unit->plan.is_split)
         json_object_set_new(product->meta, "stands_alone", json_boolean(shares_nothing(task, unit, folder)));
     product->source = text_bytes(&job->text);
@@ -141,6 +156,7 @@ static Key key_of_job(Task *task, const NvccCompile *job) {
     key_add_headers(&key, extension, &extension->cu_flags.compiler, extension->cu_flags.dialect);
     key_add_device_compiler(task, extension, &key);
     key_add_strings(&key, job->flags);
+    key_add_number(&key, is_lazy(unit));
     key_add(&key, job->headers.core.portable_text);
     key_add(&key, job->headers.excerpt);
     key_add(&key, needs_lines ? job->text.data : key_finish(&job->shape).hex);

@@ -4,20 +4,30 @@
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/installed_dirs.h"
 
+OwnText own_text_of(Task *task, const Extension *extension, Strings flags) {
+    Arena *arena = task->arena;
+    OwnText text = {0};
+    strings_extend(arena, &text.command, extension->nvcc_passes.stages.command);
+    strings_extend(arena, &text.command, flags);
+    strings_extend(arena, &text.host_flags, extension->torch.abi_flags);
+    ADD(arena, &text.host_flags, "-isystem", own_headers(task, "extension"));
+    Strings folders = system_include_dirs(task, extension, false);
+    EACH(folder, folders) ADD(arena, &text.host_flags, "-isystem", *folder);
+    return text;
+}
+
 bool start_replay(Task *task, Replay *replay, Strings flags) {
-    Strings command = {0};
-    strings_extend(task->arena, &command, replay->extension->nvcc_passes.stages.command);
-    strings_extend(task->arena, &command, flags);
+    OwnText text = own_text_of(task, replay->extension, flags);
+    text.preprocessor_flags = replay->preprocessor_flags;
+    text.path = replay->path;
+    text.lasting_name = replay->module_name;
     replay->log = text_new(task->arena);
     task->request->compiles++;
-    if (!ask_for_passes(task, command, &replay->passes)) return false;
-    return !replay->passes.why_unusual || task_fail(task, KJIT_ERROR_COMPILE, "with %s, %s",
-                                                    strings_join(task->arena, flags, " "), replay->passes.why_unusual);
+    return ask_about_own_text(task, &text, &replay->passes);
 }
 
 static const char *placed(Arena *arena, const Replay *replay, const char *word) {
-    if (starts_with(word, "--ident=")) return word; // a label in the fatbin, which must not name a scratch folder
-    return equal(word, STAGE_SOURCE) ? replay->path : replace_all(arena, word, STAGE_FOLDER, replay->folder);
+    return replace_all(arena, word, STAGE_FOLDER, replay->folder);
 }
 
 // The command's first word is replaced by the stage's program.
@@ -27,10 +37,7 @@ static bool run_stage(Task *task, Replay *replay, const Stage *stage, Strings wo
     const char *program = stage_program(task, &replay->passes.stages, stage);
     if (!program) return task_fail(task, KJIT_ERROR_SYSTEM, "nvcc runs %s, which is missing", stage->command.items[0]);
     ADD(arena, &command.arguments, program);
-    for (size_t i = 1; i < words.count; i++) {
-        bool is_hashed = one_of(words.items[i - 1], "--orig_src_file_name --orig_src_path_name");
-        ADD(arena, &command.arguments, is_hashed ? replay->module_name : placed(arena, replay, words.items[i]));
-    }
+    for (size_t i = 1; i < words.count; i++) ADD(arena, &command.arguments, placed(arena, replay, words.items[i]));
     if (client_variable(task, "KJIT_LOG")) send_progress(task, "%s", strings_join(arena, command.arguments, " "));
     Output output;
     if (!run_command(task, &command, &output)) {
@@ -42,25 +49,9 @@ static bool run_stage(Task *task, Replay *replay, const Stage *stage, Strings wo
     return output.succeeded || fail_with_log(task, replay->log.data, &logged);
 }
 
-static Strings host_command(Task *task, const Replay *replay, const Stage *stage, const char *output) {
-    Arena *arena = task->arena;
-    HostOptionsByOrigin options = host_options_of(arena, &replay->passes, stage);
-    Strings command = {0}, folders = system_include_dirs(task, replay->extension, false);
-    ADD(arena, &command, stage->command.items[0]);
-    if (stage->kind == STAGE_PREPROCESS) strings_extend(arena, &command, replay->preprocessor_flags);
-    strings_extend(arena, &command, replay->extension->torch.abi_flags);
-    ADD(arena, &command, "-isystem", own_headers(task, "extension"));
-    EACH(folder, folders) ADD(arena, &command, "-isystem", *folder);
-    strings_extend(arena, &command, options.own_folders);
-    strings_extend(arena, &command, options.own_macros);
-    strings_extend(arena, &command, options.users_others);
-    strings_extend(arena, &command, options.own_others);
-    ADD(arena, &command, stage->input, "-o", output);
-    return command;
-}
-
 static bool preprocess(Task *task, Replay *replay, const Stage *stage, Product *product) {
-    Strings command = host_command(task, replay, stage, stage->output);
+    Strings command = {0};
+    strings_extend(task->arena, &command, stage->command);
     CompilerRun run = {.depfile = arena_format(task->arena, "%s/%s.d", replay->folder, base_name(stage->output)),
                        .installed_dirs = logged_source(task, replay->extension, replay->source).installed_dirs,
                        .generated_dir = replay->folder,
@@ -107,16 +98,4 @@ bool replay_to_cubin(Task *task, Replay *replay, const char *target, Bytes ptx, 
     const char *output = STAGE_FOLDER "/assembled.cubin";
     ADD(arena, &command, input, "-o", output);
     return run_stage(task, replay, &stage, command) && finish(task, replay, output, product);
-}
-
-bool replay_to_object(Task *task, Replay *replay, Product *product) {
-    const char *object = STAGE_FOLDER "/object.o";
-    EACH(stage, replay->passes.stages.list) {
-        Strings command =
-            stage->kind == STAGE_HOST_COMPILE ? host_command(task, replay, stage, object) : stage->command;
-        if (!(stage->kind == STAGE_PREPROCESS ? preprocess(task, replay, stage, product)
-                                              : run_stage(task, replay, stage, command)))
-            return false;
-    }
-    return finish(task, replay, object, product);
 }

@@ -3,6 +3,10 @@
 #pragma once
 
 #include "daemon/compile/spec/extension.h"
+#include "daemon/device/own_text.h"
+
+// Has the command and the host flags. `flags` are added to nvcc's.
+OwnText own_text_of(Task *task, const Extension *extension, Strings flags);
 
 typedef struct {
     const Extension *extension;
@@ -23,4 +27,3 @@ bool start_replay(Task *task, Replay *replay, Strings flags);
 // Each of these makes its output the product's payload, and adds to the product's log and inputs.
 bool replay_to_ptx(Task *task, Replay *replay, const char *target, Product *product);
 bool replay_to_cubin(Task *task, Replay *replay, const char *target, Bytes ptx, Product *product);
-bool replay_to_object(Task *task, Replay *replay, Product *product);

@@ -14,7 +14,7 @@ LoggedSource logged_source(Task *task, const Extension *extension, const Source 
     if (source) logged.text = source->text;
     strings_extend(task->arena, &logged.installed_dirs, system_include_dirs(task, extension, true));
     strings_extend(task->arena, &logged.installed_dirs, extension->compiler.installed_dirs);
-    ADD(task->arena, &logged.installed_dirs, task->request->service->headers, work_folder(task));
+    ADD(task->arena, &logged.installed_dirs, task->request->service->headers, work_folder(task), STAGE_FOLDER);
     if (extension->cuda_home) { // as nvcc spells them
         Strings own = glob_below(task->arena, extension->cuda_home, "bin/../{targets/*/,}include");
         strings_extend(task->arena, &logged.installed_dirs, own);

@@ -60,9 +60,10 @@ typedef struct {
     bool is_compared;           // by `kjit check`, so g++ must see the bodies that PyTorch's build does
     bool limits_python_api;
     bool allows[ROUTE_COUNT];
-    bool warms_full; // the "warm" operation precompiles for that route too
-    bool is_strict;  // KJIT_STRICT
-    bool is_lazy;    // kernels may be left for their first use; only the "load" operation sets it
+    bool warms_full;      // the "warm" operation precompiles for that route too
+    bool is_strict;       // KJIT_STRICT
+    bool is_lazy;         // kernels may be left for their first use; only the "load" operation sets it
+    bool has_lazy_stages; // likewise, in the files that nvcc has whole
     DeviceCompiler device_compiler;
 
     Torch torch;

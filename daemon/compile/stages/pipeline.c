@@ -4,7 +4,6 @@
 
 #include "cache/inputs.h"
 #include "daemon/compile/flags.h"
-#include "daemon/compile/reading.h"
 #include "daemon/compile/stages/depfile.h"
 #include "daemon/compile/stages/plan.h"
 #include "daemon/compile/stages/stage.h"
@@ -42,6 +41,19 @@ static JobState state_of_earlier_jobs(const Job *job) {
     return state;
 }
 
+// A text that kjit has written lies in the scratch folder, whose name would make every later stage's key a new one.
+static bool hide_scratch_folder(Task *task, const StageRun *run) {
+    if (run->stage->kind != STAGE_PREPROCESS || run->outcome.status ||
+        !path_below(run->compilation->source, run->folder))
+        return true;
+    const char *name = base_name(run->stage->output);
+    Bytes text;
+    if (!arena_read_file(task->arena, absolute_path(task->arena, run->folder, name), MAX_PAYLOAD_BYTES, &text))
+        return decline(task, "the preprocessed text can't be read");
+    return scratch_file(task, run->folder, name,
+                        string_bytes(replace_all(task->arena, text.data, run->folder, STAGE_FOLDER)));
+}
+
 static bool run_when_ready(Task *task, void *item) {
     Job *job = item;
     Pipeline *pipeline = job->pipeline;
@@ -50,7 +62,7 @@ static bool run_when_ready(Task *task, void *item) {
     while ((earlier = state_of_earlier_jobs(job)) == JOB_PENDING)
         pthread_cond_wait(&pipeline->changed, &pipeline->lock);
     pthread_mutex_unlock(&pipeline->lock);
-    bool has_ended = earlier == JOB_FAILED || run_stage(task, &job->run);
+    bool has_ended = earlier == JOB_FAILED || (run_stage(task, &job->run) && hide_scratch_folder(task, &job->run));
     pthread_mutex_lock(&pipeline->lock);
     job->state = earlier == JOB_DONE && has_ended && !job->run.outcome.status ? JOB_DONE : JOB_FAILED;
     pthread_cond_broadcast(&pipeline->changed);
@@ -126,24 +138,27 @@ static bool keep_depfile(Task *task, const Compilation *compilation, const char 
                     decline(task, "a header's name is not UTF-8"));
 }
 
-bool compile_by_stages(Task *task, Compilation *compilation, Product *product) {
+bool run_pipeline(Task *task, Compilation *compilation, Reading *reading, Product *product) {
     Arena *arena = task->arena;
     const NvccStages *stages = &compilation->stages;
-    Reading reading = {.folder = scratch_folder(task)};
-    if (!reading.folder || !ask_for_stages(task, compilation)) return false;
     Pipeline pipeline = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    add_jobs(arena, compilation, &pipeline, &reading);
-    reading.started = note_compiler_start();
+    add_jobs(arena, compilation, &pipeline, reading);
+    reading->started = note_compiler_start();
     if (!in_parallel(task, run_when_ready, pipeline.jobs.items, pipeline.jobs.count, sizeof(Job))) return false;
     EACH(warning, stages->warnings) text_format(&compilation->outcome.errors, "%s\n", *warning);
     json_object_set_new(product->meta, "nvcc_log_bytes", json_integer((json_int_t)compilation->outcome.errors.size));
     EACH(job, pipeline.jobs) {
         if (!add_outcome(task, &compilation->outcome, &job->run.outcome)) return false;
     }
-    reading.texts = preprocessed_files(arena, stages, stages->list.count, reading.folder);
-    reading.host_command = preprocessor_command(task, compilation);
-    reading.variables = stages->variables;
-    if (!map_output(task, replace_all(arena, STAGE_OUTPUT, STAGE_FOLDER, reading.folder), &product->payload))
+    reading->texts = preprocessed_files(arena, stages, stages->list.count, reading->folder);
+    reading->host_command = preprocessor_command(task, compilation);
+    reading->variables = stages->variables;
+    return map_output(task, replace_all(arena, STAGE_OUTPUT, STAGE_FOLDER, reading->folder), &product->payload);
+}
+
+bool compile_by_stages(Task *task, Compilation *compilation, Product *product) {
+    Reading reading = {.folder = scratch_folder(task)};
+    if (!reading.folder || !ask_for_stages(task, compilation) || !run_pipeline(task, compilation, &reading, product))
         return false;
     if (depends_on_place(compilation, product->payload)) inputs_pin(product->inputs);
     return (!compilation->depfile.path || keep_depfile(task, compilation, reading.folder, product)) &&

@@ -21,11 +21,8 @@ bool builds_graph_nodes(Task *task, const Unit *unit) {
 }
 
 bool wants_lazy(Task *task, const Extension *extension) {
-    const json_t *asked = json_object_get(task->request->frame.header, "lazy");
-    const char *variable = client_variable(task, "KJIT_LAZY");
-    bool is_wanted = json_is_boolean(asked) ? json_is_true(asked) : variable && !equal(variable, "0");
-    return is_wanted && extension->with_cuda && !extension->is_portable && !extension->is_standalone &&
-           !extension->output && lazy_settings_fit(task);
+    return extension->has_lazy_stages && !extension->is_portable && !extension->is_standalone && !extension->output &&
+           lazy_settings_fit(task);
 }
 
 bool has_deferred_kernels(const CacheEntry *entry) {
