@@ -14,7 +14,7 @@ static void advise(Arena *arena, const Extension *extension, const json_t *facts
         if (get_flag(known, "could_be_lazy")) deferrable += seconds_in(file, DEVICE_STAGES);
         if (get_flag(known, "missed_plan"))
             add_advice(explanation, seconds_in(file, HOST_STAGES),
-                       arena_format(arena, "remove the reason above that slows %s",
+                       arena_format(arena, "change what slows %s, which is named above",
                                     base_name(get_string_or(file, "path", ""))));
     }
     if (!extension->is_lazy && !extension->is_portable && !extension->is_standalone && !extension->output)
@@ -24,7 +24,7 @@ static void advise(Arena *arena, const Extension *extension, const json_t *facts
         add_advice(explanation, device - device / (double)targets,
                    arena_format(arena, "build for one GPU architecture, not %zu: see TORCH_CUDA_ARCH_LIST", targets));
     add_advice(explanation, get_number(json_object_get(explanation, "setup"), "seconds"),
-               "keep the cache: the set-up is done once, and `kjit warm` does the usual part ahead of time");
+               "keep the cache: later builds with these flags find the set-up there");
 }
 
 json_t *explain_extension(Task *task, const Extension *extension, const json_t *files) {

@@ -87,7 +87,7 @@ def test_a_variable_that_kernels_of_both_halves_use_stays_one(tmp_path):
 def test_a_device_variable_that_the_host_half_names_is_not_split(tmp_path):
     more = "__device__ int total; struct Count { __device__ void operator()() const { total++; } };"
     build(tmp_path, {"a.cu": FILLING % (more, "*x = total;", "Count count;")}, is_python_module=False)
-    assert routes() == ["exact"] and "both halves" in last_build().files[0].reason
+    assert routes() == ["exact"] and "both need" in last_build().files[0].reason
 
 
 @pytest.mark.parametrize(("device", "host", "line"), [("*x = missing;", "", 3), ("", "missing(x);", 4)])

@@ -9,7 +9,7 @@ import pytest
 
 import kjit
 from extension_support import NVCC, needs_nvcc, unique, write
-from kjit.cpp_extension import build
+from kjit.cpp_extension import Build, BuiltFile, build
 
 HEAVY = """
 namespace deep {
@@ -108,6 +108,12 @@ def test_kernels_that_can_t_be_seen_are_not_left_out(tmp_path, monkeypatch):
     monkeypatch.setenv("KJIT_ROUTE", "exact")
     record = library(tmp_path, SMALL % 1, extra_cuda_cflags=["--keep", f"--keep-dir={tmp_path}"])
     with pytest.raises(kjit.Error, match=r"no PTX of k\.cu"):
+        assert not record.kernels
+
+
+def test_rocm_s_kernels_are_left_to_its_own_tool():
+    record = Build("amd", "/amd.so", False, 1.0, (BuiltFile("k.hip", "exact", "", "hipcc"),))
+    with pytest.raises(kjit.Error, match=r"run roc-obj on /amd\.so"):
         assert not record.kernels
 
 

@@ -418,7 +418,7 @@ def test_members_in_another_order_are_declined(tmp_path):
     members = "\n#ifdef __CUDA_ARCH__\nint a, b;\n#else\nint b, a;\n#endif\n"
     text = f"struct S {{ {members} }};\n__global__ void k(void *p) {{ ((S *)p)->a = 1; }}"
     build(tmp_path, {"k.cu": text}, is_python_module=False)
-    assert last_build().files[0].reason == "k.cu:1: the halves lay out S differently"
+    assert last_build().files[0].reason == "k.cu:1: host and device code lay out S differently"
 
 
 def test_members_of_a_templates_instance_are_compared(tmp_path, monkeypatch):
@@ -426,7 +426,7 @@ def test_members_of_a_templates_instance_are_compared(tmp_path, monkeypatch):
     members = "\n#ifdef __CUDA_ARCH__\nT a, b;\n#else\nT b, a;\n#endif\n"
     text = f"template <class T> class S {{ {members} }}; struct Outer {{ S<int> inner[2]; }};\n"
     for parameter in "S<int>", "const S<int> &", "Outer *":
-        with pytest.raises(CompileError, match="the halves lay out"):
+        with pytest.raises(CompileError, match="host and device code lay out"):
             build(tmp_path, {"k.cu": f"{text}__global__ void k({parameter}) {{}}"})
 
 

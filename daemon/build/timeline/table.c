@@ -7,6 +7,7 @@ static const double LEAST_SHOWN = 0.005;
 
 typedef struct {
     const char *cells[COLUMNS];
+    double seconds;
 } Row;
 typedef LIST(Row) Rows;
 
@@ -17,6 +18,11 @@ typedef struct {
 
 static int longest_first(const void *a, const void *b) {
     double first = ((const StageTime *)a)->seconds, second = ((const StageTime *)b)->seconds;
+    return (first < second) - (first > second);
+}
+
+static int slowest_first(const void *a, const void *b) {
+    double first = ((const Row *)a)->seconds, second = ((const Row *)b)->seconds;
     return (first < second) - (first > second);
 }
 
@@ -40,7 +46,8 @@ static void add_row(Arena *arena, Rows *rows, const char *label, const json_t *p
         json_object_get(part, "waited") ? arena_format(arena, "%.2f s", get_number(part, "waited")) : "";
     PUSH(arena, rows,
          (Row){{label, get_string_or(part, "route", ""), get_string_or(part, "compilers", ""),
-                arena_format(arena, "%.2f s", get_number(part, "seconds")), waited, list_stages(arena, part)}});
+                arena_format(arena, "%.2f s", get_number(part, "seconds")), waited, list_stages(arena, part)},
+               get_number(part, "seconds")});
 }
 
 static int characters_in(const char *text) {
@@ -51,12 +58,16 @@ static int characters_in(const char *text) {
 
 static void print_rows(Text *text, Rows rows) {
     int widths[COLUMNS] = {0};
+    bool is_used[COLUMNS] = {0}; // by more than its heading
     EACH(row, rows) {
-        for (int i = 0; i < COLUMNS; i++)
+        for (int i = 0; i < COLUMNS; i++) {
             if (characters_in(row->cells[i]) > widths[i]) widths[i] = characters_in(row->cells[i]);
+            is_used[i] |= row > rows.items && *row->cells[i];
+        }
     }
     EACH(row, rows) {
         for (int i = 0; i + 1 < COLUMNS; i++) {
+            if (!is_used[i]) continue;
             int gap = widths[i] - characters_in(row->cells[i]);
             bool is_number = i >= FIRST_NUMBER && i <= LAST_NUMBER;
             text_format(text, "%*s%s%*s  ", is_number ? gap : 0, "", row->cells[i], is_number ? 0 : gap, "");
@@ -103,11 +114,12 @@ const char *explanation_table(Arena *arena, const json_t *explanation) {
         const char *line = arena_format(arena, "  %s\n", reason);
         if (*reason && !strstr(reasons.data, line)) text_add(&reasons, line);
     }
+    qsort(rows.items + 1, rows.count - 1, sizeof *rows.items, slowest_first);
     const json_t *setup = json_object_get(explanation, "setup");
     if (get_number(setup, "seconds") >= LEAST_SHOWN) add_row(arena, &rows, "(set-up)", setup);
     add_row(arena, &rows, "(other)", json_object_get(explanation, "other"));
     print_rows(&text, rows);
-    if (reasons.size) text_format(&text, "\nWhy files missed the quickest way:\n%s", reasons.data);
+    if (reasons.size) text_format(&text, "\nWhy some files took a slower way:\n%s", reasons.data);
     if (json_array_size(advice))
         text_add(&text, "\nWhat would help, and the most processor time that it could save:\n");
     for (size_t i = 0; i < json_array_size(advice); i++)

@@ -38,7 +38,7 @@ static Reason check_thin_bindings(Arena *arena, const Unit *unit, Tokens tokens)
         const Token *beyond = NULL;
         if (binds && token->kind == TOKEN_INCLUDE && stays_in_place(token->text) &&
             !(one_of(token->text, "pybind11/pybind11.h pybind11/stl.h") && has_casters(unit)))
-            return because_of(token, arena_format(arena, "<%s> is beyond the thin binding layer", token->text));
+            return because_of(token, arena_format(arena, "<%s> needs all of pybind11", token->text));
         if (token->kind != TOKEN_NAME) continue;
         bool is_guard = token - tokens.items >= 2 && is(token - 2, "call_guard") && is(token + 1, "::") &&
                         is(token + 2, "gil_scoped_release");
@@ -48,8 +48,7 @@ static Reason check_thin_bindings(Arena *arena, const Unit *unit, Tokens tokens)
             beyond = token + 2;
         if (is_any(token, "class_ def_submodule")) beyond = token;
         if (beyond)
-            return because_of(beyond,
-                              arena_format(arena, "%s is beyond the thin binding layer", token_string(arena, beyond)));
+            return because_of(beyond, arena_format(arena, "%s needs all of pybind11", token_string(arena, beyond)));
         if (is(token, "PYBIND11_MODULE") && !has_casters(unit))
             return because_of(token, "it binds functions without <torch/extension.h>");
     }
@@ -78,11 +77,12 @@ static Verdict choose_core(Task *task, const Unit *unit, const HeaderUse *use, C
         if (!survey_header(task, unit->extension, flags, header, NULL, &survey)) return failed(task);
         if (survey_reaches(&survey, "torch/all.h") || survey_reaches(&survey, "torch/csrc/stable/library.h"))
             return declined(LACKS_REAL_HEADERS,
-                            because_of(*include, arena_format(arena, "<%s> is not among the indexed headers", header)));
+                            because_of(*include, arena_format(arena, "<%s> needs all of PyTorch's headers", header)));
         if (core->is_thin &&
             (survey_reaches(&survey, "pybind11/pybind11.h") || survey_reaches(&survey, "torch/library.h")))
-            return declined(LACKS_REAL_BINDINGS,
-                            because_of(*include, arena_format(arena, "<%s> is beyond the thin binding layer", header)));
+            return declined(
+                LACKS_REAL_BINDINGS,
+                because_of(*include, arena_format(arena, "<%s> needs all of pybind11 or torch/library.h", header)));
         text_format(&includes, "#include <%s>\n", header);
         *groups |= 1U << GROUP_CUDA;
     }

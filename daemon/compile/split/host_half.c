@@ -156,7 +156,7 @@ static void copy_variable(Splitter *splitter, const Part *part) {
     if (item->marks & (MARK_EXTERN | MARK_TEMPLATE | MARK_SPECIALIZATION))
         give_reason(&splitter->reason, item->begin, "host code names an extern or template device variable");
     if (splitter->options->is_for_nvcc)
-        give_reason(&splitter->reason, item->begin, "both halves need a device variable");
+        give_reason(&splitter->reason, item->begin, "host and device code both need this device variable");
     if (!(item->marks & MARK_STATIC)) insert_code(copier, item->begin, "static");
     copy_usually(copier, part);
     TokenRefs names = declared_names(copier->arena, item);

@@ -61,7 +61,7 @@ static const Token *find_doubt(const Part *part) {
 Reason why_nvcc_is_better(const DeviceHalf *device, bool has_short_pointers) {
     const Half *half = &device->half;
     const Token *use = has_short_pointers ? NULL : use_of(half, "__shared__ cub");
-    if (use) return because_of(use, "this NVRTC addresses shared memory with 64 bits");
+    if (use) return because_of(use, "NVRTC before 13.5 makes slower code for shared memory");
     use = use_of(half, LAYOUT_WORDS);
     if (!use) use = use_of(half, "thrust");
     if (!use) use = device->unknown_namespace;

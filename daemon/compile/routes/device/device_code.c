@@ -150,13 +150,13 @@ static Reason compare_layouts(Arena *arena, const DeviceBuild *build) {
             const Instance *instance = &build->instances.items[dealt->number]; // what was dealt may be the guess
             if (number_at(lowered, next++) != instance->layout)
                 return because_of(build->unit->host.kernels.items[instance->place]->name,
-                                  "the halves lay out a kernel's parameters differently");
+                                  "host and device code lay out a kernel's parameters differently");
         }
         EACH(fact, build->targets.items[i / build->shards.count].layouts) {
             uint64_t own = number_at(lowered, next++);
             const void *other = table_find(&host_values, (const char *)&fact->id, sizeof fact->id);
             if (other && memcmp(other, &own, sizeof own) != 0)
-                return because_of(fact->name, arena_format(arena, "the halves lay out %s differently",
+                return because_of(fact->name, arena_format(arena, "host and device code lay out %s differently",
                                                            token_string(arena, fact->name)));
         }
     }
