@@ -24,7 +24,7 @@ static void add_entry(json_t *entries, const CacheEntry *entry) {
                                                  "key", entry->key.hex));
 }
 
-json_t *locate_device_code(Task *task, const Extension *extension, Units units) {
+json_t *locate_device_code(Task *task, const Project *project, Units units) {
     json_t *entries = json_array();
     const char *unseen = NULL;
     EACH(unit, units) {
@@ -34,7 +34,7 @@ json_t *locate_device_code(Task *task, const Extension *extension, Units units) 
         add_entry(entries, unit->built.object);
     }
     Stage ptxas = {.command = strings_split(task->arena, "ptxas", ' ')};
-    const char *program = json_array_size(entries) ? stage_program(task, &extension->nvcc_passes.stages, &ptxas) : NULL;
+    const char *program = json_array_size(entries) ? stage_program(task, &project->nvcc_passes.stages, &ptxas) : NULL;
     return json_pack("{s:o,s:s*,s:s*}", "entries", entries, "ptxas", program, "unseen", unseen);
 }
 

@@ -4,7 +4,7 @@
 #include "daemon/compile/routes/unit.h"
 
 // Names the entries that hold the units' device code, and nvcc's ptxas. The caller owns it.
-json_t *locate_device_code(Task *task, const Extension *extension, Units units);
+json_t *locate_device_code(Task *task, const Project *project, Units units);
 
 // Whether the cache still has all that it names.
 bool has_device_code(Task *task, const json_t *located);

@@ -11,7 +11,6 @@
 #include "daemon/compile/routes/exact.h"
 #include "daemon/compile/routes/helpers.h"
 #include "daemon/compile/spec/commands.h"
-#include "daemon/compile/spec/device_passes.h"
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/extension/explain.h"
 #include "daemon/extension/inspection.h"
@@ -19,6 +18,7 @@
 #include "daemon/extension/lazy/settings.h"
 #include "daemon/extension/link/delivery.h"
 #include "daemon/extension/link/link.h"
+#include "daemon/extension/loader/device_passes.h"
 #include "daemon/extension/operations.h"
 #include "daemon/syntax/symbols.h"
 #include "util/elf.h"
@@ -41,7 +41,7 @@ static bool build_timed_unit(Task *task, Unit *unit) {
 static bool run_job(Task *task, void *item) {
     const BuildItem *job = item;
     return job->unit ? build_timed_unit(task, job->unit)
-                     : build_helper(task, job->extension, HELPER_MODULES) || !is_cancelled(task);
+                     : build_helper(task, &job->extension->project, HELPER_MODULES) || !is_cancelled(task);
 }
 
 // One file may launch a template kernel that it only declares, and that another instantiates.
@@ -52,7 +52,7 @@ static bool share_templates(Task *task, Units units) {
         EACH(name, unit->host.defined_templates) {
             if (strings_contain(borrowed, *name)) ADD(task->arena, &unit->shared_templates, *name);
         }
-        if (unit->shared_templates.count && unit->built.has_stubs && !unit->extension->is_strict &&
+        if (unit->shared_templates.count && unit->built.has_stubs && !unit->project->is_strict &&
             !build_timed_unit(task, unit))
             return false;
     }
@@ -65,9 +65,9 @@ static bool check_one_module(Task *task, Units units) {
     EACH(unit, units) {
         const Token *module = find_word(unit->host_pass.tokens.items,
                                         unit->host_pass.tokens.items + unit->host_pass.tokens.count, "PYBIND11_MODULE");
-        if (!module || !is(module + 1, "(") || !is(module + 2, unit->extension->name)) continue;
+        if (!module || !is(module + 1, "(") || !is(module + 2, unit->project->name)) continue;
         if (first) {
-            LoggedSource logged = logged_source(task, unit->extension, unit->source);
+            LoggedSource logged = logged_source(task, unit->project, unit->source);
             const char *why = "this is a second PYBIND11_MODULE; the first is at %s:%u, where load_inline puts one if "
                               "it is given `functions`";
             return fail_at(task, &logged, module->file, module->line, module->column + 1U,
@@ -81,16 +81,18 @@ static bool check_one_module(Task *task, Units units) {
 bool build_units(Task *task, const Extension *extension, Units *units) {
     Arena *arena = task->arena;
     bool likely_thin = false;
-    EACH(source, extension->sources) {
-        Unit unit = {.extension = extension, .source = source, .roots = source_roots(arena, extension, source)};
+    EACH(source, extension->project.sources) {
+        Unit unit = {.project = &extension->project,
+                     .source = source,
+                     .roots = source_roots(arena, &extension->project, source)};
         EACH(earlier, *units) unit.namesakes += equal(base_name(earlier->source->path), base_name(source->path));
         PUSH(arena, units, unit);
         likely_thin |= strstr(source->text.data, "PYBIND11_MODULE") && !strstr(source->text.data, "class_") &&
-                       !flags_of(extension, source)->why_exact;
+                       !flags_of(&extension->project, source)->why_exact;
     }
     LIST(BuildItem) jobs = {0};
     EACH(unit, *units) PUSH(arena, &jobs, (BuildItem){unit, extension});
-    if (likely_thin && extension->allows[ROUTE_LEAN]) PUSH(arena, &jobs, (BuildItem){NULL, extension});
+    if (likely_thin && extension->project.allows[ROUTE_LEAN]) PUSH(arena, &jobs, (BuildItem){NULL, extension});
     return in_parallel_until_failure(task, run_job, jobs.items, jobs.count, sizeof(BuildItem)) &&
            share_templates(task, *units) && check_one_module(task, *units);
 }
@@ -157,9 +159,9 @@ static const char *reason_of(Arena *arena, const Unit *unit) {
 static const char *compilers_of(Arena *arena, const Unit *unit) {
     const char *device = unit->built.device_compiler;
     if (device && !unit->plan.is_split) return device;
-    const char *host = unit->built.is_nvccs                                         ? "nvcc"
-                       : flags_of(unit->extension, unit->source)->compiler.is_clang ? "clang++"
-                                                                                    : "g++";
+    const char *host = unit->built.is_nvccs                                       ? "nvcc"
+                       : flags_of(unit->project, unit->source)->compiler.is_clang ? "clang++"
+                                                                                  : "g++";
     return device ? arena_format(arena, "%s, %s", host, device) : host;
 }
 
@@ -183,9 +185,9 @@ static json_t *describe_unit(Arena *arena, const Unit *unit) {
 
 static bool build_lazily_if_safe(Task *task, Extension *extension, Units *units) {
     if (!build_units(task, extension, units)) return false;
-    bool was_lazy = extension->is_lazy;
-    EACH(unit, *units) extension->is_lazy = extension->is_lazy && !builds_graph_nodes(task, unit);
-    if (extension->is_lazy == was_lazy) return true;
+    bool was_lazy = extension->project.is_lazy;
+    EACH(unit, *units) extension->project.is_lazy = extension->project.is_lazy && !builds_graph_nodes(task, unit);
+    if (extension->project.is_lazy == was_lazy) return true;
     *units = (Units){0};
     return build_units(task, extension, units);
 }
@@ -193,8 +195,8 @@ static bool build_lazily_if_safe(Task *task, Extension *extension, Units *units)
 // For `kjit cache why`. The first source is kept whole, so it needs none.
 static json_t *digests_of_sources(const Extension *extension) {
     json_t *digests = json_object();
-    for (size_t i = 1; i < extension->sources.count; i++) {
-        const Source *source = &extension->sources.items[i];
+    for (size_t i = 1; i < extension->project.sources.count; i++) {
+        const Source *source = &extension->project.sources.items[i];
         Key digest = key_of(source->text.data, source->text.size);
         json_object_set_new(digests, base_name(source->path), json_string(digest.hex));
     }
@@ -211,7 +213,7 @@ static bool make_extension(Task *task, void *context, Product *product) {
     json_t *files = json_array(), *namespaces = json_array();
     json_object_set_new(product->meta, "files", files);
     json_object_set_new(product->meta, "namespaces", namespaces);
-    json_object_set_new(product->meta, "modules", locate_device_code(task, extension, units));
+    json_object_set_new(product->meta, "modules", locate_device_code(task, &extension->project, units));
     EACH(unit, units) {
         json_array_append_new(files, describe_unit(arena, unit));
         if (!add_namespaces(task, unit, namespaces)) return false;
@@ -223,8 +225,8 @@ static bool make_extension(Task *task, void *context, Product *product) {
     strings_extend(arena, &flags, extension->cuda_cflags);
     json_object_set_new(product->meta, "flags", strings_to_json(flags));
     json_object_set_new(product->meta, "sources", digests_of_sources(extension));
-    product->source = extension->sources.items->text;
-    if (extension->nvcc_flags.debug || extension->nvcc_flags.line_info)
+    product->source = extension->project.sources.items->text;
+    if (extension->project.nvcc_flags.debug || extension->project.nvcc_flags.line_info)
         product->is_transient |= !inputs_pin(product->inputs);
     return true;
 }
@@ -232,25 +234,30 @@ static bool make_extension(Task *task, void *context, Product *product) {
 static Step plan(Task *task, const Extension *extension) {
     Arena *arena = task->arena;
     Strings roots = {0};
-    EACH(source, extension->sources) ADD(arena, &roots, folder_of(arena, source->path));
-    strings_extend(arena, &roots, extension->cpp_flags.include_dirs);
-    strings_extend(arena, &roots, extension->cu_flags.include_dirs);
-    strings_extend(arena, &roots, extension->cpp_flags.late_dirs);
-    strings_extend(arena, &roots, extension->cu_flags.late_dirs);
+    EACH(source, extension->project.sources) ADD(arena, &roots, folder_of(arena, source->path));
+    strings_extend(arena, &roots, extension->project.cpp_flags.include_dirs);
+    strings_extend(arena, &roots, extension->project.cu_flags.include_dirs);
+    strings_extend(arena, &roots, extension->project.cpp_flags.late_dirs);
+    strings_extend(arena, &roots, extension->project.cu_flags.late_dirs);
     KeyBuilder key;
     key_start(&key, "extension " KJIT_EXTENSION_RECIPE_ID);
-    key_add_headers(&key, extension, &extension->cpp_flags.compiler, extension->ldflags);
-    key_add(&key, extension->name);
-    bool options[] = {
-        extension->with_cuda, extension->is_standalone, extension->is_portable,           extension->limits_python_api,
-        extension->is_strict, extension->is_lazy,       extension->has_unasked_debugging, extension->has_lazy_stages};
+    key_add_headers(&key, &extension->project, &extension->project.cpp_flags.compiler, extension->ldflags);
+    key_add(&key, extension->project.name);
+    bool options[] = {extension->project.with_cuda,
+                      extension->project.is_standalone,
+                      extension->project.is_portable,
+                      extension->limits_python_api,
+                      extension->project.is_strict,
+                      extension->project.is_lazy,
+                      extension->project.has_unasked_debugging,
+                      extension->project.has_lazy_stages};
     key_add_bytes(&key, options, sizeof options);
-    key_add_bytes(&key, extension->allows, sizeof extension->allows);
-    key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
-    key_add_number(&key, (long long)extension->include_dirs.count);
-    key_add_sorted_flags(&key, &extension->cpp_flags);
+    key_add_bytes(&key, extension->project.allows, sizeof extension->project.allows);
+    key_add(&key, extension->project.is_standalone ? extension->project.torch.root : NULL);
+    key_add_number(&key, (long long)extension->project.include_dirs.count);
+    key_add_sorted_flags(&key, &extension->project.cpp_flags);
     key_add_linker_variables(task, &key, extension);
-    EACH(source, extension->sources) {
+    EACH(source, extension->project.sources) {
         key_add(&key, base_name(source->path));
         key_add(&key, source->preamble);
         key_add(&key, source->text.data);
@@ -262,15 +269,15 @@ static Step plan(Task *task, const Extension *extension) {
         key_add_flag_files(task, &key, *lists[i]);
     }
     const char *target = NULL;
-    if (extension->with_cuda) {
+    if (extension->project.with_cuda) {
         key_add(&key, KJIT_NVRTC_HEADERS_ID);
-        key_add_number(&key, extension->device_compiler);
-        key_add_sorted_flags(&key, &extension->cu_flags);
-        key_add_device_compiler(task, extension, &key);
-        key_add_strings(&key, extension->torch.device_flags);
-        key_add_strings(&key, extension->architectures.flags);
-        key_add_number(&key, extension->fatbinary != NULL);
-        EACH(architecture, extension->architectures.list) {
+        key_add_number(&key, extension->project.device_compiler);
+        key_add_sorted_flags(&key, &extension->project.cu_flags);
+        key_add(&key, extension->project.device_identity.hex);
+        key_add_strings(&key, extension->project.torch.device_flags);
+        key_add_strings(&key, extension->project.architectures.flags);
+        key_add_number(&key, extension->project.fatbinary != NULL);
+        EACH(architecture, extension->project.architectures.list) {
             key_add(&key, target = architecture->target);
             key_add_number(&key, 2 * architecture->wants_cubin + architecture->wants_ptx);
         }
@@ -278,7 +285,7 @@ static Step plan(Task *task, const Extension *extension) {
     return (Step){key_finish(&key),
                   arena_json(arena, strings_to_json(roots)),
                   "extension",
-                  extension->name,
+                  extension->project.name,
                   target,
                   make_extension,
                   (void *)extension,
@@ -291,7 +298,7 @@ static json_t *files_read(Task *task, const Extension *extension, const Step *st
     inherit_inputs(task->arena, &moved, json_object_get(entry->meta, "inputs"),
                    strings_from_json(task->arena, step->roots));
     Strings paths = {0};
-    EACH(source, extension->sources) ADD(task->arena, &paths, source->path);
+    EACH(source, extension->project.sources) ADD(task->arena, &paths, source->path);
     const char *path;
     json_t *state;
     json_object_foreach(json_object_get(moved.inputs, "files"), path, state) {
@@ -317,10 +324,10 @@ bool load_extension(Task *task, Frame *reply) {
                    json_array_size(json_object_get(as_sent, "sources")));
     if (!read_extension(task, &extension)) return false;
     Strings paths = {0};
-    EACH(source, extension.sources) ADD(task->arena, &paths, source->path);
+    EACH(source, extension.project.sources) ADD(task->arena, &paths, source->path);
     set_timed_files(task, paths);
-    extension.has_lazy_stages = extension.with_cuda && wishes_for_lazy(task);
-    extension.is_lazy = wants_lazy(task, &extension);
+    extension.project.has_lazy_stages = extension.project.with_cuda && wishes_for_lazy(task);
+    extension.project.is_lazy = wants_lazy(task, &extension);
     Step step = plan(task, &extension);
     const CacheEntry *entry = step_run(task, &step);
     count_outcome(task, &step, entry);
@@ -335,10 +342,10 @@ bool load_extension(Task *task, Frame *reply) {
     if (settings) library = with_lazy_settings(task, library, settings);
     const char *path = deliver(task, &extension, library, &digest);
     if (!path) return false;
-    if (settings) work_in_background(task->request, as_sent, extension.name, &digest, build_eagerly);
+    if (settings) work_in_background(task->request, as_sent, extension.project.name, &digest, build_eagerly);
     json_t *files = json_deep_copy(json_object_get(entry->meta, "files"));
-    EACH(source, extension.sources)
-        json_object_set_new(json_array_get(files, (size_t)(source - extension.sources.items)), "path",
+    EACH(source, extension.project.sources)
+        json_object_set_new(json_array_get(files, (size_t)(source - extension.project.sources.items)), "path",
                             json_string(source->path));
     reply->header =
         json_pack("{s:s,s:s,s:s,s:b,s:o,s:O,s:o}", "path", path, "key", entry->key.hex, "digest", digest.hex,
@@ -373,8 +380,8 @@ static const json_t *compile_device_code(Task *task, const json_t *wanted) {
     if (!read_extension(task, &extension)) return NULL;
     bool is_same = false;
     for (int laziness = 2; laziness >= 0; laziness--) {
-        extension.has_lazy_stages = laziness > 0;
-        extension.is_lazy = laziness > 1;
+        extension.project.has_lazy_stages = laziness > 0;
+        extension.project.is_lazy = laziness > 1;
         Step step = plan(task, &extension);
         const CacheEntry *entry = step_find(task, &step);
         is_same |= entry && equal(entry->key.hex, get_string_or(wanted, "key", ""));
@@ -383,12 +390,12 @@ static const json_t *compile_device_code(Task *task, const json_t *wanted) {
         task_fail(
             task, KJIT_ERROR_NOT_FOUND,
             "the kernels of %s are not in the cache, and its sources or settings may have changed: build it again",
-            extension.name);
+            extension.project.name);
         return NULL;
     }
     Units units = {0};
     if (!study_nvcc(task, &extension) || !build_units(task, &extension, &units)) return NULL;
-    return arena_json(task->arena, locate_device_code(task, &extension, units));
+    return arena_json(task->arena, locate_device_code(task, &extension.project, units));
 }
 
 // The request is that of a load, with the "entry" of its reply.
@@ -406,9 +413,9 @@ bool list_extension_commands(Task *task, Frame *reply) {
     Extension extension;
     if (!may_wait(task) || !read_extension(task, &extension)) return false;
     json_t *commands = arena_json(task->arena, json_array());
-    EACH(source, extension.sources) {
+    EACH(source, extension.project.sources) {
         Strings command;
-        if (!exact_command(task, &extension, source, &command)) return false;
+        if (!exact_command(task, &extension.project, source, &command)) return false;
         ADD(task->arena, &command, "-c", source->path);
         json_array_append_new(commands, json_pack("{s:s,s:s,s:o}", "directory", client_folder(task), "file",
                                                   source->path, "arguments", strings_to_json(command)));

@@ -3,9 +3,9 @@
 #include "daemon/compile/headers/precompiled.h"
 #include "daemon/compile/routes/helpers.h"
 #include "daemon/compile/routes/passes.h"
-#include "daemon/compile/spec/architectures.h"
-#include "daemon/compile/spec/device_passes.h"
 #include "daemon/extension/link/link.h"
+#include "daemon/extension/loader/architectures.h"
+#include "daemon/extension/loader/device_passes.h"
 #include "daemon/extension/operations.h"
 #include "daemon/toolchain/target.h"
 
@@ -16,7 +16,7 @@ static const char POPULAR_HEADERS[] =
     "cooperative_groups.h";
 
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     enum {
         BINDING_CORE,
         OPTIMISED_BINDING_CORE,
@@ -32,66 +32,62 @@ typedef struct {
     } work;
 } WarmItem;
 
-static bool can_split_cu_files(const Extension *extension) {
-    return extension->with_cuda && !extension->cu_flags.why_exact;
-}
+static bool can_split_cu_files(const Project *project) { return project->with_cuda && !project->cu_flags.why_exact; }
 
 // Host code in .cu files goes to nvcc's host compiler, which needn't be CXX.
-static bool has_second_compiler(const Extension *extension) {
-    return can_split_cu_files(extension) &&
-           !equal(extension->cu_flags.compiler.proper, extension->cpp_flags.compiler.proper);
+static bool has_second_compiler(const Project *project) {
+    return can_split_cu_files(project) && !equal(project->cu_flags.compiler.proper, project->cpp_flags.compiler.proper);
 }
 
-static bool precompile_core(Task *task, const Extension *extension, HostFlags flags, const Core *core, bool optimised) {
+static bool precompile_core(Task *task, const Project *project, HostFlags flags, const Core *core, bool optimised) {
     flags.optimised = optimised;
     HeaderIndex index;
-    if (!load_index(task, extension, &flags, core, &index)) return false;
-    Precompiled header = lean_core(task->arena, extension, &flags, core, &index);
+    if (!load_index(task, project, &flags, core, &index)) return false;
+    Precompiled header = lean_core(task->arena, project, &flags, core, &index);
     return precompile(task, &header);
 }
 
-static bool list_macros(Task *task, const Extension *extension) {
-    return empty_library(task, extension) && prepare_common_macros(task, extension, false) &&
-           (!can_split_cu_files(extension) || prepare_common_macros(task, extension, true));
+static bool list_macros(Task *task, const Project *project) {
+    return empty_library(task, project) && prepare_common_macros(task, project, false) &&
+           (!can_split_cu_files(project) || prepare_common_macros(task, project, true));
 }
 
-static bool survey_popular_headers(Task *task, const Extension *extension) {
+static bool survey_popular_headers(Task *task, const Project *project) {
     Strings headers = strings_split(task->arena, POPULAR_HEADERS, ' ');
     HeaderSurvey survey;
     EACH(header, headers) {
-        if (!survey_header(task, extension, &extension->cpp_flags, *header, NULL, &survey)) return false;
+        if (!survey_header(task, project, &project->cpp_flags, *header, NULL, &survey)) return false;
     }
     return true;
 }
 
 // Python's own flags hold -DNDEBUG.
-static bool index_for_setuptools(Task *task, const Extension *extension) {
+static bool index_for_setuptools(Task *task, const Project *project) {
     HeaderIndex index;
     Core core = {.macros = "#define NDEBUG 1\n", .includes = "", .is_thin = true};
-    return load_index(task, extension, &extension->cpp_flags, &core, &index);
+    return load_index(task, project, &project->cpp_flags, &core, &index);
 }
 
-static bool precompile_full(Task *task, const Extension *extension) {
-    Precompiled headers = full_headers(task->arena, extension, &extension->cpp_flags, "");
-    return !extension->warms_full || precompile(task, &headers);
+static bool precompile_full(Task *task, const Project *project) {
+    Precompiled headers = full_headers(task->arena, project, &project->cpp_flags, "");
+    return !get_flag(task->request->frame.header, "full") || precompile(task, &headers);
 }
 
 static bool run_job(Task *task, void *item) {
     const WarmItem *job = item;
-    if (job->work == FIRST_HELPER + HELPER_PYBIND11 && job->extension->compiler.is_clang) return true;
-    if (job->work >= FIRST_HELPER) return build_helper(task, job->extension, (Helper)(job->work - FIRST_HELPER));
-    if (job->work == PRECOMPILE_FULL) return precompile_full(task, job->extension);
-    if (job->work == SURVEY) return survey_popular_headers(task, job->extension);
-    if (job->work == INDEX_FOR_SETUPTOOLS) return index_for_setuptools(task, job->extension);
-    if (job->work == LIST_MACROS) return list_macros(task, job->extension);
+    if (job->work == FIRST_HELPER + HELPER_PYBIND11 && job->project->compiler.is_clang) return true;
+    if (job->work >= FIRST_HELPER) return build_helper(task, job->project, (Helper)(job->work - FIRST_HELPER));
+    if (job->work == PRECOMPILE_FULL) return precompile_full(task, job->project);
+    if (job->work == SURVEY) return survey_popular_headers(task, job->project);
+    if (job->work == INDEX_FOR_SETUPTOOLS) return index_for_setuptools(task, job->project);
+    if (job->work == LIST_MACROS) return list_macros(task, job->project);
     if (job->work == BINDING_CORE || job->work == OPTIMISED_BINDING_CORE)
-        return precompile_core(task, job->extension, job->extension->cpp_flags,
-                               &(Core){"", REAL_BINDINGS_INCLUDE, false}, job->work == OPTIMISED_BINDING_CORE);
+        return precompile_core(task, job->project, job->project->cpp_flags, &(Core){"", REAL_BINDINGS_INCLUDE, false},
+                               job->work == OPTIMISED_BINDING_CORE);
     if (job->work == CORE || job->work == OPTIMISED_CORE)
-        return precompile_core(task, job->extension, job->extension->cpp_flags, &COMMON_CORE,
-                               job->work == OPTIMISED_CORE);
-    return !has_second_compiler(job->extension) || precompile_core(task, job->extension, job->extension->cu_flags,
-                                                                   &COMMON_CORE, job->work == OPTIMISED_CU_CORE);
+        return precompile_core(task, job->project, job->project->cpp_flags, &COMMON_CORE, job->work == OPTIMISED_CORE);
+    return !has_second_compiler(job->project) ||
+           precompile_core(task, job->project, job->project->cu_flags, &COMMON_CORE, job->work == OPTIMISED_CU_CORE);
 }
 
 static bool run_counted_job(Task *task, void *item) {
@@ -102,9 +98,10 @@ static bool run_counted_job(Task *task, void *item) {
 
 // nvcc's macros depend on the target. With neither a GPU nor a list, there is none to prepare for.
 static bool foresee_architectures(Task *task, Extension *extension) {
-    if (!can_split_cu_files(extension)) return true;
+    if (!can_split_cu_files(&extension->project)) return true;
     const char *target = client_variable(task, "TORCH_CUDA_ARCH_LIST") ? "sm_" : detected_target(task);
-    return !target || !starts_with(target, "sm_") || choose_architectures(task, extension, &extension->architectures);
+    return !target || !starts_with(target, "sm_") ||
+           choose_architectures(task, extension, &extension->project.architectures);
 }
 
 bool warm_extensions(Task *task, Frame *reply) {
@@ -114,8 +111,9 @@ bool warm_extensions(Task *task, Frame *reply) {
     start_timeline(task, BUILD_WARM, "warm", COUNT(jobs));
     if (!read_extension(task, &extension) || !foresee_architectures(task, &extension) || !study_nvcc(task, &extension))
         return false;
-    for (size_t i = 0; i < COUNT(jobs); i++) jobs[i] = (WarmItem){&extension, i};
-    bool is_done = extension.cpp_flags.why_exact || in_parallel(task, run_counted_job, jobs, COUNT(jobs), sizeof *jobs);
+    for (size_t i = 0; i < COUNT(jobs); i++) jobs[i] = (WarmItem){&extension.project, i};
+    bool is_done =
+        extension.project.cpp_flags.why_exact || in_parallel(task, run_counted_job, jobs, COUNT(jobs), sizeof *jobs);
     if (task->request->compiles) keep_explanation(task, explain_timeline(task, !is_done));
     if (!is_done) return false;
     reply->header = json_pack("{s:i}", "compiles", (int)task->request->compiles);

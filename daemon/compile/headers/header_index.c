@@ -7,7 +7,7 @@
 #include "daemon/compile/spec/installed_dirs.h"
 
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     const HostFlags *flags;
     const Core *core;
 } Indexing;
@@ -36,12 +36,12 @@ Matches index_find(const HeaderIndex *index, KeyKind kind, const void *name, siz
     return (Matches){index->keys + low, high - low};
 }
 
-static bool has_cuda_headers(Task *task, const Extension *extension) {
+static bool has_cuda_headers(Task *task, const Project *project) {
     size_t found = 0;
     static const char *const needed[] = {"cublas_v2.h", "cusparse.h", "cusolverDn.h", "crt/host_defines.h"};
     for (size_t i = 0; i < COUNT(needed); i++) {
         bool present = false;
-        EACH(folder, extension->cuda_include_dirs)
+        EACH(folder, project->cuda_include_dirs)
             present |= is_file(arena_format(task->arena, "%s/%s", *folder, needed[i]));
         found += present;
     }
@@ -56,30 +56,29 @@ static bool make_index(Task *task, void *context, Product *product) {
         arena,
         "#define TORCH_API_INCLUDE_EXTENSION_H 1\n#define KJIT_HAS_CUDA %d\n%s#include <kjit/lean_core.h>\n%s"
         "#include <kjit/indexed_headers.h>\n",
-        has_cuda_headers(task, job->extension), job->core->macros, job->core->includes);
+        has_cuda_headers(task, job->project), job->core->macros, job->core->includes);
     const char *source = scratch_file(task, folder, "headers.cpp", string_bytes(text));
     if (!source) return false;
     const char *output = arena_format(arena, "%s/headers.ii", folder);
-    Strings command =
-        header_command(task, job->extension, &job->flags->compiler, preprocessing_flags(arena, job->flags));
+    Strings command = header_command(task, job->project, &job->flags->compiler, preprocessing_flags(arena, job->flags));
     ADD(arena, &command, "-E", "-dD", "-w", source, "-o", output);
     if (!job->flags->compiler.is_clang) ADD(arena, &command, "-fno-canonical-system-headers"); // a folder may be a link
-    LoggedSource logged = logged_source(task, job->extension, NULL);
+    LoggedSource logged = logged_source(task, job->project, NULL);
     if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) return false;
-    Strings search_dirs = system_include_dirs(task, job->extension, false);
+    Strings search_dirs = system_include_dirs(task, job->project, false);
     strings_extend(arena, &search_dirs, job->flags->compiler.search_dirs);
-    Reason reason = index_headers(arena, product->payload, job->extension->torch.include_dir, search_dirs,
+    Reason reason = index_headers(arena, product->payload, job->project->torch.include_dir, search_dirs,
                                   job->core->is_thin, &product->payload);
     return !reason.why || task_fail(task, KJIT_ERROR_COMPILE, "can't index PyTorch's headers: %s:%u: %s", reason.file,
                                     reason.line, reason.why);
 }
 
-bool load_index(Task *task, const Extension *extension, const HostFlags *flags, const Core *core, HeaderIndex *out) {
-    Indexing job = {extension, flags, core};
+bool load_index(Task *task, const Project *project, const HostFlags *flags, const Core *core, HeaderIndex *out) {
+    Indexing job = {project, flags, core};
     KeyBuilder key;
     key_start(&key, "header index " KJIT_HEADERS_RECIPE_ID);
-    key_add_headers(&key, extension, &flags->compiler, preprocessing_flags(task->arena, flags));
-    key_add(&key, extension->torch.root); // its text has line directives
+    key_add_headers(&key, project, &flags->compiler, preprocessing_flags(task->arena, flags));
+    key_add(&key, project->torch.root); // its text has line directives
     key_add(&key, core->macros);
     key_add(&key, core->includes);
     key_add_number(&key, core->is_thin);

@@ -3,7 +3,7 @@
 // It is one block: an IndexHeader, the sorted keys, the declarations in the headers' own order, then strings.
 #pragma once
 
-#include "daemon/compile/spec/extension.h"
+#include "daemon/compile/spec/project.h"
 #include "daemon/syntax/token.h"
 
 typedef enum { GROUP_CORE, GROUP_LIBTORCH, GROUP_PYTHON, GROUP_CUDA } HeaderGroup;
@@ -78,4 +78,4 @@ typedef struct {
 static const Core COMMON_CORE = {"", "", true};
 
 // The index of the headers as they are after that core.
-bool load_index(Task *task, const Extension *extension, const HostFlags *flags, const Core *core, HeaderIndex *out);
+bool load_index(Task *task, const Project *project, const HostFlags *flags, const Core *core, HeaderIndex *out);

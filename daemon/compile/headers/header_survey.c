@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     Task *task;
-    const Extension *extension;
+    const Project *project;
     const HostFlags *flags;
     const char *header;
     Product *product;
@@ -222,8 +222,8 @@ static Bytes assemble(const Surveyor *surveyor) {
 static bool make_survey(Task *task, void *context, Product *product) {
     Surveyor *surveyor = context;
     surveyor->product = product;
-    surveyor->search_dirs = installed_search_dirs(task, surveyor->extension, surveyor->flags);
-    surveyor->installed_dirs = logged_source(task, surveyor->extension, NULL).installed_dirs;
+    surveyor->search_dirs = installed_search_dirs(task, surveyor->project, surveyor->flags);
+    surveyor->installed_dirs = logged_source(task, surveyor->project, NULL).installed_dirs;
     surveyor->listed = text_new(task->arena);
     add_header(surveyor, surveyor->header);
     product->is_transient = !surveyor->unread.count; // it may be installed later
@@ -235,8 +235,8 @@ static bool make_survey(Task *task, void *context, Product *product) {
     return true;
 }
 
-Strings installed_search_dirs(Task *task, const Extension *extension, const HostFlags *flags) {
-    Strings folders = system_include_dirs(task, extension, false);
+Strings installed_search_dirs(Task *task, const Project *project, const HostFlags *flags) {
+    Strings folders = system_include_dirs(task, project, false);
     EACH(folder, flags->compiler.search_dirs) {
         if (!strings_contain(flags->include_dirs, *folder) && !strings_contain(flags->late_dirs, *folder))
             ADD(task->arena, &folders, *folder);
@@ -244,12 +244,12 @@ Strings installed_search_dirs(Task *task, const Extension *extension, const Host
     return folders;
 }
 
-bool survey_header(Task *task, const Extension *extension, const HostFlags *flags, const char *header, Product *product,
+bool survey_header(Task *task, const Project *project, const HostFlags *flags, const char *header, Product *product,
                    HeaderSurvey *out) {
-    Surveyor surveyor = {.task = task, .extension = extension, .flags = flags, .header = header};
+    Surveyor surveyor = {.task = task, .project = project, .flags = flags, .header = header};
     KeyBuilder key;
     key_start(&key, "header survey " KJIT_HEADERS_RECIPE_ID);
-    key_add_headers(&key, extension, &flags->compiler, (Strings){0});
+    key_add_headers(&key, project, &flags->compiler, (Strings){0});
     key_add(&key, header);
     Step step = {.key = key_finish(&key), .kind = "macros", .name = header, .make = make_survey, .context = &surveyor};
     const CacheEntry *entry = step_run(task, &step);

@@ -2,7 +2,7 @@
 // cover every pass and every set of flags: "no" is certain, and "yes" means that the compiler must be asked.
 #pragma once
 
-#include "daemon/compile/spec/extension.h"
+#include "daemon/compile/spec/project.h"
 #include "daemon/syntax/preprocess.h"
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
 } HeaderSurvey;
 
 // The files that the survey depends on are added to the product's inputs.
-bool survey_header(Task *task, const Extension *extension, const HostFlags *flags, const char *header, Product *product,
+bool survey_header(Task *task, const Project *project, const HostFlags *flags, const char *header, Product *product,
                    HeaderSurvey *out);
 
 unsigned surveyed_uses(const HeaderSurvey *survey, const char *name, size_t length);      // a set of MacroUse
@@ -31,4 +31,4 @@ Strings surveyed_definitions(Arena *arena, const HeaderSurvey *survey, const cha
 bool survey_reaches(const HeaderSurvey *survey, const char *header);
 
 // The folders that installed headers come from, in the order of the search.
-Strings installed_search_dirs(Task *task, const Extension *extension, const HostFlags *flags);
+Strings installed_search_dirs(Task *task, const Project *project, const HostFlags *flags);

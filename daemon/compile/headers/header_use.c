@@ -11,14 +11,13 @@ static Reason because_it_changes_headers(Arena *arena, const Token *directive) {
                       arena_format(arena, "the macro %s changes PyTorch's headers", defined_name(arena, directive)));
 }
 
-static void weigh_macro(Arena *arena, const Extension *extension, const Token *directive, HeaderUse *use,
-                        Text *preamble) {
+static void weigh_macro(Arena *arena, const Project *project, const Token *directive, HeaderUse *use, Text *preamble) {
     const char *name = defined_name(arena, directive);
     bool comes_first = directive < use->includes.items[0], is_tested = index_has(&use->index, KEY_CONDITION, name);
     if (starts_with_any(name, HARMLESS_MACROS)) return;
-    if (equal(directive->text, "#define _GLIBCXX_USE_CXX11_ABI 1") && !extension->torch.abi_flags.count)
+    if (equal(directive->text, "#define _GLIBCXX_USE_CXX11_ABI 1") && !project->torch.abi_flags.count)
         return; // as it is anyway
-    EACH(flag, extension->torch.abi_flags) {
+    EACH(flag, project->torch.abi_flags) {
         if (equal(directives_for_flags(arena, (Strings){flag, 1, 0}), arena_format(arena, "%s\n\n", directive->text)))
             return;
     }
@@ -31,11 +30,11 @@ static void weigh_macro(Arena *arena, const Extension *extension, const Token *d
         PUSH(arena, &use->clashes, directive);
 }
 
-void weigh_macros(Arena *arena, const Extension *extension, Tokens tokens, HeaderUse *use) {
+void weigh_macros(Arena *arena, const Project *project, Tokens tokens, HeaderUse *use) {
     Text preamble = text_new(arena);
     use->clashes.count = 0;
     for (const Token *token = tokens.items; token < use->includes.items[use->includes.count - 1]; token++)
-        if (token->kind == TOKEN_DEFINE) weigh_macro(arena, extension, token, use, &preamble);
+        if (token->kind == TOKEN_DEFINE) weigh_macro(arena, project, token, use, &preamble);
     use->preamble = preamble.data;
 }
 
@@ -62,17 +61,17 @@ Reason find_clash_in_excerpt(Arena *arena, const HeaderUse *use, const char *exc
     return (Reason){0};
 }
 
-bool study_header_use(Task *task, const Extension *extension, const HostFlags *flags, Tokens tokens, HeaderUse *out) {
+bool study_header_use(Task *task, const Project *project, const HostFlags *flags, Tokens tokens, HeaderUse *out) {
     Arena *arena = task->arena;
     *out = (HeaderUse){.preamble = ""};
     Table seen = {0};
     EACH(token, tokens) {
         if (token->kind != TOKEN_INCLUDE || table_get(&seen, token->text)) continue;
         table_add(arena, &seen, token->text);
-        if (is_torch_header(arena, extension, token->text)) PUSH(arena, &out->includes, token);
+        if (is_torch_header(arena, project, token->text)) PUSH(arena, &out->includes, token);
     }
     if (!out->includes.count) return true;
-    if (!load_index(task, extension, flags, &COMMON_CORE, &out->index)) return false;
-    weigh_macros(arena, extension, tokens, out);
+    if (!load_index(task, project, flags, &COMMON_CORE, &out->index)) return false;
+    weigh_macros(arena, project, tokens, out);
     return true;
 }

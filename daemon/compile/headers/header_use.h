@@ -13,10 +13,10 @@ typedef struct {
 } HeaderUse;
 
 // Fails when there are includes and no index can be made.
-bool study_header_use(Task *task, const Extension *extension, const HostFlags *flags, Tokens tokens, HeaderUse *out);
+bool study_header_use(Task *task, const Project *project, const HostFlags *flags, Tokens tokens, HeaderUse *out);
 
 // A clash that would change what a lean build has of the headers.
 Reason find_clash_in_excerpt(Arena *arena, const HeaderUse *use, const char *excerpt);
 
 // Sets the preamble, the clashes and the reason again, by another index.
-void weigh_macros(Arena *arena, const Extension *extension, Tokens tokens, HeaderUse *use);
+void weigh_macros(Arena *arena, const Project *project, Tokens tokens, HeaderUse *use);

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     Installed base; // first, so that its pointer leads here
     Task *task;
-    const Extension *extension;
+    const Project *project;
     const HostFlags *flags;
     Strings pass_macros;
     Product *product;
@@ -43,9 +43,9 @@ typedef struct {
 
 static const char UNDEFINED[] = "";
 
-bool is_torch_header(Arena *arena, const Extension *extension, const char *name) {
+bool is_torch_header(Arena *arena, const Project *project, const char *name) {
     return starts_with_any(name, "torch/ ATen/ c10/ caffe2/ THC/ pybind11/") &&
-           is_in_folders(arena, extension->torch.include_dirs, name);
+           is_in_folders(arena, project->torch.include_dirs, name);
 }
 
 static bool list_macros(Task *task, void *context, Product *product) {
@@ -57,9 +57,9 @@ static bool list_macros(Task *task, void *context, Product *product) {
     if (!source) return false;
     const char *output = arena_format(arena, "%s/macros.h", folder),
                *depfile = arena_format(arena, "%s/macros.d", folder);
-    LoggedSource logged = logged_source(task, oracle->extension, NULL);
+    LoggedSource logged = logged_source(task, oracle->project, NULL);
     CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
-    Strings command = header_command(task, oracle->extension, &oracle->flags->compiler, question->flags);
+    Strings command = header_command(task, oracle->project, &oracle->flags->compiler, question->flags);
     ADD(arena, &command, "-E", "-dM", "-w", "-MD", "-MF", depfile, source, "-o", output);
     if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product)) return false;
     record_compiler_inputs(task, &run, product);
@@ -99,7 +99,7 @@ static const CacheEntry *ask(Oracle *oracle, const char *text, bool as_nvcc) {
     }
     KeyBuilder key;
     key_start(&key, "installed macros");
-    key_add_headers(&key, oracle->extension, &oracle->flags->compiler, question.flags);
+    key_add_headers(&key, oracle->project, &oracle->flags->compiler, question.flags);
     key_add(&key, text);
     Step step = {.key = key_finish(&key),
                  .kind = "macros",
@@ -117,7 +117,7 @@ static const Bytes *listing_after(Oracle *oracle, size_t include_count) {
     if (listing) return listing;
     const CacheEntry *entry = ask(oracle, text, true);
     // As nvcc reads them, CUDA's headers need others that PyTorch's wheels lack.
-    if (!entry && oracle->pass_macros.count && !oracle->extension->nvcc && task->failure.status == KJIT_ERROR_COMPILE)
+    if (!entry && oracle->pass_macros.count && !oracle->project->nvcc && task->failure.status == KJIT_ERROR_COMPILE)
         entry = ask(oracle, text, false);
     listing = NEW(task->arena, Bytes);
     if (!entry || !map_entry(task, entry, listing)) return NULL;
@@ -146,9 +146,9 @@ static const char *definition_after(Oracle *oracle, size_t include_count, const 
 static bool is_third_partys(const Oracle *oracle, const Include *include) {
     Arena *arena = oracle->task->arena;
     const char *header = include->directive.text;
-    return strpbrk(header, "./") && !is_torch_header(arena, oracle->extension, header) &&
+    return strpbrk(header, "./") && !is_torch_header(arena, oracle->project, header) &&
            !starts_with_any(header, "Python.h cudnn nccl") &&
-           !is_in_folders(arena, oracle->extension->cuda_include_dirs, header);
+           !is_in_folders(arena, oracle->project->cuda_include_dirs, header);
 }
 
 // Short lists of includes are asked about first, as they are the likeliest to have been asked about before.
@@ -173,8 +173,7 @@ static MacroState state_of(const char *definition) {
 
 static bool add_include(Oracle *oracle, Token directive) {
     Include include = {.directive = directive, .macros_before = oracle->macros.count};
-    if (!survey_header(oracle->task, oracle->extension, oracle->flags, directive.text, oracle->product,
-                       &include.survey))
+    if (!survey_header(oracle->task, oracle->project, oracle->flags, directive.text, oracle->product, &include.survey))
         return false;
     PUSH(oracle->task->arena, &oracle->includes, include);
     table_add(oracle->task->arena, &oracle->included, directive.text);
@@ -283,8 +282,8 @@ static Reason note(Installed *installed, const Token *directive) {
 static bool has_header(Installed *installed, const char *name) {
     Oracle *oracle = (Oracle *)installed;
     Arena *arena = oracle->task->arena;
-    Strings folders = system_include_dirs(oracle->task, oracle->extension, true);
-    if (oracle->pass_macros.count) strings_extend(arena, &folders, oracle->extension->cuda_include_dirs);
+    Strings folders = system_include_dirs(oracle->task, oracle->project, true);
+    if (oracle->pass_macros.count) strings_extend(arena, &folders, oracle->project->cuda_include_dirs);
     strings_extend(arena, &folders, oracle->flags->compiler.search_dirs);
     if (is_in_folders(arena, folders, name)) return true;
     EACH(folder, folders)
@@ -293,11 +292,11 @@ static bool has_header(Installed *installed, const char *name) {
     return false;
 }
 
-Installed *installed_headers(Task *task, const Extension *extension, const HostFlags *flags, Strings pass_macros,
+Installed *installed_headers(Task *task, const Project *project, const HostFlags *flags, Strings pass_macros,
                              Product *product) {
     Oracle *oracle = NEW(task->arena, Oracle);
     *oracle =
-        (Oracle){{note, look_up, uses_of, has_header, definitions_of}, task, extension, flags, pass_macros, product};
+        (Oracle){{note, look_up, uses_of, has_header, definitions_of}, task, project, flags, pass_macros, product};
     return &oracle->base;
 }
 
@@ -354,7 +353,7 @@ Reason find_shadowed_header(Installed *installed) {
     Arena *arena = task->arena;
     const HostFlags *flags = oracle->flags;
     if (!flags->include_dirs.count && !flags->late_dirs.count) return (Reason){0};
-    Strings earlier = system_include_dirs(task, oracle->extension, false);
+    Strings earlier = system_include_dirs(task, oracle->project, false);
     Table seen = {0};
     EACH(include, oracle->includes) {
         Strings all = strings_split(arena, include->survey.names, '\n'), names = {0};

@@ -18,7 +18,7 @@ enum { READINGS_THAT_REPAY = 4, BUILDS_THAT_READ_TEXT = 2 };
 
 static const char EXTENSION_MACRO[] = "#define TORCH_API_INCLUDE_EXTENSION_H 1\n";
 
-Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const Core *core,
+Precompiled lean_core(Arena *arena, const Project *project, const HostFlags *flags, const Core *core,
                       const HeaderIndex *index) {
     const char *start =
         arena_format(arena, "%s%s#include <kjit/lean_core.h>\n%s%s", core->is_thin ? "" : EXTENSION_MACRO, core->macros,
@@ -26,10 +26,10 @@ Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags 
     // Without the brackets, nvcc would list the marker's name as a file that it read.
     const char *text = arena_format(arena, "%s# 1 \"<core>\" 3\n%s", start, index->strings + index->header->core_text);
     bool is_common = !*core->macros && flags->dialect.count == 1 &&
-                     equal(flags->dialect.items[0], extension->torch.standard) &&
+                     equal(flags->dialect.items[0], project->torch.standard) &&
                      (!*core->includes || equal(core->includes, REAL_BINDINGS_INCLUDE));
     // With -fpermissive, a specialisation that comes after its instantiation is only a warning.
-    return (Precompiled){.extension = extension,
+    return (Precompiled){.project = project,
                          .flags = flags,
                          .route = ROUTE_LEAN,
                          .text = text,
@@ -39,16 +39,15 @@ Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags 
                          .instantiates = !strings_contain(flags->dialect, "-fpermissive")};
 }
 
-Precompiled full_headers(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble) {
+Precompiled full_headers(Arena *arena, const Project *project, const HostFlags *flags, const char *preamble) {
     const char *text = arena_format(arena, "%s%s#include <torch/extension.h>\n", EXTENSION_MACRO, preamble);
-    return (Precompiled){
-        .extension = extension, .flags = flags, .route = ROUTE_FULL, .text = text, .portable_text = text};
+    return (Precompiled){.project = project, .flags = flags, .route = ROUTE_FULL, .text = text, .portable_text = text};
 }
 
-const char *pybind11_pragmas(Arena *arena, const Extension *extension, bool is_implementation) {
+const char *pybind11_pragmas(Arena *arena, const Project *project, bool is_implementation) {
     Text text = text_new(arena);
     if (is_implementation) text_add(&text, "#pragma implementation \"pybind11\"\n");
-    Strings headers = glob_below(arena, extension->torch.include_dir, "pybind11/{,detail/}*.h");
+    Strings headers = glob_below(arena, project->torch.include_dir, "pybind11/{,detail/}*.h");
     EACH(header, headers) {
         text_add(&text, "#line 1 ");
         text_add_c_string(&text, *header);
@@ -62,7 +61,7 @@ const char *pybind11_pragmas(Arena *arena, const Extension *extension, bool is_i
 bool leaves_out_pybind11(const Precompiled *header) {
     const HostCompiler *compiler = &header->flags->compiler;
     return header->is_common && !header->is_thin && header->instantiates && !compiler->is_clang &&
-           !header->extension->is_compared && equal(compiler->proper, header->extension->compiler.proper);
+           !header->project->is_compared && equal(compiler->proper, header->project->compiler.proper);
 }
 
 // All that it takes to make a header, which may happen after its request has ended.
@@ -136,7 +135,7 @@ static Making describe_making(Task *task, const Precompiled *header, bool instan
     bool needs_plugin = instantiates && !flags->compiler.is_clang;
     Making making = {.route = header->route,
                      .text = arena_format(arena, "%s%s", header->text, needs_plugin ? INSTANTIATE_PRAGMA : ""),
-                     .command = header_command(task, header->extension, &flags->compiler, (Strings){0}),
+                     .command = header_command(task, header->project, &flags->compiler, (Strings){0}),
                      .instantiates = instantiates,
                      .compiler = needs_plugin ? &flags->compiler : NULL};
     Strings shaping = header->is_common ? (Strings){0} : shaping_flags(arena, flags);
@@ -145,14 +144,14 @@ static Making describe_making(Task *task, const Precompiled *header, bool instan
     strings_extend(arena, &making.command, flags->dialect);
     if (flags->compiler.is_clang) ADD(arena, &making.command, "-Xclang", "-fmodules-embed-all-files");
     if (flags->compiler.is_clang && instantiates) ADD(arena, &making.command, "-fpch-instantiate-templates");
-    if (instantiates && leaves_out_pybind11(header)) making.pragmas = pybind11_pragmas(arena, header->extension, false);
+    if (instantiates && leaves_out_pybind11(header)) making.pragmas = pybind11_pragmas(arena, header->project, false);
     KeyBuilder key;
     key_start(&key, "precompiled header");
     key_add(&key, making.pragmas);
-    key_add_headers(&key, header->extension, &flags->compiler, flags->dialect);
-    key_add(&key, header->extension->torch.root);
+    key_add_headers(&key, header->project, &flags->compiler, flags->dialect);
+    key_add(&key, header->project->torch.root);
     key_add(&key, header->text);
-    key_add_strings(&key, header->extension->cuda_include_dirs);
+    key_add_strings(&key, header->project->cuda_include_dirs);
     key_add_strings(&key, shaping);
     key_add_number(&key, instantiates);
     making.key = key_finish(&key);
@@ -235,7 +234,7 @@ static bool text_gives_other_bytes(Arena *arena, const HostFlags *flags) {
 static bool is_worth_waiting_for(Task *task, const Precompiled *header, const Making *making) {
     const Request *request = task->request;
     bool is_for_many =
-        header->is_thin && header->extension->sources.count >= READINGS_THAT_REPAY * (size_t)request->job_limit;
+        header->is_thin && header->project->sources.count >= READINGS_THAT_REPAY * (size_t)request->job_limit;
     return is_for_many || making->pragmas ||
            (header->is_common && text_gives_other_bytes(task->arena, header->flags)) ||
            count_wish(task, &making->key) > BUILDS_THAT_READ_TEXT;

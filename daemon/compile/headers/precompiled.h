@@ -6,7 +6,7 @@
 #define REAL_BINDINGS_INCLUDE "#include <kjit/real_bindings.h>\n"
 
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     const HostFlags *flags;
     Route route;
     const char *text;
@@ -16,14 +16,14 @@ typedef struct {
     bool instantiates;         // the templates that its code uses are instantiated in it, if the compiler can
 } Precompiled;
 
-Precompiled lean_core(Arena *arena, const Extension *extension, const HostFlags *flags, const Core *core,
+Precompiled lean_core(Arena *arena, const Project *project, const HostFlags *flags, const Core *core,
                       const HeaderIndex *index);
-Precompiled full_headers(Arena *arena, const Extension *extension, const HostFlags *flags, const char *preamble);
+Precompiled full_headers(Arena *arena, const Project *project, const HostFlags *flags, const char *preamble);
 
 // pybind11's inline functions are most of the code of a file that binds a class. "#pragma interface" makes g++ leave
 // out those of a header, except in the one file that has "#pragma implementation". These lines stand for such a pragma
 // in each of pybind11's headers. Its namespace is hidden, so each library has its own copy either way.
-const char *pybind11_pragmas(Arena *arena, const Extension *extension, bool is_implementation);
+const char *pybind11_pragmas(Arena *arena, const Project *project, bool is_implementation);
 
 // Whether sources over this header need helpers/pybind11.cpp, which is that file.
 bool leaves_out_pybind11(const Precompiled *header);

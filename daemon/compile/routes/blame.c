@@ -23,7 +23,7 @@ static Text question_about(const Evidence *e, const char *name) {
     // Under nvcc alone, PyTorch's headers include these.
     if (e->unit->has_torch) text_add(&text, "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n");
     EACH(token, e->unit->host_pass.tokens) {
-        if (token->kind == TOKEN_INCLUDE && !is_torch_header(arena, e->unit->extension, token->text))
+        if (token->kind == TOKEN_INCLUDE && !is_torch_header(arena, e->unit->project, token->text))
             text_format(&text, "#include <%s>\n", token->text);
         if (!is(token, "using") || !is(token + 1, "namespace")) continue;
         const Token *first = token + 2 + is(token + 2, "::"), *end = first;
@@ -36,14 +36,14 @@ static Text question_about(const Evidence *e, const char *name) {
 }
 
 bool may_nvcc_know_name(const Evidence *e) {
-    const Extension *extension = e->unit->extension;
+    const Project *project = e->unit->project;
     bool is_bare = compiler_says(e->message, SAYS_UNKNOWN_NAME) && !compiler_says(e->message, SAYS_UNKNOWN_MEMBER) &&
                    !compiler_says(e->message, SAYS_UNKNOWN_IN_SCOPE);
     if (!is_bare) return false;
     const char *name = unknown_name(e->task->arena, e->message);
-    if (!extension->nvcc || !*name) return true;
+    if (!project->nvcc || !*name) return true;
     Task quiet = *e->task;
-    Run run = new_run(quiet.arena, e->unit, extension->architectures.list.items->target, true,
+    Run run = new_run(quiet.arena, e->unit, project->architectures.list.items->target, true,
                       (DeviceSource){.text = question_about(e, name), .command_line = ""});
     run.only_checks = true;
     if (perform_run(&quiet, &run)) return true;
@@ -57,7 +57,7 @@ static bool lacks_only_indexed_headers(const Evidence *e, const DeviceHalf *devi
     if (!device) return !e->unit->host.drops_headers;
     if (!load_common_index(e->task, e->unit, &index)) return false;
     EACH(token, e->unit->host_pass.tokens) {
-        if (token->kind == TOKEN_INCLUDE && is_torch_header(e->task->arena, e->unit->extension, token->text) &&
+        if (token->kind == TOKEN_INCLUDE && is_torch_header(e->task->arena, e->unit->project, token->text) &&
             !is_torch_device_header(token->text) && !index_has(&index, KEY_FILE, token->text))
             return false;
     }
@@ -77,8 +77,7 @@ static bool has_line_whole_meaning(const Evidence *e) {
 
 static bool real_preprocessor_fails(const Evidence *e) {
     Task quiet = *e->task;
-    return !preprocess_exactly(&quiet, e->unit->extension, e->unit->source) &&
-           quiet.failure.status == KJIT_ERROR_COMPILE;
+    return !preprocess_exactly(&quiet, e->unit->project, e->unit->source) && quiet.failure.status == KJIT_ERROR_COMPILE;
 }
 
 bool is_users_for_certain(const Evidence *e, const DeviceHalf *device) {

@@ -7,7 +7,7 @@
 static const char GENERATED_FILES[] = "<built-in> <command <scratch <kernels>";
 
 Diagnostic first_error(Task *task, const Unit *unit) {
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
+    LoggedSource logged = logged_source(task, unit->project, unit->source);
     Diagnostics errors = parse_errors(task->arena, task->failure.log ? task->failure.log : "", &logged);
     return errors.count ? errors.items[0] : (Diagnostic){.message = ""};
 }
@@ -19,7 +19,7 @@ Evidence gather_evidence(Task *task, const Unit *unit) {
     // A #line directive may give a name such as <cell>.
     e.is_users = file && (*file == '/' || *file == '<' || unit->source->preamble) &&
                  !starts_with_any(file, GENERATED_FILES) &&
-                 !is_below_any(file, logged_source(task, unit->extension, unit->source).installed_dirs);
+                 !is_below_any(file, logged_source(task, unit->project, unit->source).installed_dirs);
     e.arose_here = e.is_users && (!e.error.is_elsewhere || compiler_says(e.log, SAYS_IN_MACRO));
     e.line = tokenize(task->arena, string_bytes(e.error.quote.count ? e.error.quote.items[0] : ""), "");
     return e;
@@ -48,7 +48,7 @@ static bool opens_torch_namespace(const Unit *unit) {
 
 bool load_common_index(Task *task, const Unit *unit, HeaderIndex *index) {
     Task quiet = *task;
-    return load_index(&quiet, unit->extension, flags_of(unit->extension, unit->source), &COMMON_CORE, index);
+    return load_index(&quiet, unit->project, flags_of(unit->project, unit->source), &COMMON_CORE, index);
 }
 
 const char *header_that_declares(Task *task, const Unit *unit, const char *name) {

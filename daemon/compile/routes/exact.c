@@ -7,48 +7,27 @@
 #include "daemon/compile/routes/staged.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
-#include "daemon/compile/spec/installed_dirs.h"
 #include "daemon/compile/stages/plan.h"
 #include "daemon/device/own_text.h"
 
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     const Source *source;
     Strings command, roots;
     bool expects_error;
 } ExactCompile;
 
-static void add_common_flags(Task *task, const Extension *extension, Strings *command) {
-    Arena *arena = task->arena;
-    strings_extend(arena, command, loader_macros(arena, extension));
-    EACH(folder, extension->include_dirs) ADD(arena, command, arena_format(arena, "-I%s", *folder));
-    Strings folders = system_include_dirs(task, extension, true);
-    EACH(folder, folders) ADD(arena, command, "-isystem", *folder);
-}
-
-static bool device_command(Task *task, const Extension *extension, Strings *out) {
-    bool is_hip = extension->torch.rocm_home;
-    Strings common = {0};
-    add_common_flags(task, extension, &common);
-    *out = device_compiler_command(task, extension, common);
+bool exact_command(Task *task, const Project *project, const Source *source, Strings *out) {
+    *out = (Strings){0};
+    strings_extend(task->arena, out, flags_of(project, source)->command);
     const char *program = find_program(task, out->items[0]);
     if (!program)
         return task_fail(task, KJIT_ERROR_REQUEST, "there is no %s: install a %s", out->items[0],
-                         is_hip ? "ROCm and set ROCM_HOME"
-                                : "CUDA toolkit and set CUDA_HOME, or for CUDA 13 the nvidia-cuda-nvcc wheel, which "
-                                  "`pip install 'kjit[cuda13]'` brings");
+                         project->torch.rocm_home
+                             ? "ROCm and set ROCM_HOME"
+                             : "CUDA toolkit and set CUDA_HOME, or for CUDA 13 the nvidia-cuda-nvcc wheel, which "
+                               "`pip install 'kjit[cuda13]'` brings");
     out->items[0] = program;
-    return true;
-}
-
-bool exact_command(Task *task, const Extension *extension, const Source *source, Strings *out) {
-    if (source->is_cuda) return device_command(task, extension, out);
-    *out = (Strings){0};
-    strings_extend(task->arena, out, extension->compiler.command);
-    add_common_flags(task, extension, out);
-    ADD(task->arena, out, "-fPIC", extension->torch.standard);
-    strings_extend(task->arena, out, extension->cflags);
-    strings_extend(task->arena, out, extension->torch.rocm.host_flags);
     return true;
 }
 
@@ -77,8 +56,8 @@ static Strings command_with_source(Task *task, const ExactCompile *job, const ch
 static bool add_searched_dirs(Task *task, const ExactCompile *job, CompilerRun *run) {
     Arena *arena = task->arena;
     strings_extend(arena, &run->user_dirs, job->roots);
-    if (job->source->is_cuda && !job->extension->cu_flags.why_exact) return true; // its stages have named them all
-    bool is_nvcc = job->source->is_cuda && !job->extension->torch.rocm_home;
+    if (job->source->is_cuda && !job->project->cu_flags.why_exact) return true; // its stages have named them all
+    bool is_nvcc = job->source->is_cuda && !job->project->torch.rocm_home;
     const char *empty = scratch_file(task, run->generated_dir, is_nvcc ? "empty.cu" : "empty.cpp", string_bytes(""));
     Command command = {0};
     strings_extend(arena, &command.arguments, job->command);
@@ -86,7 +65,7 @@ static bool add_searched_dirs(Task *task, const ExactCompile *job, CompilerRun *
     Output output;
     if (!empty || !run_command(task, &command, &output)) return false;
     Strings folders = listed_search_dirs(task, output.text);
-    const Strings *own = &flags_of(job->extension, job->source)->compiler.search_dirs;
+    const Strings *own = &flags_of(job->project, job->source)->compiler.search_dirs;
     EACH(folder, folders) {
         bool is_compilers = strings_contain(*own, *folder) ||
                             starts_with_any(*folder, "/usr/lib/gcc/ /usr/include/ /usr/local/include/");
@@ -99,16 +78,16 @@ static bool add_searched_dirs(Task *task, const ExactCompile *job, CompilerRun *
 
 // False for hipcc, and where the stages would not do all that nvcc does, as when it is to keep its files.
 static bool find_stages(Task *task, const ExactCompile *job, Strings command, Compilation *out) {
-    const Extension *extension = job->extension;
+    const Project *project = job->project;
     CompilerCommand read;
-    if (!job->source->is_cuda || !extension->nvcc_passes.preprocess ||
+    if (!job->source->is_cuda || !project->nvcc_passes.preprocess ||
         !read_compiler_command(task, command, NULL, &read) || read.link.count)
         return false;
     *out = read.compilations.items[0];
     out->depfile = (Depfile){0};
-    out->toolkit = extension->nvcc_passes.stages;
-    out->host = extension->cu_flags.compiler;
-    out->is_lazy = extension->has_lazy_stages;
+    out->toolkit = project->nvcc_passes.stages;
+    out->host = project->cu_flags.compiler;
+    out->is_lazy = project->has_lazy_stages;
     if (!out->is_nvcc || !ask_for_stages(task, out)) return false;
     if (job->source->preamble) rename_source(task->arena, &out->stages, job->source->path);
     return true;
@@ -125,7 +104,7 @@ static bool run_whole_command(Task *task, const ExactCompile *job, Strings comma
     if (ends_with(source->path, ".s") &&
         !scratch_file(task, run.generated_dir, base_name(run.depfile), string_bytes("\n")))
         return false;
-    if (!source->is_cuda && !flags_of(job->extension, source)->compiler.is_clang) {
+    if (!source->is_cuda && !flags_of(job->project, source)->compiler.is_clang) {
         run.assembler_depfile = arena_format(arena, "%s/assembly.d", run.generated_dir);
         ADD(arena, &command, "-Xassembler", "--MD", "-Xassembler", run.assembler_depfile);
     }
@@ -136,7 +115,7 @@ static bool run_whole_command(Task *task, const ExactCompile *job, Strings comma
 }
 
 static bool run_compiler(Task *task, const ExactCompile *job, Strings command, CompilerRun run, Product *product) {
-    LoggedSource logged = logged_source(task, job->extension, job->source);
+    LoggedSource logged = logged_source(task, job->project, job->source);
     run.installed_dirs = logged.installed_dirs;
     if (!add_searched_dirs(task, job, &run)) return false;
     Compilation compilation;
@@ -151,7 +130,7 @@ static bool run_compiler(Task *task, const ExactCompile *job, Strings command, C
 static bool compile(Task *task, void *context, Product *product) {
     const ExactCompile *job = context;
     const Source *source = job->source;
-    const HostFlags *flags = flags_of(job->extension, source);
+    const HostFlags *flags = flags_of(job->project, source);
     CompilerRun run = {.generated_dir = scratch_folder(task), .source = source->text};
     Strings command = command_with_source(task, job, run.generated_dir, "-c");
     if (!command.items) return false;
@@ -160,7 +139,7 @@ static bool compile(Task *task, void *context, Product *product) {
                   job->expects_error ? "confirming an error in %s with %s" : "compiling %s with %s, as PyTorch would",
                   base_name(source->path), base_name(command.items[0]));
     if (!run_compiler(task, job, command, run, product)) return false;
-    const NvccFlags *nvcc = &job->extension->nvcc_flags;
+    const NvccFlags *nvcc = &job->project->nvcc_flags;
     if (flags->debug || (source->is_cuda && (nvcc->debug || nvcc->line_info)))
         product->is_transient |= !inputs_pin(product->inputs);
     json_object_set_new(product->meta, "flags", strings_to_json(job->command));
@@ -169,29 +148,29 @@ static bool compile(Task *task, void *context, Product *product) {
     return true;
 }
 
-bool preprocess_exactly(Task *task, const Extension *extension, const Source *source) {
-    ExactCompile job = {extension, source, {0}, source_roots(task->arena, extension, source)};
-    if (!exact_command(task, extension, source, &job.command)) return false;
+bool preprocess_exactly(Task *task, const Project *project, const Source *source) {
+    ExactCompile job = {project, source, {0}, source_roots(task->arena, project, source)};
+    if (!exact_command(task, project, source, &job.command)) return false;
     Command command = {command_with_source(task, &job, scratch_folder(task), "-E"), .megabytes = SMALL_JOB_MEGABYTES};
     if (!command.arguments.items) return false;
     ADD(task->arena, &command.arguments, "-o", "/dev/null");
     Output output;
-    LoggedSource logged = logged_source(task, extension, source);
+    LoggedSource logged = logged_source(task, project, source);
     return run_command(task, &command, &output) && (output.succeeded || fail_with_log(task, output.text, &logged));
 }
 
-CacheEntry *compile_exactly(Task *task, const Extension *extension, const Source *source, bool expects_error) {
+CacheEntry *compile_exactly(Task *task, const Project *project, const Source *source, bool expects_error) {
     Arena *arena = task->arena;
-    ExactCompile job = {extension, source, {0}, source_roots(arena, extension, source), expects_error};
-    if (!exact_command(task, extension, source, &job.command)) return NULL;
+    ExactCompile job = {project, source, {0}, source_roots(arena, project, source), expects_error};
+    if (!exact_command(task, project, source, &job.command)) return NULL;
     KeyBuilder key;
     key_start(&key, "exact object " KJIT_EXTENSION_RECIPE_ID);
-    key_add_headers(&key, extension, &flags_of(extension, source)->compiler, (Strings){0});
-    if (source->is_cuda) key_add_device_compiler(task, extension, &key);
-    key_add_number(&key, source->is_cuda && extension->has_lazy_stages);
+    key_add_headers(&key, project, &flags_of(project, source)->compiler, (Strings){0});
+    if (source->is_cuda) key_add(&key, project->device_identity.hex);
+    key_add_number(&key, source->is_cuda && project->has_lazy_stages);
     key_add_relocated(arena, &key, job.command, job.roots);
-    key_add_sorted_flags(&key, flags_of(extension, source));
-    key_add_flag_files(task, &key, source->is_cuda ? extension->cuda_cflags : extension->cflags);
+    key_add_sorted_flags(&key, flags_of(project, source));
+    key_add_flag_files(task, &key, flags_of(project, source)->given);
     key_add(&key, base_name(source->path));
     key_add(&key, source->preamble);
     key_add(&key, source->text.data);

@@ -29,7 +29,7 @@ static bool add_header_for(Arena *arena, const HeaderUse *use, const char *macro
 static Tokens with_replaceable_operators(Arena *arena, Unit *unit, const HeaderUse *use, Tokens tokens) {
     if (!add_header_for(arena, use, "TORCH_LIBRARY TORCH_LIBRARY_IMPL TORCH_LIBRARY_FRAGMENT", "kjit/operator_blocks.h",
                         &tokens) &&
-        !unit->extension->is_portable)
+        !unit->project->is_portable)
         unit->built.needs_helper[HELPER_OPERATORS] =
             add_header_for(arena, use, "STABLE_TORCH_LIBRARY STABLE_TORCH_LIBRARY_IMPL STABLE_TORCH_LIBRARY_FRAGMENT",
                            "kjit/stable_blocks.h", &tokens);
@@ -37,13 +37,13 @@ static Tokens with_replaceable_operators(Arena *arena, Unit *unit, const HeaderU
 }
 
 Verdict compile_full(Task *task, Unit *unit) {
-    const HostFlags *flags = flags_of(unit->extension, unit->source);
+    const HostFlags *flags = flags_of(unit->project, unit->source);
     Tokens tokens = unit->host.tokens;
     HeaderUse use;
-    if (!study_header_use(task, unit->extension, flags, tokens, &use)) return judge_header_failure(task, unit);
+    if (!study_header_use(task, unit->project, flags, tokens, &use)) return judge_header_failure(task, unit);
     HostSource source = {.tokens = with_replaceable_operators(task->arena, unit, &use, tokens),
                          .has_torch = use.includes.count};
-    Precompiled headers = full_headers(task->arena, unit->extension, flags, use.preamble);
-    if (starts_with_extension_header(&use, tokens) && !unit->extension->is_standalone) source.precompiled = &headers;
+    Precompiled headers = full_headers(task->arena, unit->project, flags, use.preamble);
+    if (starts_with_extension_header(&use, tokens) && !unit->project->is_standalone) source.precompiled = &headers;
     return compile_host_object(task, unit, &source) ? built() : judge_host_failure(task, unit);
 }

@@ -8,7 +8,7 @@ static const char *const SOURCES[HELPER_COUNT] = {"modules.cpp", "operators.cpp"
                                                   "lazy.cpp"};
 
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     const char *source;
     const char *pragmas; // to come before it, or NULL
 } HelperCompile;
@@ -16,7 +16,7 @@ typedef struct {
 // What stands in for the sources' own code keeps the visibility that it would have there.
 static Strings dialect(Arena *arena, const HelperCompile *job) {
     Strings flags = {0};
-    ADD(arena, &flags, job->extension->torch.standard, "-O1", "-w");
+    ADD(arena, &flags, job->project->torch.standard, "-O1", "-w");
     if (!job->pragmas) ADD(arena, &flags, "-fvisibility=hidden", "-fno-access-control");
     return flags;
 }
@@ -26,7 +26,7 @@ static bool compile(Task *task, void *context, Product *product) {
     const char *folder = scratch_folder(task);
     if (!folder) return false;
     const char *output = arena_format(task->arena, "%s/helper.o", folder);
-    Strings command = header_command(task, job->extension, &job->extension->compiler, dialect(task->arena, job));
+    Strings command = header_command(task, job->project, &job->project->compiler, dialect(task->arena, job));
     if (job->pragmas) {
         const char *pragmas = scratch_file(task, folder, "pragmas.h", string_bytes(job->pragmas));
         if (!pragmas) return false;
@@ -34,16 +34,16 @@ static bool compile(Task *task, void *context, Product *product) {
     }
     ADD(task->arena, &command, "-c", own_headers(task, arena_format(task->arena, "extension/helpers/%s", job->source)),
         "-o", output);
-    LoggedSource logged = logged_source(task, job->extension, NULL);
+    LoggedSource logged = logged_source(task, job->project, NULL);
     return make_output(task, &logged, command, LARGE_JOB_MEGABYTES, output, product);
 }
 
-CacheEntry *build_helper(Task *task, const Extension *extension, Helper helper) {
-    HelperCompile job = {.extension = extension, .source = SOURCES[helper]};
-    if (helper == HELPER_PYBIND11) job.pragmas = pybind11_pragmas(task->arena, extension, true);
+CacheEntry *build_helper(Task *task, const Project *project, Helper helper) {
+    HelperCompile job = {.project = project, .source = SOURCES[helper]};
+    if (helper == HELPER_PYBIND11) job.pragmas = pybind11_pragmas(task->arena, project, true);
     KeyBuilder key;
     key_start(&key, job.source);
-    key_add_headers(&key, extension, &extension->compiler, dialect(task->arena, &job));
+    key_add_headers(&key, project, &project->compiler, dialect(task->arena, &job));
     key_add(&key, job.pragmas);
     Step step = {.key = key_finish(&key), .kind = "helper", .name = job.source, .make = compile, .context = &job};
     return run_lasting_step(task, &step);

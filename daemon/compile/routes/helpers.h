@@ -4,4 +4,4 @@
 
 #include "daemon/compile/routes/unit.h"
 
-CacheEntry *build_helper(Task *task, const Extension *extension, Helper helper);
+CacheEntry *build_helper(Task *task, const Project *project, Helper helper);

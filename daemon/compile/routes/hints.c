@@ -25,17 +25,17 @@ static const struct {
 // The error comes from deep in PyTorch's headers, so it is shown at the user's include.
 static const char *blame_standard(Task *task, const Unit *unit) {
     const char *log = task->failure.log;
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
-    const char *standard = flags_of(unit->extension, unit->source)->dialect.items[0];
+    LoggedSource logged = logged_source(task, unit->project, unit->source);
+    const char *standard = flags_of(unit->project, unit->source)->dialect.items[0];
     EACH(token, unit->host_pass.tokens) {
-        if (token->kind != TOKEN_INCLUDE || !is_torch_header(task->arena, unit->extension, token->text)) continue;
+        if (token->kind != TOKEN_INCLUDE || !is_torch_header(task->arena, unit->project, token->text)) continue;
         fail_at(task, &logged, token->file, token->line, 1,
                 arena_format(task->arena, "<%s> does not compile with %s", token->text, standard));
         break;
     }
     task->failure.log = log;
     return arena_format(task->arena, "PyTorch %s needs %s or later; take %s out of the flags",
-                        unit->extension->torch.version, unit->extension->torch.standard, standard);
+                        unit->project->torch.version, unit->project->torch.standard, standard);
 }
 
 static bool line_has_name(Arena *arena, const Diagnostic *place, const char *name) {
@@ -57,7 +57,7 @@ static const char *find_clashing_macro(Task *task, const Unit *unit) {
     const char *log = task->failure.log;
     if (!first_error(task, unit).is_elsewhere) return NULL;
     Diagnostics errors = parse_errors(arena, log, &(LoggedSource){.name = "<command-line>"});
-    EACH(flag, flags_of(unit->extension, unit->source)->macros) {
+    EACH(flag, flags_of(unit->project, unit->source)->macros) {
         if (!starts_with(*flag, "-D") || starts_with(*flag, "-DTORCH_")) continue;
         const char *name = arena_copy(arena, *flag + 2, strcspn(*flag + 2, "=("));
         bool clashes = strstr(log, arena_format(arena, "macro '%s'", name));
@@ -89,7 +89,7 @@ static const char *find_hint(Task *task, const Unit *unit) {
         return arena_format(task->arena, "%s is declared in <%s>, which this file does not include", name, header);
     if (header) return arena_format(task->arena, "PyTorch declares %s, but in another namespace", name);
     return arena_format(task->arena, "PyTorch %s has no %s: it is misspelt, or belongs to another version",
-                        unit->extension->torch.version, name);
+                        unit->project->torch.version, name);
 }
 
 void add_hint(Task *task, const Unit *unit) {

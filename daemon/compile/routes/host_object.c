@@ -53,15 +53,15 @@ bool write_excerpt(Task *task, const char *folder, const char *excerpt) {
 
 // A debugger is to find the sources by itself. Python's own flags never reach a .cu file.
 static bool names_its_folder(const Unit *unit) {
-    return flags_of(unit->extension, unit->source)->debug &&
-           (unit->source->is_cuda || !unit->extension->has_unasked_debugging);
+    return flags_of(unit->project, unit->source)->debug &&
+           (unit->source->is_cuda || !unit->project->has_unasked_debugging);
 }
 
 // Messages from PyTorch's macros then name a file without its folder, and a copied project can share the object. Of
 // two maps for a path, the later counts.
 static void add_prefix_maps(Task *task, const Unit *unit, const char *scratch, Strings *command) {
     Arena *arena = task->arena;
-    bool has_debugging = flags_of(unit->extension, unit->source)->debug;
+    bool has_debugging = flags_of(unit->project, unit->source)->debug;
     if (has_debugging && !names_its_folder(unit) && !strchr(client_folder(task), '='))
         ADD(arena, command, arena_format(arena, "-fdebug-prefix-map=%s=.", client_folder(task)));
     for (size_t i = unit->roots.count; !names_its_folder(unit) && i--;) {
@@ -78,18 +78,18 @@ static bool compile(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const HostCompile *job = context;
     const Unit *unit = job->unit;
-    const HostFlags *flags = flags_of(unit->extension, unit->source);
+    const HostFlags *flags = flags_of(unit->project, unit->source);
     const char *folder = scratch_folder(task), *path = scratch_file(task, folder, "host.cpp", text_bytes(&job->text));
     bool is_large = unit->plan.headers == REAL_HEADERS && unit->reaches_tensor;
     if (!path || (job->source->excerpt && !write_excerpt(task, folder, job->source->excerpt))) return false;
     const char *object = arena_format(arena, "%s/host.o", folder), *depfile = arena_format(arena, "%s/host.d", folder);
-    Strings command = header_command(task, unit->extension, &flags->compiler, flags->others);
+    Strings command = header_command(task, unit->project, &flags->compiler, flags->others);
     strings_extend(arena, &command, flags->dialect);
     if (job->source->precompiled && !add_precompiled(task, job->source->precompiled, folder, &command)) return false;
     add_prefix_maps(task, unit, folder, &command);
     ADD(arena, &command, arena_format(arena, "-DKJIT_UNIT=\"%s\"", unit->built.id.hex), "-Wno-invalid-offsetof",
         "-pipe", "-MD", "-MF", depfile, "-c", path, "-o", object);
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
+    LoggedSource logged = logged_source(task, unit->project, unit->source);
     CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
     if (is_large) send_progress(task, "compiling %s with all of PyTorch's headers", base_name(unit->source->path));
     if (!make_output(task, &logged, command, is_large ? LARGE_JOB_MEGABYTES : SMALL_JOB_MEGABYTES, object, product))
@@ -104,7 +104,7 @@ static bool compile(Task *task, void *context, Product *product) {
 
 bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
     Arena *arena = task->arena;
-    const HostFlags *flags = flags_of(unit->extension, unit->source);
+    const HostFlags *flags = flags_of(unit->project, unit->source);
     Printer printer;
     printer_start(&printer, arena);
     printer.roots = unit->roots;
@@ -114,10 +114,10 @@ bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
 
     KeyBuilder key;
     key_start(&key, "host object " KJIT_EXTENSION_RECIPE_ID);
-    key_add_headers(&key, unit->extension, &flags->compiler, flags->dialect);
+    key_add_headers(&key, unit->project, &flags->compiler, flags->dialect);
     key_add_strings(&key, flags->others);
     key_add(&key, names_its_folder(unit) ? printer.text.data : key_finish(&printer.shape).hex);
-    key_add(&key, source->excerpt ? replace_all(arena, source->excerpt, unit->extension->torch.root, "") : NULL);
+    key_add(&key, source->excerpt ? replace_all(arena, source->excerpt, unit->project->torch.root, "") : NULL);
     key_add_number(&key, unit->plan.headers);
     key_add(&key, source->precompiled ? source->precompiled->portable_text : NULL);
     key_add_number(&key, source->precompiled && source->precompiled->instantiates);

@@ -32,23 +32,23 @@ static const Plan EXACT_PLAN = {REAL_HEADERS, false};
 static Route route_of(const Unit *unit, Plan plan) {
     if (plan.headers != REAL_HEADERS) return ROUTE_LEAN;
     if (!plan.is_split) return ROUTE_EXACT;
-    return unit->reaches_tensor || !unit->extension->allows[ROUTE_LEAN] ? ROUTE_FULL : ROUTE_LEAN;
+    return unit->reaches_tensor || !unit->project->allows[ROUTE_LEAN] ? ROUTE_FULL : ROUTE_LEAN;
 }
 
 // An excerpt gains nothing for a file without PyTorch's headers, and only nvcc takes a whole .cu file.
 static Plan first_possible(const Unit *unit, Plan plan) {
-    const Extension *extension = unit->extension;
-    if (!plan.is_split && !(unit->source->is_cuda && unit->has_torch && extension->nvcc)) return EXACT_PLAN;
-    if (!extension->allows[ROUTE_LEAN]) plan.headers = REAL_HEADERS;
+    const Project *project = unit->project;
+    if (!plan.is_split && !(unit->source->is_cuda && unit->has_torch && project->nvcc)) return EXACT_PLAN;
+    if (!project->allows[ROUTE_LEAN]) plan.headers = REAL_HEADERS;
     if (plan.headers == REAL_HEADERS && plan.has_nvcc_host) return EXACT_PLAN;
-    return route_of(unit, plan) == ROUTE_FULL && !extension->allows[ROUTE_FULL] ? EXACT_PLAN : plan;
+    return route_of(unit, plan) == ROUTE_FULL && !project->allows[ROUTE_FULL] ? EXACT_PLAN : plan;
 }
 
 // Other reasons for nvcc, such as a lambda that a kernel is given, would only come back after a slow compile.
 static bool may_gain_from_nvcc_host(const Unit *unit) {
     Tokens tokens = unit->host_pass.tokens;
     const Token *end = tokens.items + tokens.count;
-    return unit->extension->nvcc && !unit->plan.has_nvcc_host && find_word(tokens.items, end, "cub thrust") &&
+    return unit->project->nvcc && !unit->plan.has_nvcc_host && find_word(tokens.items, end, "cub thrust") &&
            find_word(tokens.items, end, "__global__");
 }
 
@@ -95,17 +95,17 @@ static Verdict try_plan(Task *task, Unit *unit) {
 
 // All that the fast plans' verdicts depend on.
 static Key key_of_attempts(Task *task, const Unit *unit) {
-    const Extension *extension = unit->extension;
-    const HostFlags *flags = flags_of(extension, unit->source);
+    const Project *project = unit->project;
+    const HostFlags *flags = flags_of(project, unit->source);
     KeyBuilder key;
     key_start(&key, "declined plans " KJIT_EXTENSION_RECIPE_ID KJIT_NVRTC_HEADERS_ID);
-    key_add_headers(&key, extension, &flags->compiler, flags->dialect);
-    key_add_strings(&key, unit->source->is_cuda ? extension->cuda_cflags : extension->cflags);
+    key_add_headers(&key, project, &flags->compiler, flags->dialect);
+    key_add_strings(&key, flags->given);
     key_add_sorted_flags(&key, flags);
-    key_add_strings(&key, extension->architectures.flags);
-    key_add_bytes(&key, extension->allows, sizeof extension->allows);
-    key_add_number(&key, extension->device_compiler);
-    key_add(&key, extension->nvcc ? extension->nvcc_passes.digest.hex : NULL);
+    key_add_strings(&key, project->architectures.flags);
+    key_add_bytes(&key, project->allows, sizeof project->allows);
+    key_add_number(&key, project->device_compiler);
+    key_add(&key, project->nvcc ? project->nvcc_passes.digest.hex : NULL);
     key_add(&key, unit->source->path);
     key_add(&key, unit->source->text.data);
     key_add(&key, inputs_key(unit->reading.inputs, &(Key){""}).hex);
@@ -125,16 +125,16 @@ static void remember_plan(Task *task, const Unit *unit, const Key *key) {
 // A decline leaves the plan at `exact`, as does a mistake that is yet to be confirmed, which alone has a reason.
 // `key` is set if the plan that builds is worth remembering.
 static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
-    const Extension *extension = unit->extension;
+    const Project *project = unit->project;
     unit->plan = EXACT_PLAN;
-    unit->reason = (Reason){flags_of(extension, unit->source)->why_exact, unit->source->path, 1};
-    if (unit->reason.why || (!extension->allows[ROUTE_LEAN] && !extension->allows[ROUTE_FULL]))
+    unit->reason = (Reason){flags_of(project, unit->source)->why_exact, unit->source->path, 1};
+    if (unit->reason.why || (!project->allows[ROUTE_LEAN] && !project->allows[ROUTE_FULL]))
         return declined(LACKS_ALL, unit->reason);
     Verdict verdict = preprocess_unit(task, unit, NULL, &unit->host_pass);
     unit->reason = verdict.reason;
     if (verdict.kind != BUILT) return verdict; // a mistake here is one that the real preprocessor has confirmed
     EACH(token, unit->host_pass.tokens)
-        unit->has_torch |= token->kind == TOKEN_INCLUDE && is_torch_header(task->arena, extension, token->text);
+        unit->has_torch |= token->kind == TOKEN_INCLUDE && is_torch_header(task->arena, project, token->text);
     unit->reaches_tensor = includes_reach(unit->host_pass.installed, "ATen/core/TensorBase.h");
 
     *key = key_of_attempts(task, unit);
@@ -175,22 +175,22 @@ static Verdict with_fuller_log(Task *task, const Unit *unit, const Verdict *susp
 }
 
 static Verdict build_exactly(Task *task, Unit *unit, const Verdict *decline) {
-    const Extension *extension = unit->extension;
+    const Project *project = unit->project;
     const Source *source = unit->source;
     Strings command;
-    if (extension->allows[ROUTE_EXACT] && exact_command(task, extension, source, &command)) {
+    if (project->allows[ROUTE_EXACT] && exact_command(task, project, source, &command)) {
         bool expects_error = decline->kind == MISTAKE;
         if (expects_error) // it may take as long as PyTorch would, and the user need not wait for it
             send_progress(task, "%s:%u: %s", decline->reason.file, decline->reason.line, decline->reason.why);
         unit->built =
-            (Built){.object = compile_exactly(task, extension, source, expects_error), .is_nvccs = source->is_cuda};
-        if (source->is_cuda) unit->built.device_compiler = extension->torch.rocm_home ? "hipcc" : "nvcc";
+            (Built){.object = compile_exactly(task, project, source, expects_error), .is_nvccs = source->is_cuda};
+        if (source->is_cuda) unit->built.device_compiler = project->torch.rocm_home ? "hipcc" : "nvcc";
         return unit->built.object ? built() : expects_error ? with_fuller_log(task, unit, decline) : failed(task);
     }
     const Reason *reason = &decline->reason;
     if (!reason->why) return failed(task);
-    const char *dead_end = extension->allows[ROUTE_EXACT] ? task->failure.message : "KJIT_ROUTE allows no other";
-    LoggedSource logged = logged_source(task, extension, source);
+    const char *dead_end = project->allows[ROUTE_EXACT] ? task->failure.message : "KJIT_ROUTE allows no other";
+    LoggedSource logged = logged_source(task, project, source);
     if (decline->failure.log)
         task->failure = decline->failure;
     else
@@ -205,8 +205,8 @@ static Verdict build_exactly(Task *task, Unit *unit, const Verdict *decline) {
 
 static Verdict refuse_if_strict(Task *task, const Unit *unit) {
     const Reason *missing = &unit->built.missing_include;
-    if (!missing->why || !unit->extension->is_strict) return built();
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
+    if (!missing->why || !unit->project->is_strict) return built();
+    LoggedSource logged = logged_source(task, unit->project, unit->source);
     fail_at(task, &logged, missing->file, missing->line, 0, missing->why);
     return failed(task);
 }

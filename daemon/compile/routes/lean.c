@@ -59,7 +59,7 @@ static Reason check_thin_bindings(Arena *arena, const Unit *unit, Tokens tokens)
 // lost.
 static Verdict choose_core(Task *task, const Unit *unit, const HeaderUse *use, Core *core, unsigned *groups) {
     Arena *arena = task->arena;
-    const HostFlags *flags = flags_of(unit->extension, unit->source);
+    const HostFlags *flags = flags_of(unit->project, unit->source);
     Text includes = text_new(arena);
     *core = (Core){.macros = use->preamble, .is_thin = unit->plan.headers == THIN_BINDINGS};
     if (!core->is_thin && has_casters(unit)) text_add(&includes, REAL_BINDINGS_INCLUDE);
@@ -74,7 +74,7 @@ static Verdict choose_core(Task *task, const Unit *unit, const HeaderUse *use, C
             (files.count && !(uses_nvcc_on_host(&unit->plan) && is_torch_device_header(header))))
             continue;
         HeaderSurvey survey;
-        if (!survey_header(task, unit->extension, flags, header, NULL, &survey)) return failed(task);
+        if (!survey_header(task, unit->project, flags, header, NULL, &survey)) return failed(task);
         if (survey_reaches(&survey, "torch/all.h") || survey_reaches(&survey, "torch/csrc/stable/library.h"))
             return declined(LACKS_REAL_HEADERS,
                             because_of(*include, arena_format(arena, "<%s> needs all of PyTorch's headers", header)));
@@ -100,10 +100,10 @@ static Tokens joined(Arena *arena, Tokens first, Tokens second) {
 
 Verdict choose_lean_headers(Task *task, Unit *unit, Tokens code, LeanHeaders *out) {
     Arena *arena = task->arena;
-    const Extension *extension = unit->extension;
-    const HostFlags *flags = flags_of(extension, unit->source);
+    const Project *project = unit->project;
+    const HostFlags *flags = flags_of(project, unit->source);
     HeaderUse use;
-    if (!study_header_use(task, extension, flags, code, &use)) return judge_header_failure(task, unit);
+    if (!study_header_use(task, project, flags, code, &use)) return judge_header_failure(task, unit);
     if (use.reason.why) return declined(LACKS_REAL_HEADERS, use.reason);
     Reason reason = unit->plan.headers == THIN_BINDINGS ? check_thin_bindings(arena, unit, code) : (Reason){0};
     if (reason.why) return declined(LACKS_REAL_BINDINGS, reason);
@@ -111,9 +111,9 @@ Verdict choose_lean_headers(Task *task, Unit *unit, Tokens code, LeanHeaders *ou
     unsigned groups;
     Verdict verdict = choose_core(task, unit, &use, &core, &groups);
     if (verdict.kind != BUILT) return verdict;
-    if ((*core.macros || *core.includes) && !load_index(task, extension, flags, &core, &use.index))
+    if ((*core.macros || *core.includes) && !load_index(task, project, flags, &core, &use.index))
         return judge_header_failure(task, unit);
-    if (*core.includes) weigh_macros(arena, extension, code, &use);
+    if (*core.includes) weigh_macros(arena, project, code, &use);
     if (use.reason.why || !equal(use.preamble, core.macros))
         return declined(LACKS_REAL_HEADERS, because_of(use.includes.items[0], "a macro changes PyTorch's headers"));
 
@@ -123,7 +123,7 @@ Verdict choose_lean_headers(Task *task, Unit *unit, Tokens code, LeanHeaders *ou
     if (reason.why) return declined(LACKS_REAL_HEADERS, reason);
     unit->built.missing_include =
         find_unincluded_name(arena, &use.index, unit->host_pass.tokens, unit->host_pass.installed);
-    out->core = lean_core(arena, extension, flags, &core, &use.index);
+    out->core = lean_core(arena, project, flags, &core, &use.index);
     const Token *overload = find_late_overload(arena, &use.index, unit->host_pass.tokens);
     if (overload) out->core.instantiates = false;
     if (overload && client_variable(task, "KJIT_LOG"))
@@ -163,7 +163,7 @@ bool without_torch_includes(Arena *arena, const Unit *unit, Tokens tokens, Token
     EACH(token, tokens) {
         bool is_real_pybind =
             token->kind == TOKEN_INCLUDE && stays_in_place(token->text) && unit->plan.headers == REAL_BINDINGS;
-        if (token->kind != TOKEN_INCLUDE || is_real_pybind || !is_torch_header(arena, unit->extension, token->text)) {
+        if (token->kind != TOKEN_INCLUDE || is_real_pybind || !is_torch_header(arena, unit->project, token->text)) {
             PUSH(arena, out, *token);
             continue;
         }
@@ -202,7 +202,7 @@ static bool compile_over_core(Task *task, Unit *unit, HostSource source) {
 static bool run_item(Task *task, void *item) {
     const LeanItem *job = item;
     return job->source ? compile_over_core(task, job->unit, *job->source)
-                       : build_helper(task, job->unit->extension, job->helper) != NULL;
+                       : build_helper(task, job->unit->project, job->helper) != NULL;
 }
 
 Verdict compile_lean(Task *task, Unit *unit) {

@@ -71,7 +71,7 @@ static bool shares_nothing(Task *task, const Unit *unit, const char *folder) {
 }
 
 // A host half is never lazy: only its kernels' whole PTX shows what they share.
-static bool is_lazy(const Unit *unit) { return unit->extension->has_lazy_stages && !unit->plan.is_split; }
+static bool is_lazy(const Unit *unit) { return unit->project->has_lazy_stages && !unit->plan.is_split; }
 
 static bool compile(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
@@ -84,7 +84,7 @@ static bool compile(Task *task, void *context, Product *product) {
     if (!path || !macros || !scratch_file(task, folder, "core.h", string_bytes(job->headers.core.text)) ||
         !write_excerpt(task, folder, job->headers.excerpt))
         return false;
-    OwnText text = own_text_of(task, unit->extension, job->flags);
+    OwnText text = own_text_of(task, unit->project, job->flags);
     text.path = path;
     text.lasting_name = arena_format(arena, "/%s/source.cu", unit->built.id.hex);
     text.object = STAGE_OUTPUT;
@@ -93,14 +93,14 @@ static bool compile(Task *task, void *context, Product *product) {
                   base_name(unit->source->path));
     NvccPasses passes;
     if (!ask_about_own_text(task, &text, &passes)) return false;
-    Compilation compilation = {.program = unit->extension->nvcc,
+    Compilation compilation = {.program = unit->project->nvcc,
                                .is_nvcc = true,
                                .source = path,
                                .is_lazy = is_lazy(unit),
-                               .host = unit->extension->cu_flags.compiler,
+                               .host = unit->project->cu_flags.compiler,
                                .toolkit = passes.stages,
                                .stages = passes.stages};
-    LoggedSource logged = logged_source(task, unit->extension, unit->source);
+    LoggedSource logged = logged_source(task, unit->project, unit->source);
     CompilerRun run = {.installed_dirs = logged.installed_dirs, .generated_dir = folder};
     if (!make_by_stages(task, &compilation, &logged, run, product)) {
         if (task->failure.is_crash || task->failure.status == KJIT_ERROR_REQUEST)
@@ -133,7 +133,7 @@ static Verdict print_passes(Task *task, Unit *unit, NvccCompile *job) {
     if (unit->plan.is_split) text_add(&job->text, "#include <kjit/stubs.h>\n#include <kjit/traps.h>\n");
     text_add(&job->text, "#if !defined(__CUDA_ARCH__)\n");
     print_pass(arena, job, unit->host.tokens);
-    EACH(architecture, unit->extension->architectures.list) {
+    EACH(architecture, unit->project->architectures.list) {
         Pass pass;
         Verdict verdict = preprocess_unit(task, unit, architecture, &pass);
         if (verdict.kind != BUILT) return verdict;
@@ -149,12 +149,12 @@ static Verdict print_passes(Task *task, Unit *unit, NvccCompile *job) {
 
 static Key key_of_job(Task *task, const NvccCompile *job) {
     const Unit *unit = job->unit;
-    const Extension *extension = unit->extension;
-    bool needs_lines = !unit->plan.is_split || extension->cu_flags.debug || extension->nvcc_flags.debug;
+    const Project *project = unit->project;
+    bool needs_lines = !unit->plan.is_split || project->cu_flags.debug || project->nvcc_flags.debug;
     KeyBuilder key;
     key_start(&key, "nvcc's object " KJIT_EXTENSION_RECIPE_ID);
-    key_add_headers(&key, extension, &extension->cu_flags.compiler, extension->cu_flags.dialect);
-    key_add_device_compiler(task, extension, &key);
+    key_add_headers(&key, project, &project->cu_flags.compiler, project->cu_flags.dialect);
+    key_add(&key, project->device_identity.hex);
     key_add_strings(&key, job->flags);
     key_add_number(&key, is_lazy(unit));
     key_add(&key, job->headers.core.portable_text);

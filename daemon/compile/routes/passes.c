@@ -49,19 +49,19 @@ static Reason check_tokens(Arena *arena, const Pass *pass) {
 
 Verdict preprocess_unit(Task *task, Unit *unit, const Architecture *architecture, Pass *out) {
     Arena *arena = task->arena;
-    const Extension *extension = unit->extension;
+    const Project *project = unit->project;
     const Source *source = unit->source;
-    const HostFlags *flags = flags_of(extension, source);
+    const HostFlags *flags = flags_of(project, source);
     Strings macros = architecture      ? architecture->macros
-                     : source->is_cuda ? extension->nvcc_passes.host_macros
+                     : source->is_cuda ? project->nvcc_passes.host_macros
                                        : (Strings){0};
-    *out = (Pass){.installed = installed_headers(task, extension, flags, macros, &unit->reading)};
+    *out = (Pass){.installed = installed_headers(task, project, flags, macros, &unit->reading)};
     PreprocessRequest request = {.name = source->path,
                                  .folder = folder_of(arena, source->path),
                                  .text = source->text,
                                  .include_dirs = flags->include_dirs,
                                  .installed_dirs =
-                                     flags->late_dirs.count ? system_include_dirs(task, extension, true) : (Strings){0},
+                                     flags->late_dirs.count ? system_include_dirs(task, project, true) : (Strings){0},
                                  .late_dirs = flags->late_dirs,
                                  .predefined = directives_for_flags(arena, macros),
                                  .foreseen = source->is_cuda ? TORCH_ATTRIBUTES : NULL,
@@ -78,11 +78,11 @@ Verdict preprocess_unit(Task *task, Unit *unit, const Architecture *architecture
 
     // An #error, or a header that isn't there: the real preprocessor says so long before a whole build would.
     bool is_doubted = reason.is_mistake || task->failure.status;
-    if (!is_doubted || preprocess_exactly(task, extension, source)) return declined(LACKS_ALL, reason);
+    if (!is_doubted || preprocess_exactly(task, project, source)) return declined(LACKS_ALL, reason);
     if (task->failure.status == KJIT_ERROR_REQUEST && !reason.is_mistake) return declined(LACKS_ALL, reason);
     const char *log = task->failure.log;
     if (reason.is_mistake && (!log || first_error(task, unit).line == reason.line)) {
-        LoggedSource logged = logged_source(task, extension, source);
+        LoggedSource logged = logged_source(task, project, source);
         if (!is_cancelled(task)) fail_at(task, &logged, reason.file, reason.line, 0, reason.why);
         task->failure.log = log ? log : task->failure.log;
     }
@@ -110,11 +110,11 @@ static Reason match_brackets(Arena *arena, Tokens tokens) {
 }
 
 Reason host_half_of(Arena *arena, const Unit *unit, Tokens pass, HostHalf *out) {
-    const Extension *extension = unit->extension;
-    HostOptions options = {.is_debugged = extension->cu_flags.debug,
-                           .has_private_stubs = extension->nvcc_passes.has_private_stubs,
+    const Project *project = unit->project;
+    HostOptions options = {.is_debugged = project->cu_flags.debug,
+                           .has_private_stubs = project->nvcc_passes.has_private_stubs,
                            .shared_templates = unit->shared_templates,
-                           .has_hidden_stubs = extension->nvcc_passes.has_hidden_stubs,
+                           .has_hidden_stubs = project->nvcc_passes.has_hidden_stubs,
                            .is_for_nvcc = unit->plan.has_nvcc_host};
     Items items;
     Reason reason = check_spellings(pass);
@@ -123,7 +123,7 @@ Reason host_half_of(Arena *arena, const Unit *unit, Tokens pass, HostHalf *out) 
 }
 
 Verdict make_host_half(Task *task, Unit *unit) {
-    const Extension *extension = unit->extension;
+    const Project *project = unit->project;
     Tokens tokens = unit->host_pass.tokens;
     if (!unit->source->is_cuda || !unit->plan.is_split) {
         unit->host = (HostHalf){.tokens = tokens};
@@ -133,7 +133,7 @@ Verdict make_host_half(Task *task, Unit *unit) {
     }
     Reason reason = match_brackets(task->arena, tokens);
     if (reason.why) {
-        LoggedSource logged = logged_source(task, extension, unit->source);
+        LoggedSource logged = logged_source(task, project, unit->source);
         fail_at(task, &logged, reason.file, reason.line, 0, reason.why);
         bool is_certain = unit->reaches_tensor && !may_hide_bracket(task->arena, &unit->host_pass);
         return (Verdict){.kind = MISTAKE, .failure = task->failure, .is_certain = is_certain};
@@ -143,12 +143,12 @@ Verdict make_host_half(Task *task, Unit *unit) {
     return reason.why ? declined(LACKS_NVCC_ON_HOST, reason) : built();
 }
 
-bool prepare_common_macros(Task *task, const Extension *extension, bool for_cuda) {
+bool prepare_common_macros(Task *task, const Project *project, bool for_cuda) {
     const char *text = arena_format(task->arena, "%s%s", COMMON_SOURCE, for_cuda ? COMMON_CUDA_INCLUDES : "");
     Source source = {.path = "/warm", .text = string_bytes(text), .is_cuda = for_cuda};
-    Unit unit = {extension, &source, .reading.inputs = arena_json(task->arena, inputs_create(NULL))};
+    Unit unit = {project, &source, .reading.inputs = arena_json(task->arena, inputs_create(NULL))};
     Verdict verdict = preprocess_unit(task, &unit, NULL, &unit.host_pass);
-    if (verdict.kind == BUILT && for_cuda && extension->architectures.list.count)
-        verdict = preprocess_unit(task, &unit, extension->architectures.list.items, &unit.host_pass);
+    if (verdict.kind == BUILT && for_cuda && project->architectures.list.count)
+        verdict = preprocess_unit(task, &unit, project->architectures.list.items, &unit.host_pass);
     return verdict.kind != SYSTEM_FAILURE;
 }

@@ -10,7 +10,7 @@ Verdict preprocess_unit(Task *task, Unit *unit, const Architecture *architecture
 Verdict make_host_half(Task *task, Unit *unit);
 
 // Asks about the macros that most sources need known, so that no build waits for them.
-bool prepare_common_macros(Task *task, const Extension *extension, bool for_cuda);
+bool prepare_common_macros(Task *task, const Project *project, bool for_cuda);
 
 // The host half, as the unit's plan has it, of any of nvcc's passes.
 Reason host_half_of(Arena *arena, const Unit *unit, Tokens pass, HostHalf *out);

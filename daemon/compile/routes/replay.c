@@ -4,20 +4,20 @@
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/installed_dirs.h"
 
-OwnText own_text_of(Task *task, const Extension *extension, Strings flags) {
+OwnText own_text_of(Task *task, const Project *project, Strings flags) {
     Arena *arena = task->arena;
     OwnText text = {0};
-    strings_extend(arena, &text.command, extension->nvcc_passes.stages.command);
+    strings_extend(arena, &text.command, project->nvcc_passes.stages.command);
     strings_extend(arena, &text.command, flags);
-    strings_extend(arena, &text.host_flags, extension->torch.abi_flags);
+    strings_extend(arena, &text.host_flags, project->torch.abi_flags);
     ADD(arena, &text.host_flags, "-isystem", own_headers(task, "extension"));
-    Strings folders = system_include_dirs(task, extension, false);
+    Strings folders = system_include_dirs(task, project, false);
     EACH(folder, folders) ADD(arena, &text.host_flags, "-isystem", *folder);
     return text;
 }
 
 bool start_replay(Task *task, Replay *replay, Strings flags) {
-    OwnText text = own_text_of(task, replay->extension, flags);
+    OwnText text = own_text_of(task, replay->project, flags);
     text.preprocessor_flags = replay->preprocessor_flags;
     text.path = replay->path;
     text.lasting_name = replay->module_name;
@@ -45,7 +45,7 @@ static bool run_stage(Task *task, Replay *replay, const Stage *stage, Strings wo
         return false;
     }
     text_add(&replay->log, output.text);
-    LoggedSource logged = logged_source(task, replay->extension, replay->source);
+    LoggedSource logged = logged_source(task, replay->project, replay->source);
     return output.succeeded || fail_with_log(task, replay->log.data, &logged);
 }
 
@@ -53,7 +53,7 @@ static bool preprocess(Task *task, Replay *replay, const Stage *stage, Product *
     Strings command = {0};
     strings_extend(task->arena, &command, stage->command);
     CompilerRun run = {.depfile = arena_format(task->arena, "%s/%s.d", replay->folder, base_name(stage->output)),
-                       .installed_dirs = logged_source(task, replay->extension, replay->source).installed_dirs,
+                       .installed_dirs = logged_source(task, replay->project, replay->source).installed_dirs,
                        .generated_dir = replay->folder,
                        .started = note_compiler_start()};
     ADD(task->arena, &command, "-MD", "-MF", run.depfile);

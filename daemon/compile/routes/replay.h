@@ -2,14 +2,14 @@
 // macros and include folders, so the stages are run without those, and with all else that the flags brought.
 #pragma once
 
-#include "daemon/compile/spec/extension.h"
+#include "daemon/compile/spec/project.h"
 #include "daemon/device/own_text.h"
 
 // Has the command and the host flags. `flags` are added to nvcc's.
-OwnText own_text_of(Task *task, const Extension *extension, Strings flags);
+OwnText own_text_of(Task *task, const Project *project, Strings flags);
 
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     const Source *source;       // that errors are about
     const char *folder, *path;  // a scratch folder for the stages' files, and the text in it
     const char *module_name;    // stands for that path in the names of what is private to the file, so that they last

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/compile/routes/verdict.h"
-#include "daemon/compile/spec/extension.h"
+#include "daemon/compile/spec/project.h"
 #include "daemon/compile/split/host_half.h"
 
 typedef enum { HELPER_MODULES, HELPER_OPERATORS, HELPER_VARIABLES, HELPER_PYBIND11, HELPER_LAZY, HELPER_COUNT } Helper;
@@ -47,7 +47,7 @@ typedef struct {
 } Built;
 
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     const Source *source;
     Strings roots;
     size_t namesakes;         // earlier sources with the same file name

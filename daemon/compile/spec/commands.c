@@ -8,15 +8,15 @@
 
 enum { MAX_RESPONSE_DEPTH = 8 };
 
-LoggedSource logged_source(Task *task, const Extension *extension, const Source *source) {
-    LoggedSource logged = {.name = source ? source->path : extension->name,
-                           .installed_dirs = system_include_dirs(task, extension, false)};
+LoggedSource logged_source(Task *task, const Project *project, const Source *source) {
+    LoggedSource logged = {.name = source ? source->path : project->name,
+                           .installed_dirs = system_include_dirs(task, project, false)};
     if (source) logged.text = source->text;
-    strings_extend(task->arena, &logged.installed_dirs, system_include_dirs(task, extension, true));
-    strings_extend(task->arena, &logged.installed_dirs, extension->compiler.installed_dirs);
+    strings_extend(task->arena, &logged.installed_dirs, system_include_dirs(task, project, true));
+    strings_extend(task->arena, &logged.installed_dirs, project->compiler.installed_dirs);
     ADD(task->arena, &logged.installed_dirs, task->request->service->headers, work_folder(task), STAGE_FOLDER);
-    if (extension->cuda_home) { // as nvcc spells them
-        Strings own = glob_below(task->arena, extension->cuda_home, "bin/../{targets/*/,}include");
+    if (project->cuda_home) { // as nvcc spells them
+        Strings own = glob_below(task->arena, project->cuda_home, "bin/../{targets/*/,}include");
         strings_extend(task->arena, &logged.installed_dirs, own);
     }
     return logged;

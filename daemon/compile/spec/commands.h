@@ -1,13 +1,13 @@
 // What the extension builder's steps share in running compilers.
 #pragma once
 
-#include "daemon/compile/spec/extension.h"
+#include "daemon/compile/spec/project.h"
 #include "daemon/toolchain/diagnostics.h"
 
 enum { SMALL_JOB_MEGABYTES = 600, LARGE_JOB_MEGABYTES = 2500 };
 
 // For diagnostics about a source, or about none in particular.
-LoggedSource logged_source(Task *task, const Extension *extension, const Source *source);
+LoggedSource logged_source(Task *task, const Project *project, const Source *source);
 
 // Runs a compiler or linker, and makes the file that it writes the product's payload.
 bool make_output(Task *task, const LoggedSource *source, Strings arguments, int megabytes, const char *output,

@@ -1,21 +1,14 @@
-// The command that PyTorch's loader would run for a .cu file, and what it means. nvcc is asked for that. Only where
-// there is none, or it refuses, does kjit read the flags itself.
+// What nvcc's command for a project's .cu files means to the fast routes.
 #pragma once
 
-#include "daemon/compile/spec/extension.h"
+#include "daemon/compile/spec/project.h"
 
-// The words that PyTorch would start nvcc or hipcc with.
-Strings device_compiler_words(Task *task, const Extension *extension);
+// Sets cu_flags, nvcc_flags, nvcc, device_identity and the architectures, from nvcc_passes. `host_compiler` is the
+// program that those preprocess with.
+bool follow_nvcc(Task *task, Project *project, const char *host_compiler, const char **why_exact);
 
-// Those that name CC as nvcc's host compiler, if it is set.
-Strings ccbin_flags(Task *task);
+// Sets cu_flags alone, from the flags that a .cu file's host compiler gets.
+bool sort_for_compiler(Task *task, Project *project, Strings compiler, Strings flags);
 
-// All of the command but its source and output. `common` is the loader's macros and folders.
-Strings device_compiler_command(Task *task, const Extension *extension, Strings common);
-
-// Sets the extension's cu_flags, nvcc_flags, nvcc_passes and nvcc, and settles its architectures. An extension with no
-// .cu file needn't ask nvcc.
-bool sort_cuda_flags(Task *task, Extension *extension, bool asks_nvcc);
-
-// Tells this nvcc or hipcc, with its stages' options, from any other. The user's macros and folders don't count.
-void key_add_device_compiler(Task *task, const Extension *extension, KeyBuilder *key);
+// Leaves .cu files to `exact` if there is a reason, or if no compiler here can take a device half.
+void settle_cuda_routes(Arena *arena, Project *project, const char *why);

@@ -11,17 +11,8 @@ static const char UNSUITABLE[] =
     "-flto -fno-rtti -fno-exceptions -fprofile -fplugin -ftest-cover -fsyntax -fdump -fpack "
     "-finput-charset -fexec-charset -fshort -fabi -fmodule -fsycl -fcuda -gsplit -Wp, -mllvm";
 
-Strings loader_macros(Arena *arena, const Extension *extension) {
-    Strings macros = {0};
-    if (!extension->is_standalone)
-        ADD(arena, &macros, arena_format(arena, "-DTORCH_EXTENSION_NAME=%s", extension->name),
-            "-DTORCH_API_INCLUDE_EXTENSION_H");
-    strings_extend(arena, &macros, extension->torch.abi_flags);
-    return macros;
-}
-
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     HostFlags *out;
     Strings macros;     // the user's
     Strings plain;      // all other flags that are understood
@@ -38,7 +29,7 @@ static void sort_folder(Task *task, Sorter *sorter, bool is_system, const char *
     else if (is_system)
         strings_extend(task->arena, &sorter->early_dirs, out->late_dirs);
     else
-        strings_extend(task->arena, &out->include_dirs, sorter->extension->include_dirs);
+        strings_extend(task->arena, &out->include_dirs, sorter->project->include_dirs);
 }
 
 // Returns how many flags it took.
@@ -83,15 +74,15 @@ static const char *real_or_given(Arena *arena, const char *path) {
 
 // Users pass on PyTorch's and CUDA's include folders, which must not be taken for their own. A folder that is
 // named by -isystem too is searched only there.
-static Strings without_installed(Task *task, const Extension *extension, Strings folders, Strings late_dirs) {
-    Strings installed = system_include_dirs(task, extension, false), users = {0};
-    strings_extend(task->arena, &installed, system_include_dirs(task, extension, true));
+static Strings without_installed(Task *task, const Project *project, Strings folders, Strings late_dirs) {
+    Strings installed = system_include_dirs(task, project, false), users = {0};
+    strings_extend(task->arena, &installed, system_include_dirs(task, project, true));
     strings_extend(task->arena, &installed, late_dirs);
     EACH(folder, installed) *folder = real_or_given(task->arena, *folder);
-    strings_extend(task->arena, &installed, extension->compiler.installed_dirs);
+    strings_extend(task->arena, &installed, project->compiler.installed_dirs);
     EACH(folder, folders) {
         const char *real = real_or_given(task->arena, *folder);
-        if (!strings_contain(installed, real) && !path_below(real, real_or_given(task->arena, extension->torch.root)) &&
+        if (!strings_contain(installed, real) && !path_below(real, real_or_given(task->arena, project->torch.root)) &&
             !strings_contain(users, *folder))
             ADD(task->arena, &users, *folder);
     }
@@ -128,37 +119,27 @@ static bool ask_about_unknown(Task *task, Sorter *sorter, Strings given) {
     return true;
 }
 
-bool sort_host_flags(Task *task, const Extension *extension, Strings compiler, Strings given, HostFlags *out) {
+bool sort_host_flags(Task *task, const Project *project, Strings compiler, Strings given, HostFlags *out) {
     Arena *arena = task->arena;
-    *out = (HostFlags){.macros = loader_macros(arena, extension)};
-    ADD(arena, &out->dialect, extension->torch.standard);
-    Sorter sorter = {.extension = extension, .out = out};
+    *out = (HostFlags){0};
+    strings_extend(arena, &out->macros, project->macros);
+    ADD(arena, &out->dialect, project->torch.standard);
+    Sorter sorter = {.project = project, .out = out};
     for (size_t i = 0; i < given.count;) i += sort_flag(task, &sorter, given.items[i], given.items[i + 1]);
     if (sorter.level) ADD(arena, one_of(sorter.level, "-Os -Oz -Ofast") ? &out->dialect : &out->others, sorter.level);
     add_variable_dirs(task, "CPATH", &out->include_dirs);
     add_variable_dirs(task, "CPLUS_INCLUDE_PATH", &out->late_dirs);
-    out->late_dirs = without_installed(task, extension, out->late_dirs, (Strings){0});
-    out->include_dirs = without_installed(task, extension, out->include_dirs, out->late_dirs);
+    out->late_dirs = without_installed(task, project, out->late_dirs, (Strings){0});
+    out->include_dirs = without_installed(task, project, out->include_dirs, out->late_dirs);
     if (!find_named_compiler(task, compiler, given, &out->compiler)) return false;
     if (out->compiler.added_flag)
         out->why_exact = arena_format(arena, "%s adds %s, which comes before all other flags",
                                       base_name(out->compiler.command.items[0]), out->compiler.added_flag);
     if ((out->why_exact || sorter.unknown.count) && !ask_about_unknown(task, &sorter, given)) return false;
     strings_extend(arena, &out->macros, sorter.macros);
-    if (without_installed(task, extension, sorter.early_dirs, (Strings){0}).count)
+    if (without_installed(task, project, sorter.early_dirs, (Strings){0}).count)
         out->why_exact = "-isystem names a folder before PyTorch's";
-    if (extension->torch.rocm_home) out->why_exact = "this PyTorch is built for ROCm";
-    return true;
-}
-
-bool sort_cpp_flags(Task *task, Extension *extension) {
-    Strings given = {0};
-    ADD(task->arena, &given, "-I", LOADERS_FOLDERS);
-    strings_extend(task->arena, &given, extension->cflags);
-    strings_extend(task->arena, &given, extension->torch.rocm.host_flags);
-    if (!sort_host_flags(task, extension, words_of_variable(task, "CXX"), given, &extension->cpp_flags)) return false;
-    extension->foreign_flags = extension->cpp_flags;
-    extension->foreign_flags.why_exact = "by its name it is neither C++ nor CUDA";
+    if (project->torch.rocm_home) out->why_exact = "this PyTorch is built for ROCm";
     return true;
 }
 
@@ -183,20 +164,20 @@ Strings preprocessing_flags(Arena *arena, const HostFlags *flags) {
     return kept;
 }
 
-Strings header_command(Task *task, const Extension *extension, const HostCompiler *compiler, Strings dialect) {
+Strings header_command(Task *task, const Project *project, const HostCompiler *compiler, Strings dialect) {
     Arena *arena = task->arena;
-    Strings command = {0}, folders = system_include_dirs(task, extension, false);
+    Strings command = {0}, folders = system_include_dirs(task, project, false);
     strings_extend(arena, &command, compiler->command);
     ADD(arena, &command, "-fPIC", "-isystem", own_headers(task, "extension"));
     EACH(folder, folders) ADD(arena, &command, "-isystem", *folder);
-    strings_extend(arena, &command, extension->torch.abi_flags);
+    strings_extend(arena, &command, project->torch.abi_flags);
     strings_extend(arena, &command, dialect);
     return command;
 }
 
-void key_add_headers(KeyBuilder *key, const Extension *extension, const HostCompiler *compiler, Strings dialect) {
+void key_add_headers(KeyBuilder *key, const Project *project, const HostCompiler *compiler, Strings dialect) {
     key_add(key, KJIT_EXTENSION_HEADERS_ID);
-    key_add(key, extension->installed_identity.hex);
+    key_add(key, project->installed_identity.hex);
     key_add(key, compiler->identity);
     key_add_strings(key, (Strings){compiler->command.items + 1, compiler->command.count - 1, 0});
     key_add_strings(key, dialect);

@@ -1,19 +1,13 @@
 #pragma once
 
-#include "daemon/compile/spec/extension.h"
-
-// The macros that PyTorch's loader gives every compiler.
-Strings loader_macros(Arena *arena, const Extension *extension);
+#include "daemon/compile/spec/project.h"
 
 // In a list of flags, "-I" or "-isystem" and this stand for the folders that PyTorch's loader names. They are left out
 // of what compilers are asked, so that one answer serves every extension.
 #define LOADERS_FOLDERS "/kjit-loader"
 
 // For a compiler that is run as `compiler`, with no words meaning c++.
-bool sort_host_flags(Task *task, const Extension *extension, Strings compiler, Strings given, HostFlags *out);
-
-// Sets the flags of sources that are not CUDA.
-bool sort_cpp_flags(Task *task, Extension *extension);
+bool sort_host_flags(Task *task, const Project *project, Strings compiler, Strings given, HostFlags *out);
 
 // What the flags come to, beyond their own text and the roots: a script, a file or a variable may have added to them.
 void key_add_sorted_flags(KeyBuilder *key, const HostFlags *flags);
@@ -22,7 +16,7 @@ void key_add_sorted_flags(KeyBuilder *key, const HostFlags *flags);
 Strings preprocessing_flags(Arena *arena, const HostFlags *flags);
 
 // The compiler with the flags that decide what installed headers mean, and with their folders.
-Strings header_command(Task *task, const Extension *extension, const HostCompiler *compiler, Strings dialect);
+Strings header_command(Task *task, const Project *project, const HostCompiler *compiler, Strings dialect);
 
 // All that tells that command's results from another's, wherever the headers are installed.
-void key_add_headers(KeyBuilder *key, const Extension *extension, const HostCompiler *compiler, Strings dialect);
+void key_add_headers(KeyBuilder *key, const Project *project, const HostCompiler *compiler, Strings dialect);

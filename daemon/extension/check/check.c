@@ -2,12 +2,12 @@
 // file, and then the two libraries. A one-line source shows how the flags have the images packed for shipping.
 #include "cache/inputs.h"
 #include "daemon/compile/spec/commands.h"
-#include "daemon/compile/spec/device_passes.h"
 #include "daemon/extension/check/device_code.h"
 #include "daemon/extension/check/host_code.h"
 #include "daemon/extension/check/libraries.h"
 #include "daemon/extension/link/link.h"
 #include "daemon/extension/load.h"
+#include "daemon/extension/loader/device_passes.h"
 #include "daemon/extension/operations.h"
 
 typedef struct {
@@ -27,7 +27,7 @@ static void change_request(Task *task, const char *name, json_t *value) {
 static bool read_changed(Task *task, Extension *out) { return read_extension(task, out) && study_nvcc(task, out); }
 
 static Extension only_exact(Extension extension) {
-    for (int route = 0; route < ROUTE_COUNT; route++) extension.allows[route] = route == ROUTE_EXACT;
+    for (int route = 0; route < ROUTE_COUNT; route++) extension.project.allows[route] = route == ROUTE_EXACT;
     return extension;
 }
 
@@ -36,16 +36,16 @@ static void ask_for_comparable_code(Task *task, const Extension *given) {
     Arena *arena = task->arena;
     Strings cflags = {0}, cuda_cflags = {0};
     strings_extend(arena, &cflags, given->cflags);
-    ADD(arena, &cflags, "-ffunction-sections", "-fdata-sections", given->cpp_flags.optimised ? "-O0" : NULL);
+    ADD(arena, &cflags, "-ffunction-sections", "-fdata-sections", given->project.cpp_flags.optimised ? "-O0" : NULL);
     change_request(task, "cflags", strings_to_json(cflags));
     change_request(task, "portable", json_false());
-    if (!given->architectures.list.count) return;
-    const char *number = given->architectures.list.items->target + strlen("sm_");
+    if (!given->project.architectures.list.count) return;
+    const char *number = given->project.architectures.list.items->target + strlen("sm_");
     strings_extend(arena, &cuda_cflags, given->cuda_cflags);
     ADD(arena, &cuda_cflags, "-Xcompiler", "-ffunction-sections,-fdata-sections", "-Xfatbin", "-compress=false",
         arena_format(arena, "-gencode=arch=compute_%s,code=sm_%s", number, number),
         arena_format(arena, "-gencode=arch=compute_%s,code=compute_%s", number, number));
-    if (given->cu_flags.optimised) ADD(arena, &cuda_cflags, "-O0", "-Xcompiler", "-O0");
+    if (given->project.cu_flags.optimised) ADD(arena, &cuda_cflags, "-O0", "-Xcompiler", "-O0");
     change_request(task, "cuda_cflags", strings_to_json(cuda_cflags));
 }
 
@@ -63,7 +63,7 @@ static bool link_build(Task *task, Build *build) {
 
 static bool build_ours(Task *task, Build *ours) {
     if (!read_changed(task, &ours->extension)) return false;
-    ours->extension.is_compared = true;
+    ours->extension.project.is_compared = true;
     return build_units(task, &ours->extension, &ours->units) && link_build(task, ours);
 }
 
@@ -88,8 +88,9 @@ static bool build_theirs(Task *task, const Build *ours, Build *theirs) {
             return false;
         const Extension *extension = needs_hints ? hinted : &theirs->extension;
         PUSH(arena, &theirs->units,
-             (Unit){
-                 .extension = extension, .source = own->source, .roots = source_roots(arena, extension, own->source)});
+             (Unit){.project = &extension->project,
+                    .source = own->source,
+                    .roots = source_roots(arena, &extension->project, own->source)});
     }
     return in_parallel_until_failure(task, build_unit, theirs->units.items, theirs->units.count, sizeof(Unit)) &&
            link_build(task, theirs);
@@ -105,9 +106,9 @@ static bool open_object(Task *task, const Unit *unit, ElfFile *elf) {
 
 // Where NVRTC's kernels could be compared only roughly, nvcc's from the same half still show that the split is right.
 static bool compare_with_nvcc_on_half(Task *task, FileCheck *check) {
-    Extension extension = *check->ours->extension;
-    extension.device_compiler = DEVICE_NVCC;
-    Unit unit = {.extension = &extension,
+    Project project = *check->ours->project;
+    project.device_compiler = DEVICE_NVCC;
+    Unit unit = {.project = &project,
                  .source = check->ours->source,
                  .roots = check->ours->roots,
                  .namesakes = check->ours->namesakes,
@@ -134,10 +135,10 @@ static bool check_file(Task *task, void *item) {
                            .mixes_branch_hints = check->ours->built.is_nvccs};
     if (!compare_host_code(task, &objects, &check->findings, &check->functions)) return false;
 
-    const Extension *extension = check->ours->extension;
+    const Project *project = check->ours->project;
     const char *compiler = check->ours->built.device_compiler;
     // Unoptimised code shows NVRTC's stand-ins for the standard headers, and another release optimises otherwise.
-    bool is_rough = extension->nvcc_flags.debug || extension->nvcc_passes.minor != extension->toolkit.minor;
+    bool is_rough = project->nvcc_flags.debug || project->nvcc_passes.minor != project->toolkit.minor;
     KernelCounts counts = compare_device_code(&check->findings, &code, &check->their_code,
                                               compiler && equal(compiler, "nvrtc"), is_rough);
     check->identical_kernels = counts.identical;
@@ -185,7 +186,7 @@ static bool describe_packing(Task *task, Extension extension, Strings *kinds) {
 }
 
 static bool check_packing(Task *task, const Extension *given, Findings *findings) {
-    if (!given->architectures.list.count || !given->fatbinary) return true;
+    if (!given->project.architectures.list.count || !given->project.fatbinary) return true;
     change_request(task, "portable", json_true());
     change_request(task, "cuda_cflags", strings_to_json(given->cuda_cflags));
     change_request(task, "sources", json_pack("[{s:s}]", "path", own_headers(task, "check/packing.cu")));
@@ -252,6 +253,6 @@ bool check_extension(Task *task, Frame *reply) {
     reply->header =
         json_pack("{s:b,s:i,s:[],s:[],s:[]}", "same", true, "launches", (int)launches, "files", "differences", "notes");
     EACH(check, checks) report_file(arena, reply->header, check);
-    report_findings(reply->header, given.name, &findings);
+    report_findings(reply->header, given.project.name, &findings);
     return true;
 }

@@ -31,7 +31,7 @@ static void read_cubin(Arena *arena, Bytes image, DeviceCode *out) {
 
 bool read_device_code(Task *task, const Unit *unit, DeviceCode *out) {
     Arena *arena = task->arena;
-    const Architecture *first = unit->extension->architectures.list.items;
+    const Architecture *first = unit->project->architectures.list.items;
     PackedImages images;
     *out = (DeviceCode){0};
     if (!first || !unit->source->is_cuda) return true;

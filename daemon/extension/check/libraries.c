@@ -26,16 +26,16 @@ static bool make_runtime(Task *task, void *context, Product *product) {
     if (!folder) return false;
     const char *output = arena_format(task->arena, "%s/runtime.so", folder);
     Strings command = {0};
-    strings_extend(task->arena, &command, extension->compiler.command);
+    strings_extend(task->arena, &command, extension->project.compiler.command);
     ADD(task->arena, &command, "-shared", "-fPIC", own_headers(task, "check/runtime.cpp"), "-ldl", "-o", output);
-    LoggedSource logged = logged_source(task, extension, NULL);
+    LoggedSource logged = logged_source(task, &extension->project, NULL);
     return make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product);
 }
 
 static const char *place_runtime(Task *task, const Extension *extension, const char *folder) {
     KeyBuilder key;
     key_start(&key, "check's runtime " KJIT_CHECK_HEADERS_ID);
-    key_add(&key, extension->compiler.identity);
+    key_add(&key, extension->project.compiler.identity);
     Step step = {.key = key_finish(&key),
                  .kind = "helper",
                  .name = "runtime.so",
@@ -136,7 +136,7 @@ bool compare_libraries(Task *task, const Extension *extension, Bytes our_library
                        const Table *sizes, Findings *findings, size_t *compared) {
     Arena *arena = task->arena;
     const char *folder = scratch_folder(task), *runtime = folder ? place_runtime(task, extension, folder) : NULL;
-    const char *python = find_python(task, &extension->torch);
+    const char *python = find_python(task, &extension->project.torch);
     if (!python) return task_fail(task, KJIT_ERROR_REQUEST, "no Python was found that could load the libraries");
     Trial ours = {0}, theirs = {0};
     if (!runtime || !write_loader_question(task, extension, folder) ||
@@ -144,8 +144,8 @@ bool compare_libraries(Task *task, const Extension *extension, Bytes our_library
         !prepare_trial(task, folder, "pytorch.so", their_library, sizes, &theirs))
         return false;
     Command command = {.megabytes = SMALL_JOB_MEGABYTES};
-    ADD(arena, &command.arguments, python, "-B", own_headers(task, "check/try_libraries.py"), extension->torch.root,
-        runtime, extension->name, ours.path, theirs.path);
+    ADD(arena, &command.arguments, python, "-B", own_headers(task, "check/try_libraries.py"),
+        extension->project.torch.root, runtime, extension->project.name, ours.path, theirs.path);
     Output output;
     if (!run_command(task, &command, &output)) return false;
     if (!output.succeeded)

@@ -2,8 +2,8 @@
 // their stubs would launch.
 #pragma once
 
-#include "daemon/compile/spec/extension.h"
 #include "daemon/extension/check/findings.h"
+#include "daemon/extension/loader/extension.h"
 #include "daemon/support/table.h"
 
 // `sizes` has each kernel's parameter_sizes, by its name. `compared` is set to the number of stubs that both have.

@@ -8,10 +8,10 @@ enum { MOST_ANSWER_BYTES = 16 << 20 };
 static const char COMPARED[] = "-D -U -std=";
 
 bool write_loader_question(Task *task, const Extension *extension, const char *folder) {
-    json_t *question =
-        arena_json(task->arena, json_pack("{s:s,s:o,s:o,s:b}", "name", extension->name, "extra_cflags",
-                                          strings_to_json(extension->cflags), "extra_cuda_cflags",
-                                          strings_to_json(extension->cuda_cflags), "with_cuda", extension->with_cuda));
+    json_t *question = arena_json(task->arena, json_pack("{s:s,s:o,s:o,s:b}", "name", extension->project.name,
+                                                         "extra_cflags", strings_to_json(extension->cflags),
+                                                         "extra_cuda_cflags", strings_to_json(extension->cuda_cflags),
+                                                         "with_cuda", extension->project.with_cuda));
     const char *text = arena_own(task->arena, free, allocated(json_dumps(question, 0)));
     return scratch_file(task, folder, "question.json", string_bytes(text));
 }
@@ -32,9 +32,9 @@ bool compare_loader_flags(Task *task, const Extension *extension, const char *fo
         add_note(findings, "PyTorch's loader could not be asked for its flags: %s", get_string_or(answer, "error", ""));
         return true;
     }
-    EACH(source, extension->sources) {
+    EACH(source, extension->project.sources) {
         Strings ours, theirs = strings_from_json(arena, json_object_get(answer, source->is_cuda ? "cuda" : "cpp"));
-        if (!exact_command(task, extension, source, &ours)) return false;
+        if (!exact_command(task, &extension->project, source, &ours)) return false;
         report_extra(findings, theirs, ours, "compiled without", source->is_cuda ? "CUDA" : "C++");
         report_extra(findings, ours, theirs, "compiled with", source->is_cuda ? "CUDA" : "C++");
     }

@@ -21,8 +21,8 @@ bool builds_graph_nodes(Task *task, const Unit *unit) {
 }
 
 bool wants_lazy(Task *task, const Extension *extension) {
-    return extension->has_lazy_stages && !extension->is_portable && !extension->is_standalone && !extension->output &&
-           lazy_settings_fit(task);
+    return extension->project.has_lazy_stages && !extension->project.is_portable && !extension->project.is_standalone &&
+           !extension->output && lazy_settings_fit(task);
 }
 
 bool has_deferred_kernels(const CacheEntry *entry) {

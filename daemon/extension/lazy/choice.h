@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/compile/routes/unit.h"
+#include "daemon/extension/loader/extension.h"
 
 // Never for a library that is shipped, or a program, as those must run without kjit.
 bool wants_lazy(Task *task, const Extension *extension);

@@ -5,9 +5,9 @@
 
 #include "daemon/compile/routes/device/fatbin.h"
 #include "daemon/compile/routes/device/recipe.h"
-#include "daemon/compile/spec/device_passes.h"
 #include "daemon/device/ptx_state.h"
 #include "daemon/extension/lazy/settings.h"
+#include "daemon/extension/loader/device_passes.h"
 #include "daemon/syntax/names.h"
 
 // The same instances, for each architecture.
@@ -106,7 +106,7 @@ static bool write_reply(Task *task, const Choice *choice, Frame *reply) {
     }
     while (payload.size % 8) text_add_bytes(&payload, "", 1);
     Bytes image;
-    if (!pack_image(task, choice->unit->extension, choice->entries, &image)) return false;
+    if (!pack_image(task, choice->unit->project, choice->entries, &image)) return false;
     text_add_bytes(&payload, image.data, image.size);
     *reply = (Frame){json_pack("{s:I}", "instances", (json_int_t)choice->count), text_bytes(&payload)};
     return true;
@@ -116,17 +116,18 @@ bool compile_at_first_use(Task *task, Frame *reply) {
     Extension extension;
     Recipe recipe;
     if (!may_wait(task) || !adopt_lazy_settings(task) || !read_extension(task, &extension) ||
-        !read_recipe(task, &extension, task->request->frame.payload, &recipe))
+        !read_recipe(task, &extension.project, task->request->frame.payload, &recipe))
         return false;
     size_t instance = (size_t)get_integer(task->request->frame.header, "instance");
     if (instance >= recipe.expressions.count)
         return task_fail(task, KJIT_ERROR_REQUEST, "the recipe has no instance %zu", instance);
-    extension.architectures = recipe.architectures;
+    extension.project.architectures = recipe.architectures;
     if (!study_nvcc(task, &extension)) return false;
-    if (recipe.uses_nvcc ? !extension.nvcc : !extension.toolkit.identity)
-        return task_fail(task, KJIT_ERROR_REQUEST, "the compiler that %s was built lazily for is gone", extension.name);
+    if (recipe.uses_nvcc ? !extension.project.nvcc : !extension.project.toolkit.identity)
+        return task_fail(task, KJIT_ERROR_REQUEST, "the compiler that %s was built lazily for is gone",
+                         extension.project.name);
     Source source = {recipe.path, string_bytes(""), .is_cuda = true};
-    Unit unit = {&extension, &source};
+    Unit unit = {&extension.project, &source};
     Choice choice;
     bool is_ready = choose(task, &unit, &recipe, instance, &choice);
     cache_count(task->request->service->cache, COUNTER_COMPILES, task->request->compiles);

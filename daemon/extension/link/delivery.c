@@ -38,9 +38,9 @@ static void make_latest(Task *task, const char *plain, const char *path, bool is
 
 const char *deliver(Task *task, const Extension *extension, Bytes library, const Key *digest) {
     Arena *arena = task->arena;
-    const char *output = extension->output, *suffix = extension->is_standalone ? "" : ".so";
-    const char *folder = extension->build_dir, *plain = arena_format(arena, "%s%s", extension->name, suffix);
-    const char *file = arena_format(arena, "%s_%.*s%s", extension->name, VERSION_DIGITS, digest->hex, suffix);
+    const char *output = extension->output, *suffix = extension->project.is_standalone ? "" : ".so";
+    const char *folder = extension->build_dir, *plain = arena_format(arena, "%s%s", extension->project.name, suffix);
+    const char *file = arena_format(arena, "%s_%.*s%s", extension->project.name, VERSION_DIGITS, digest->hex, suffix);
     const char *path = output ? client_path(task, output) : arena_format(arena, "%s/%s", folder, file);
     bool is_new = !is_file(path);
     if (write_unless_there(arena, path, library)) {

@@ -1,7 +1,7 @@
 // Puts a finished library where its client will load it.
 #pragma once
 
-#include "daemon/compile/spec/extension.h"
+#include "daemon/extension/loader/extension.h"
 
 // At the request's "output", else in the build folder under a name that no other version has: the dynamic linker would
 // otherwise hand back the one that it has loaded. Returns the path.

@@ -2,9 +2,9 @@
 
 #include "build_id.h"
 #include "daemon/build/process.h"
-#include "daemon/compile/spec/architectures.h"
 #include "daemon/compile/spec/commands.h"
-#include "daemon/compile/spec/cuda_flags.h"
+#include "daemon/extension/loader/architectures.h"
+#include "daemon/extension/loader/commands.h"
 #include "util/elf.h"
 
 typedef struct {
@@ -31,7 +31,7 @@ static bool make_linked(Task *task, void *context, Product *product) {
     const char *output = arena_format(arena, "%s/linked.o", folder);
     strings_extend(arena, &command, link->flags);
     ADD(arena, &command, "-o", output);
-    LoggedSource logged = logged_source(task, link->extension, NULL);
+    LoggedSource logged = logged_source(task, &link->extension->project, NULL);
     return make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product);
 }
 
@@ -42,7 +42,7 @@ static Strings flags_for(Task *task, const Extension *extension) {
     strings_extend(arena, &flags, extension->dlink_flags);
     bool names_targets = false;
     EACH(flag, flags) names_targets |= starts_with_any(*flag, "-arch -gencode --gpu-architecture --generate-code");
-    if (!names_targets) strings_extend(arena, &flags, gencode_flags(arena, extension));
+    if (!names_targets) strings_extend(arena, &flags, gencode_flags(arena, &extension->project));
     return flags;
 }
 
@@ -61,11 +61,11 @@ bool link_device_code(Task *task, const Extension *extension, Units units, Cache
         key_add_bytes(&key, object.data, object.size);
     }
     if (!link.objects.count) return true;
-    if (extension->is_strict && !extension->dlink_flags.count)
+    if (extension->project.is_strict && !extension->dlink_flags.count)
         return task_fail(task, KJIT_ERROR_COMPILE,
                          "-rdc=true needs a device link, which PyTorch's load() does not run");
     link.flags = flags_for(task, extension);
-    key_add_device_compiler(task, extension, &key);
+    key_add(&key, extension->project.device_identity.hex);
     key_add_strings(&key, link.flags);
     key_add_flag_files(task, &key, link.flags);
     Step step = {.key = key_finish(&key), .kind = "object", .name = "dlink", .make = make_linked, .context = &link};

@@ -43,7 +43,7 @@ static void add_fatbin_headers(Text *images, const char *target, size_t cubin_si
 static void add_module(ImageTable *out, const Unit *unit, const Image *image) {
     Arena *arena = out->table.arena;
     if (is_cubin(image->code)) // there is then one architecture
-        add_fatbin_headers(&out->images, unit->extension->architectures.list.items->target, image->code.size);
+        add_fatbin_headers(&out->images, unit->project->architectures.list.items->target, image->code.size);
     KjitModule module = {.image_offset = out->images.size, .symbol_count = image->host_names.count};
     if (image->is_recipe) module.recipe_size = image->code.size;
     memcpy(module.unit, unit->built.id.hex, sizeof module.unit);

@@ -20,42 +20,43 @@ typedef struct {
     bool has_nvcc_object, is_lazy, tries_gold;
 } Link;
 
-static bool make_empty_library(Task *task, void *extension, Product *product) {
+static bool make_empty_library(Task *task, void *project, Product *product) {
     const char *folder = scratch_folder(task);
     if (!folder) return false;
     const char *output = arena_format(task->arena, "%s/empty.so", folder);
     Strings command = {0};
-    strings_extend(task->arena, &command, ((const Extension *)extension)->compiler.command);
+    strings_extend(task->arena, &command, ((const Project *)project)->compiler.command);
     ADD(task->arena, &command, "-shared", "-nostdlib", "-x", "assembler", "/dev/null", "-Wl,-z,noexecstack", "-o",
         output);
-    LoggedSource logged = logged_source(task, extension, NULL);
+    LoggedSource logged = logged_source(task, project, NULL);
     return make_output(task, &logged, command, 0, output, product);
 }
 
-CacheEntry *empty_library(Task *task, const Extension *extension) {
+CacheEntry *empty_library(Task *task, const Project *project) {
     KeyBuilder key;
     key_start(&key, "empty library");
-    key_add(&key, extension->compiler.identity);
+    key_add(&key, project->compiler.identity);
     Step step = {.key = key_finish(&key),
                  .kind = "helper",
                  .name = "empty.so",
                  .make = make_empty_library,
-                 .context = (void *)extension};
+                 .context = (void *)project};
     return step_run(task, &step);
 }
 
 static Strings torch_libraries(Arena *arena, const Extension *extension) {
-    const char *gpu = !extension->with_cuda ? NULL : extension->torch.rocm_home ? "hip" : "cuda";
+    const char *gpu = !extension->project.with_cuda ? NULL : extension->project.torch.rocm_home ? "hip" : "cuda";
     Strings names = {0};
     ADD(arena, &names, "c10", gpu ? arena_format(arena, "c10_%s", gpu) : NULL);
     ADD(arena, &names, "torch_cpu", gpu ? arena_format(arena, "torch_%s", gpu) : NULL);
-    ADD(arena, &names, "torch", extension->is_standalone || extension->limits_python_api ? NULL : "torch_python");
+    ADD(arena, &names, "torch",
+        extension->project.is_standalone || extension->limits_python_api ? NULL : "torch_python");
     return names;
 }
 
 // Linking against an empty library of the same name gives the same dependency, without reading its symbols.
 static bool add_stand_in(Task *task, const Link *job, const char *folder, const char *file, Strings *command) {
-    const CacheEntry *empty = empty_library(task, job->extension);
+    const CacheEntry *empty = empty_library(task, &job->extension->project);
     ADD(task->arena, command, "-Wl,--no-as-needed", arena_format(task->arena, "-l:%s", file));
     return empty && scratch_link(task, folder, file, empty);
 }
@@ -63,24 +64,25 @@ static bool add_stand_in(Task *task, const Link *job, const char *folder, const 
 static bool add_gpu_runtime(Task *task, const Link *job, const char *folder, Strings *command) {
     Arena *arena = task->arena;
     const Extension *extension = job->extension;
-    if (extension->torch.rocm_home) {
-        EACH(each, extension->torch.rocm.library_dirs) ADD(arena, command, arena_format(arena, "-L%s", *each));
+    if (extension->project.torch.rocm_home) {
+        EACH(each, extension->project.torch.rocm.library_dirs) ADD(arena, command, arena_format(arena, "-L%s", *each));
         ADD(arena, command, "-lamdhip64");
         return true;
     }
     const char *cudnn =
         client_variable(task, "CUDNN_HOME") ? client_variable(task, "CUDNN_HOME") : client_variable(task, "CUDNN_PATH");
-    if (extension->cuda_home)
-        ADD(arena, command, arena_format(arena, "-L%s/lib64", extension->cuda_home),
-            arena_format(arena, "-L%s/lib", extension->cuda_home));
+    if (extension->project.cuda_home)
+        ADD(arena, command, arena_format(arena, "-L%s/lib64", extension->project.cuda_home),
+            arena_format(arena, "-L%s/lib", extension->project.cuda_home));
     if (cudnn) ADD(arena, command, arena_format(arena, "-L%s/lib64", cudnn));
-    if (!job->has_nvcc_object && !extension->is_standalone && extension->toolkit.identity &&
-        (job->is_quick || !extension->cuda_home))
-        return add_stand_in(task, job, folder, arena_format(arena, "libcudart.so.%d", extension->toolkit.major),
+    if (!job->has_nvcc_object && !extension->project.is_standalone && extension->project.toolkit.identity &&
+        (job->is_quick || !extension->project.cuda_home))
+        return add_stand_in(task, job, folder, arena_format(arena, "libcudart.so.%d", extension->project.toolkit.major),
                             command);
     const char *file =
-        arena_format(arena, "libcudart.so.%d", extension->toolkit.major); // NVIDIA's wheels have no other
-    bool has_file = extension->cuda_home && is_file(arena_format(arena, "%s/lib/%s", extension->cuda_home, file));
+        arena_format(arena, "libcudart.so.%d", extension->project.toolkit.major); // NVIDIA's wheels have no other
+    bool has_file =
+        extension->project.cuda_home && is_file(arena_format(arena, "%s/lib/%s", extension->project.cuda_home, file));
     ADD(arena, command, has_file ? arena_format(arena, "-l:%s", file) : "-lcudart");
     return true;
 }
@@ -90,7 +92,7 @@ static bool add_libraries(Task *task, const Link *job, const char *folder, Strin
     const Extension *extension = job->extension;
     ADD(arena, command, arena_format(arena, "-L%s", folder));
     strings_extend(arena, command, extension->ldflags);
-    ADD(arena, command, arena_format(arena, "-L%s/lib", extension->torch.root));
+    ADD(arena, command, arena_format(arena, "-L%s/lib", extension->project.torch.root));
     Strings names = torch_libraries(arena, extension);
     EACH(name, names) {
         if (!job->is_quick)
@@ -98,9 +100,10 @@ static bool add_libraries(Task *task, const Link *job, const char *folder, Strin
         else if (!add_stand_in(task, job, folder, arena_format(arena, "lib%s.so", *name), command))
             return false;
     }
-    if (extension->is_standalone)
-        ADD(arena, command, "-Xlinker", "-rpath", "-Xlinker", arena_format(arena, "%s/lib", extension->torch.root));
-    return !extension->with_cuda || add_gpu_runtime(task, job, folder, command);
+    if (extension->project.is_standalone)
+        ADD(arena, command, "-Xlinker", "-rpath", "-Xlinker",
+            arena_format(arena, "%s/lib", extension->project.torch.root));
+    return !extension->project.with_cuda || add_gpu_runtime(task, job, folder, command);
 }
 
 // Only the user's own flags can lead it to files that the key doesn't cover. Its account of them would bury an error.
@@ -108,7 +111,7 @@ static bool run_linker(Task *task, const Link *job, const char *folder, Strings 
                        Product *product) {
     Arena *arena = task->arena;
     const Extension *extension = job->extension;
-    LoggedSource logged = logged_source(task, extension, NULL);
+    LoggedSource logged = logged_source(task, &extension->project, NULL);
     if (!extension->ldflags.count) return make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product);
     Strings verbose = {0}, own_dirs = {0};
     strings_extend(arena, &verbose, command);
@@ -119,7 +122,7 @@ static bool run_linker(Task *task, const Link *job, const char *folder, Strings 
         return task->failure.status == KJIT_ERROR_COMPILE &&
                make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, product);
     }
-    ADD(arena, &own_dirs, folder, work_folder(task), extension->torch.root);
+    ADD(arena, &own_dirs, folder, work_folder(task), extension->project.torch.root);
     record_linker_inputs(task, get_string(product->meta, "log"), own_dirs, started, product);
     json_object_set_new(product->meta, "log", json_string(""));
     pass_on_transience(product);
@@ -164,7 +167,7 @@ static bool make_library(Task *task, void *context, Product *product) {
     const char *folder = scratch_folder(task);
     if (!folder) return false;
     Strings command = {0};
-    strings_extend(arena, &command, job->extension->compiler.command);
+    strings_extend(arena, &command, job->extension->project.compiler.command);
     EACH(object, job->objects) {
         const char *name =
             arena_format(arena, "%td-%s.o", object - job->objects.items, get_string_or((*object)->meta, "name", ""));
@@ -175,7 +178,7 @@ static bool make_library(Task *task, void *context, Product *product) {
     const char *room = job->room ? scratch_file(task, folder, "room.s", string_bytes(job->room)) : NULL;
     if (job->room && !room) return false;
     ADD(arena, &command, room);
-    if (!job->extension->is_standalone) ADD(arena, &command, "-shared");
+    if (!job->extension->project.is_standalone) ADD(arena, &command, "-shared");
     if (job->is_lazy) ADD(arena, &command, "-Wl" KJIT_KERNEL_CALLS(WRAP_OPTION), "-Wl,--no-as-needed", "-ldl");
     if (!add_libraries(task, job, folder, &command)) return false;
     bool is_linked = false;
@@ -196,7 +199,7 @@ static bool add_objects(Task *task, Units units, Link *job) {
     }
     job->is_lazy = needs_helper[HELPER_LAZY];
     for (int helper = 0; helper < HELPER_COUNT; helper++) {
-        CacheEntry *entry = needs_helper[helper] ? build_helper(task, job->extension, helper) : NULL;
+        CacheEntry *entry = needs_helper[helper] ? build_helper(task, &job->extension->project, helper) : NULL;
         if (needs_helper[helper] && !entry) return false;
         if (entry) PUSH(task->arena, &job->objects, entry);
     }
@@ -216,7 +219,7 @@ static bool is_systems(const char *program) { return program && starts_with(prog
 // gold links in under half of GNU ld's time, but has other folders, flags and variables. So it stands in only for the
 // system's own GNU ld, and only when the link has nothing but kjit's objects and kjit's flags.
 static bool gold_can_stand_in(Task *task, const Link *job) {
-    const Strings *compiler = &job->extension->compiler.command;
+    const Strings *compiler = &job->extension->project.compiler.command;
     if (!job->is_quick || job->extension->ldflags.count || compiler->count > 1 || !is_systems(compiler->items[0]) ||
         client_variable(task, "COMPILER_PATH") || client_variable(task, "GCC_EXEC_PREFIX"))
         return false;
@@ -228,8 +231,8 @@ static bool gold_can_stand_in(Task *task, const Link *job) {
 
 bool link_library(Task *task, const Extension *extension, Units units, Product *product) {
     Bytes *library = &product->payload;
-    ImageTable table = build_image_table(task->arena, units.items, units.count, extension->is_portable);
-    Link job = {.extension = extension, .room = table.room, .is_quick = !extension->is_standalone};
+    ImageTable table = build_image_table(task->arena, units.items, units.count, extension->project.is_portable);
+    Link job = {.extension = extension, .room = table.room, .is_quick = !extension->project.is_standalone};
     EACH(flag, extension->ldflags) job.is_quick &= starts_with_any(*flag, "-l -L -Wl,-rpath -fopenmp -pthread -g");
     CacheEntry *linked_device_code;
     if (!add_objects(task, units, &job) || !link_device_code(task, extension, units, &linked_device_code)) return false;
@@ -237,10 +240,10 @@ bool link_library(Task *task, const Extension *extension, Units units, Product *
     job.tries_gold = gold_can_stand_in(task, &job);
     KeyBuilder key;
     key_start(&key, "link " KJIT_EXTENSION_RECIPE_ID);
-    key_add_headers(&key, extension, &extension->compiler, extension->ldflags);
+    key_add_headers(&key, &extension->project, &extension->project.compiler, extension->ldflags);
     key_add_flag_files(task, &key, extension->ldflags);
     key_add_strings(&key, torch_libraries(task->arena, extension));
-    key_add(&key, extension->is_standalone ? extension->torch.root : NULL);
+    key_add(&key, extension->project.is_standalone ? extension->project.torch.root : NULL);
     key_add(&key, job.room);
     key_add_linker_variables(task, &key, extension);
     key_add_number(&key, job.tries_gold);
@@ -250,8 +253,11 @@ bool link_library(Task *task, const Extension *extension, Units units, Product *
         key_add_bytes(&key, contents.data, contents.size);
         key_add(&key, (*object)->key.hex);
     }
-    Step step = {
-        .key = key_finish(&key), .kind = "link", .name = extension->name, .make = make_library, .context = &job};
+    Step step = {.key = key_finish(&key),
+                 .kind = "link",
+                 .name = extension->project.name,
+                 .make = make_library,
+                 .context = &job};
     const CacheEntry *entry = step_run(task, &step);
     if (!entry || !entry_payload(task, entry, library)) return false;
     inherit_inputs(task->arena, product, json_object_get(entry->meta, "inputs"), (Strings){0});

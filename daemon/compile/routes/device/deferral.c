@@ -32,7 +32,7 @@ static Run check_of(Arena *arena, const DeviceBuild *build, const Target *target
     Run check = new_run(arena, build->unit, target->architecture->target, build->uses_nvcc, whole);
     check.expressions = addresses_of(arena, build->instances);
     check.only_checks = true;
-    check.parses_templates = build->unit->extension->is_strict;
+    check.parses_templates = build->unit->project->is_strict;
     for (size_t i = 0; i < build->instances.count; i++)
         text_format(&check.source.text, ASSERTION, parameter_layout(arena, check.expressions.items[i]),
                     (unsigned long long)build->instances.items[i].layout);
@@ -75,7 +75,7 @@ bool defer_kernels(Task *task, DeviceBuild *build) {
                      .uses_nvcc = build->uses_nvcc,
                      .expressions = addresses_of(arena, build->instances),
                      .inputs = reading.inputs,
-                     .architectures = unit->extension->architectures};
+                     .architectures = unit->project->architectures};
     Run *checks = NEW_ARRAY(arena, Run, build->targets.count);
     EACH(target, build->targets) {
         if (!add_target(arena, build, target, &recipe, &checks[target - build->targets.items])) return false;
@@ -85,7 +85,7 @@ bool defer_kernels(Task *task, DeviceBuild *build) {
         inherit_inputs(arena, &reading, json_object_get(check->entry->meta, "inputs"), (Strings){0});
         if (is_transient(check->entry) || reading.is_transient) return false;
     }
-    Bytes text = write_recipe(task, unit->extension, &recipe);
+    Bytes text = write_recipe(task, unit->project, &recipe);
     if (!text.size || text.size > MAX_RECIPE_BYTES) return false;
     inherit_inputs(arena, &unit->reading, reading.inputs, (Strings){0});
     unit->built.device_log = checks->log;

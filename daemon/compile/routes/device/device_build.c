@@ -17,7 +17,7 @@ static bool is_reached(void *target, const char *header) {
 
 Verdict read_targets(Task *task, DeviceBuild *build) {
     build->targets.count = 0;
-    EACH(architecture, build->unit->extension->architectures.list) {
+    EACH(architecture, build->unit->project->architectures.list) {
         Target target = {task, architecture};
         Verdict verdict = preprocess_unit(task, build->unit, architecture, &target.pass);
         if (verdict.kind != BUILT) return verdict;

@@ -22,22 +22,20 @@
 static const char HOST_ONLY_FLAGS[] =
     "-std= -m -O -pthread -fopenmp -fno-strict-aliasing -funroll -fno-omit -fstack-prot -fno-plt -ftree";
 
-static bool may_use_nvcc(const Extension *extension) {
-    return extension->nvcc && extension->device_compiler != DEVICE_NVRTC;
-}
+static bool may_use_nvcc(const Project *project) { return project->nvcc && project->device_compiler != DEVICE_NVRTC; }
 
 static Reason about_file(const DeviceBuild *build, const char *why) {
     return (Reason){.why = why, .file = build->unit->source->path, .line = 1};
 }
 
 static Reason why_prefer_nvcc(Arena *arena, const DeviceBuild *build) {
-    const Extension *extension = build->unit->extension;
-    const CudaToolkit *nvrtc = &extension->toolkit;
-    if (extension->is_strict) return about_file(build, "KJIT_STRICT is set");
-    if (extension->nvcc_flags.beyond_nvrtc)
-        return about_file(build, arena_format(arena, "NVRTC lacks %s", extension->nvcc_flags.beyond_nvrtc));
-    if (extension->nvcc_passes.minor != nvrtc->minor) return about_file(build, "NVRTC is of another release");
-    EACH(flag, extension->cu_flags.dialect) {
+    const Project *project = build->unit->project;
+    const CudaToolkit *nvrtc = &project->toolkit;
+    if (project->is_strict) return about_file(build, "KJIT_STRICT is set");
+    if (project->nvcc_flags.beyond_nvrtc)
+        return about_file(build, arena_format(arena, "NVRTC lacks %s", project->nvcc_flags.beyond_nvrtc));
+    if (project->nvcc_passes.minor != nvrtc->minor) return about_file(build, "NVRTC is of another release");
+    EACH(flag, project->cu_flags.dialect) {
         if (!starts_with_any(*flag, HOST_ONLY_FLAGS))
             return about_file(build, arena_format(arena, "%s may change device code", *flag));
     }
@@ -53,7 +51,7 @@ static Reason why_prefer_nvcc(Arena *arena, const DeviceBuild *build) {
 // nvcc reads each template's body where it stands, but only in its pass for the host, which a split file never gets. A
 // device pass can be told to do the same. That may change what a name means, so such a run only checks.
 static bool needs_template_check(const DeviceBuild *build) {
-    if (!build->uses_nvcc || !build->unit->extension->is_strict) return false;
+    if (!build->uses_nvcc || !build->unit->project->is_strict) return false;
     EACH(part, build->targets.items->half.half.parts) {
         if (part->is_kept && part->form == FORM_WHOLE && find_word(part->item->begin, part->item->end, "template"))
             return true;
@@ -111,16 +109,16 @@ static Verdict compile_split(Task *task, DeviceBuild *build) {
 }
 
 static Verdict compile_device_half(Task *task, DeviceBuild *build) {
-    const Extension *extension = build->unit->extension;
+    const Project *project = build->unit->project;
     Verdict verdict = read_targets(task, build);
     if (verdict.kind != BUILT) return verdict;
     assert(build->targets.count);
-    build->uses_nvcc |= extension->device_compiler == DEVICE_NVCC;
-    if (build->uses_nvcc && !extension->nvcc)
+    build->uses_nvcc |= project->device_compiler == DEVICE_NVCC;
+    if (build->uses_nvcc && !project->nvcc)
         return declined(LACKS_ALL, about_file(build, "KJIT_DEVICE_COMPILER asks for nvcc"));
     if (!build->uses_nvcc) {
         Reason reason = split_targets(task->arena, build);
-        if (!may_use_nvcc(extension)) return reason.why ? declined(LACKS_NVCC, reason) : compile_split(task, build);
+        if (!may_use_nvcc(project)) return reason.why ? declined(LACKS_NVCC, reason) : compile_split(task, build);
         if (!reason.why) reason = why_prefer_nvcc(task->arena, build);
         if (!reason.why) {
             verdict = compile_split(task, build);
@@ -188,7 +186,7 @@ static Verdict add_images(Task *task, const DeviceBuild *build) {
                                                          unit->source->path, 1});
         }
         if (!image.host_names.count) continue;
-        if (!pack_image(task, unit->extension, entries, &image.code)) return judge_header_failure(task, unit);
+        if (!pack_image(task, unit->project, entries, &image.code)) return judge_header_failure(task, unit);
         PUSH(arena, &unit->built.images, image);
     }
     unit->built.device_log = log.data;
@@ -251,7 +249,7 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     DeviceBuild *build = &halves.device;
     Side sides[] = {{&halves, true}, {&halves, false}};
     bool has_guess = guess_instances(arena, &unit->host, &build->instances);
-    build->may_defer = unit->extension->is_lazy && (!has_guess || build->instances.count >= FEWEST_DEFERRED);
+    build->may_defer = unit->project->is_lazy && (!has_guess || build->instances.count >= FEWEST_DEFERRED);
     bool runs_beside = has_guess && !build->may_defer;
     in_parallel_until_failure(task, compile_side, sides, runs_beside ? 2 : 1, sizeof(Side));
     if (halves.host_verdict.kind != BUILT) return halves.host_verdict;
@@ -271,7 +269,7 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     build->host_layouts = elf_section_named(&elf, LAYOUTS_SECTION);
     Verdict verdict = is_done ? build->verdict : compile_device_half(task, build);
     Reason reason = verdict.kind == BUILT ? compare_layouts(arena, build) : (Reason){0};
-    if (reason.why && !build->uses_nvcc && may_use_nvcc(unit->extension)) {
+    if (reason.why && !build->uses_nvcc && may_use_nvcc(unit->project)) {
         build->uses_nvcc = true;
         build->why_nvcc = reason;
         verdict = compile_device_half(task, build);

@@ -4,13 +4,13 @@
 #include "daemon/compile/spec/commands.h"
 
 typedef struct {
-    const Extension *extension;
+    const Project *project;
     CacheEntry *const *entries;
 } Packing;
 
 // nvcc's own say how to compress, and what the driver is to tell its ptxas when it compiles the PTX.
-static Strings packing_options(Arena *arena, const Extension *extension) {
-    const Stage *stage = extension->nvcc_passes.fatbinary;
+static Strings packing_options(Arena *arena, const Project *project) {
+    const Stage *stage = project->nvcc_passes.fatbinary;
     return stage ? stage->options : strings_split(arena, "-64", ' ');
 }
 
@@ -29,41 +29,41 @@ static bool make_fatbin(Task *task, void *context, Product *product) {
     if (!folder) return false;
     const char *output = arena_format(task->arena, "%s/image.fatbin", folder);
     Strings command = {0};
-    ADD(task->arena, &command, job->extension->fatbinary, arena_format(task->arena, "--create=%s", output));
-    strings_extend(task->arena, &command, packing_options(task->arena, job->extension));
+    ADD(task->arena, &command, job->project->fatbinary, arena_format(task->arena, "--create=%s", output));
+    strings_extend(task->arena, &command, packing_options(task->arena, job->project));
     CacheEntry *const *entry = job->entries;
-    EACH(architecture, job->extension->architectures.list) {
+    EACH(architecture, job->project->architectures.list) {
         Bytes cubin, ptx;
         if (!read_run_result(task, *entry++, &cubin, &ptx) ||
             (architecture->wants_cubin && !add_member(task, folder, "elf", architecture->target, cubin, &command)) ||
             (architecture->wants_ptx && !add_member(task, folder, "ptx", architecture->target, ptx, &command)))
             return false;
     }
-    LoggedSource logged = logged_source(task, job->extension, NULL);
+    LoggedSource logged = logged_source(task, job->project, NULL);
     return make_output(task, &logged, command, 0, output, product);
 }
 
-bool pack_image(Task *task, const Extension *extension, CacheEntry *const *entries, Bytes *out) {
-    const Architecture *first = extension->architectures.list.items;
-    size_t count = extension->architectures.list.count;
+bool pack_image(Task *task, const Project *project, CacheEntry *const *entries, Bytes *out) {
+    const Architecture *first = project->architectures.list.items;
+    size_t count = project->architectures.list.count;
     Bytes ptx;
-    if (count == 1 && first->wants_cubin != first->wants_ptx && !extension->is_portable &&
-        (first->wants_cubin || !extension->fatbinary)) {
+    if (count == 1 && first->wants_cubin != first->wants_ptx && !project->is_portable &&
+        (first->wants_cubin || !project->fatbinary)) {
         if (!read_run_result(task, *entries, out, &ptx)) return false;
         if (first->wants_ptx) *out = (Bytes){arena_copy(task->arena, ptx.data, ptx.size), ptx.size + 1};
         return true;
     }
     KeyBuilder key;
     key_start(&key, "fatbin");
-    key_add(&key, extension->nvcc_passes.stages.identity);
-    key_add_strings(&key, packing_options(task->arena, extension));
+    key_add(&key, project->nvcc_passes.stages.identity);
+    key_add_strings(&key, packing_options(task->arena, project));
     for (size_t i = 0; i < count; i++) {
         key_add(&key, entries[i]->key.hex);
         key_add_number(&key, 2 * first[i].wants_cubin + first[i].wants_ptx);
     }
-    Packing job = {extension, entries};
+    Packing job = {project, entries};
     Step step = {
-        .key = key_finish(&key), .kind = "fatbin", .name = extension->name, .make = make_fatbin, .context = &job};
+        .key = key_finish(&key), .kind = "fatbin", .name = project->name, .make = make_fatbin, .context = &job};
     const CacheEntry *entry = step_run(task, &step);
     return entry && map_entry(task, entry, out);
 }

@@ -45,7 +45,7 @@ static const char *without_names(Arena *arena, const char *ptx, Strings *names) 
 static bool start_run(Task *task, const Run *run, Replay *replay) {
     Arena *arena = task->arena;
     Text text = with_names(arena, run);
-    *replay = (Replay){.extension = run->unit->extension,
+    *replay = (Replay){.project = run->unit->project,
                        .source = run->unit->source,
                        .folder = scratch_folder(task),
                        .module_name = "/device.cu",
@@ -64,7 +64,7 @@ static bool start_run(Task *task, const Run *run, Replay *replay) {
 bool make_with_nvcc(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Run *run = context;
-    const Extension *extension = run->unit->extension;
+    const Project *project = run->unit->project;
     Replay replay;
     if (!start_run(task, run, &replay) || !replay_to_ptx(task, &replay, run->target, product)) return false;
     pass_on_transience(product);
@@ -72,8 +72,8 @@ bool make_with_nvcc(Task *task, void *context, Product *product) {
     char *named = arena_copy(arena, product->payload.data, product->payload.size);
     Strings names = {0};
     const char *ptx = without_names(arena, named, &names);
-    if (extension->nvcc_flags.debug) ptx = named; // its debug sections refer to all of it
-    LoggedSource logged = logged_source(task, extension, run->unit->source);
+    if (project->nvcc_flags.debug) ptx = named; // its debug sections refer to all of it
+    LoggedSource logged = logged_source(task, project, run->unit->source);
     if (names.count != run->expressions.count)
         return fail_with_log(task, "<kernels>:1: error: this nvcc's PTX does not list the kernels\n", &logged);
 

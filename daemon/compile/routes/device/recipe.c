@@ -5,8 +5,8 @@
 #include "cache/inputs.h"
 
 // A run's key covers the compilers, their flags and kjit's own version.
-static Key key_of_tools(Task *task, const Extension *extension, bool uses_nvcc) {
-    Unit unit = {extension};
+static Key key_of_tools(Task *task, const Project *project, bool uses_nvcc) {
+    Unit unit = {project};
     return key_of_run(task, &(Run){&unit, .uses_nvcc = uses_nvcc});
 }
 
@@ -22,7 +22,7 @@ static json_t *write_module(Arena *arena, const RecipeModule *module, json_t *te
                      strings_to_json(source->headers), "uses_runtime", source->uses_runtime);
 }
 
-Bytes write_recipe(Task *task, const Extension *extension, const Recipe *recipe) {
+Bytes write_recipe(Task *task, const Project *project, const Recipe *recipe) {
     Arena *arena = task->arena;
     json_t *texts = arena_json(arena, json_object()), *modules = arena_json(arena, json_array()),
            *targets = arena_json(arena, json_array());
@@ -32,7 +32,7 @@ Bytes write_recipe(Task *task, const Extension *extension, const Recipe *recipe)
     EACH(architecture, recipe->architectures.list)
         json_array_append_new(targets, json_pack("{s:s,s:b,s:b}", "target", architecture->target, "cubin",
                                                  architecture->wants_cubin, "ptx", architecture->wants_ptx));
-    Key tools = key_of_tools(task, extension, recipe->uses_nvcc);
+    Key tools = key_of_tools(task, project, recipe->uses_nvcc);
     const json_t *all =
         arena_json(arena, json_pack("{s:s,s:s,s:b,s:b,s:o,s:O,s:O,s:O,s:O}", "tools", tools.hex, "path", recipe->path,
                                     "uses_nvcc", recipe->uses_nvcc, "must_be_one_module", recipe->must_be_one_module,
@@ -64,7 +64,7 @@ static bool is_whole(const Recipe *recipe) {
            inputs_are_well_formed(recipe->inputs);
 }
 
-bool read_recipe(Task *task, const Extension *extension, Bytes text, Recipe *out) {
+bool read_recipe(Task *task, const Project *project, Bytes text, Recipe *out) {
     Arena *arena = task->arena;
     const json_t *all = arena_json(arena, json_loadb(text.data, text.size, 0, NULL));
     *out = (Recipe){get_string(all, "path"), get_flag(all, "uses_nvcc"), get_flag(all, "must_be_one_module"),
@@ -80,10 +80,10 @@ bool read_recipe(Task *task, const Extension *extension, Bytes text, Recipe *out
     json_array_foreach(json_object_get(all, "modules"), i, item)
         PUSH(arena, &out->modules, read_module(arena, item, json_object_get(all, "texts")));
     if (!is_whole(out)) return task_fail(task, KJIT_ERROR_REQUEST, "the payload is not a lazy library's recipe");
-    if (equal(key_of_tools(task, extension, out->uses_nvcc).hex, key_in(all, "tools").hex) &&
+    if (equal(key_of_tools(task, project, out->uses_nvcc).hex, key_in(all, "tools").hex) &&
         inputs_hold(out->inputs, json_object_get(out->inputs, "roots"), NULL))
         return true;
     return task_fail(task, KJIT_ERROR_REQUEST,
                      "kjit, a compiler or a header has changed since %s was built lazily: build it again",
-                     extension->name);
+                     project->name);
 }

@@ -21,7 +21,7 @@ typedef struct {
 } Recipe;
 
 // Empty if JSON can't hold the texts.
-Bytes write_recipe(Task *task, const Extension *extension, const Recipe *recipe);
+Bytes write_recipe(Task *task, const Project *project, const Recipe *recipe);
 
 // Fails unless the extension's compilers and headers are those that the recipe was written for.
-bool read_recipe(Task *task, const Extension *extension, Bytes text, Recipe *out);
+bool read_recipe(Task *task, const Project *project, Bytes text, Recipe *out);

@@ -46,15 +46,15 @@ bool read_run_result(Task *task, const CacheEntry *entry, Bytes *cubin, Bytes *p
 bool make_with_nvrtc(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Run *run = context;
-    const Extension *extension = run->unit->extension;
+    const Project *project = run->unit->project;
     const Source *source = run->unit->source;
-    NvccFlags flags = extension->nvcc_flags;
+    NvccFlags flags = project->nvcc_flags;
     flags.macros = flags.include_dirs = (Strings){0};
     ADD(arena, &flags.include_dirs, own_headers(task, "extension/subsets"), own_headers(task, "extension/device"),
-        own_headers(task, "extension"), extension->torch.include_dir);
+        own_headers(task, "extension"), project->torch.include_dir);
     // An anonymous namespace is named after the file's first external definition, or else after the time and the pid.
     const char *text = arena_format(arena, "%s\n__device__ void kjit_names_the_module() {}\n", run->source.text.data);
-    NvrtcJob job = {.toolkit = &extension->toolkit,
+    NvrtcJob job = {.toolkit = &project->toolkit,
                     .name = flags.debug || flags.line_info ? source->path : base_name(source->path),
                     .folder = "/",
                     .target = run->target,
@@ -65,7 +65,7 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
                     .uses_runtime = run->source.uses_runtime};
     if (run->only_checks) ADD(arena, &job.options, "--fdevice-syntax-only");
     Reason ignored = plan_respelling(arena, run->source.tokens, starts_with(flags.standard, "c++2"), &job.respelling);
-    LoggedSource logged = logged_source(task, extension, source);
+    LoggedSource logged = logged_source(task, project, source);
     if (ignored.why) return fail_at(task, &logged, ignored.file, ignored.line, 0, ignored.why);
     NvrtcResult result;
     task->request->compiles++;
@@ -84,13 +84,13 @@ bool make_with_nvrtc(Task *task, void *context, Product *product) {
 }
 
 Key key_of_run(Task *task, const Run *run) {
-    const Extension *extension = run->unit->extension;
-    const NvccFlags *flags = &extension->nvcc_flags;
+    const Project *project = run->unit->project;
+    const NvccFlags *flags = &project->nvcc_flags;
     KeyBuilder key;
     key_start(&key, "device half " KJIT_EXTENSION_RECIPE_ID KJIT_NVRTC_HEADERS_ID);
-    key_add_headers(&key, extension, &extension->cu_flags.compiler, extension->cu_flags.dialect);
-    key_add_number(&key, run->uses_nvcc ? 1 + extension->cu_flags.optimised : 0);
-    if (run->uses_nvcc) key_add_device_compiler(task, extension, &key);
+    key_add_headers(&key, project, &project->cu_flags.compiler, project->cu_flags.dialect);
+    key_add_number(&key, run->uses_nvcc ? 1 + project->cu_flags.optimised : 0);
+    if (run->uses_nvcc) key_add(&key, project->device_identity.hex);
     key_add_strings(&key, flags->device);
     key_add(&key, run->target);
     key_add_strings(&key, run->expressions);

@@ -36,7 +36,7 @@ static bool needs_one_module(Arena *arena, const Unit *unit, const DeviceHalf *h
 
 static size_t most_shards(const Unit *unit, const DeviceHalf *half) {
     size_t others = 0;
-    EACH(source, unit->extension->sources) others += source->is_cuda && source != unit->source;
+    EACH(source, unit->project->sources) others += source->is_cuda && source != unit->source;
     return !half->library.is_real ? SHARDS_FOR_NVRTC : others < 2 ? SHARDS_FOR_NVCC : SHARDS_FOR_NVCC_AMONG_OTHERS;
 }
 

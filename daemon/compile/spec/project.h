@@ -1,5 +1,5 @@
-// A PyTorch extension, as the "load" operation describes it (docs/extensions.md). The request is parsed here, once:
-// nothing else below daemon/extension reads it.
+// All that the ladder needs to know of the files that it builds: their compilers, flags and architectures, and the
+// PyTorch that they include. PyTorch's loader (daemon/extension/loader) and a compiler's command both come to this.
 #pragma once
 
 #include "daemon/build/step.h"
@@ -18,7 +18,7 @@ typedef enum { DEVICE_EITHER, DEVICE_NVRTC, DEVICE_NVCC } DeviceCompiler;
 typedef struct {
     const char *target;
     bool wants_cubin, wants_ptx;
-    Strings macros; // that nvcc defines in its pass for this target; see study_nvcc
+    Strings macros; // that nvcc defines in its pass for this target
 } Architecture;
 
 typedef struct {
@@ -29,6 +29,8 @@ typedef struct {
 
 // The flags of one kind of source, sorted for the fast routes.
 typedef struct {
+    Strings command; // of the `exact` route, without the source and the output
+    Strings given;   // the user's part of that
     HostCompiler compiler;
     Strings macros;
     Strings include_dirs; // the user's, from -I and CPATH, which are searched before PyTorch's
@@ -49,18 +51,15 @@ typedef struct {
 } Source;
 
 typedef struct {
-    const char *name, *build_dir;
-    const char *output; // the library's path, or NULL for one in the build folder
-    Strings gpus;       // the targets of the client's GPUs, where it knows them
+    const char *name;
     LIST(Source) sources;
-    Strings cflags, cuda_cflags, ldflags, dlink_flags, include_dirs; // as given
+    Strings macros;       // that every file has before those of its flags
+    Strings include_dirs; // that LOADERS_FOLDERS stands for after -I
     bool with_cuda, is_standalone;
     bool is_portable;           // it must run on other machines
     bool has_unasked_debugging; // only Python's own flags hold -g, so the build needn't name its folder
     bool is_compared;           // by `kjit check`, so g++ must see the bodies that PyTorch's build does
-    bool limits_python_api;
     bool allows[ROUTE_COUNT];
-    bool warms_full;      // the "warm" operation precompiles for that route too
     bool is_strict;       // KJIT_STRICT
     bool is_lazy;         // kernels may be left for their first use; only the "load" operation sets it
     bool has_lazy_stages; // likewise, in the files that nvcc has whole
@@ -69,10 +68,9 @@ typedef struct {
     Torch torch;
     HostCompiler compiler;
     HostFlags cpp_flags, cu_flags, foreign_flags;
-    NvccFlags nvcc_flags; // what NVRTC is told
-    NvccPasses
-        nvcc_passes;  // without nvcc, study_nvcc sets the macros and version that one of NVRTC's release would have
-    const char *nvcc; // NULL unless its stages can be replayed for the fast routes
+    NvccFlags nvcc_flags;   // what NVRTC is told
+    NvccPasses nvcc_passes; // without nvcc, it has the macros and version that one of NVRTC's release would have
+    const char *nvcc;       // NULL unless its stages can be replayed for the fast routes
     Architectures architectures;
     CudaToolkit toolkit; // its identity is NULL when there is none
     const char *why_no_toolkit;
@@ -80,19 +78,21 @@ typedef struct {
     const char *fatbinary;     // the toolkit's program, or NULL
     Strings cuda_include_dirs; // for host code on the fast routes; nvcc's own come first
     Key installed_identity;    // of PyTorch, Python and CUDA
-} Extension;
+    Key device_identity;       // of nvcc or hipcc, with its stages' options. The user's macros and folders don't count.
+} Project;
 
-bool read_extension(Task *task, Extension *extension);
+// Sets `allows`, `device_compiler` and `is_strict`, from the client's variables.
+bool read_routes(Task *task, Project *project);
 
-static inline const HostFlags *flags_of(const Extension *extension, const Source *source) {
-    if (source->is_foreign) return &extension->foreign_flags;
-    return source->is_cuda ? &extension->cu_flags : &extension->cpp_flags;
+static inline const HostFlags *flags_of(const Project *project, const Source *source) {
+    if (source->is_foreign) return &project->foreign_flags;
+    return source->is_cuda ? &project->cu_flags : &project->cpp_flags;
 }
 
-bool has_cuda_sources(const Extension *extension);
+bool has_cuda_sources(const Project *project);
 
 // A source's own folder, then the user's include folders.
-Strings source_roots(Arena *arena, const Extension *extension, const Source *source);
+Strings source_roots(Arena *arena, const Project *project, const Source *source);
 
 // Adds flags to a key with the roots' names taken out, so that a copied project still hits.
 void key_add_relocated(Arena *arena, KeyBuilder *key, Strings flags, Strings roots);

@@ -1,9 +1,9 @@
-#include "daemon/compile/spec/device_passes.h"
+#include "daemon/extension/loader/device_passes.h"
 
 #include <stdlib.h>
 
-#include "daemon/compile/spec/cuda_flags.h"
 #include "daemon/device/nvrtc.h"
+#include "daemon/extension/loader/commands.h"
 
 static long number_of(const char *target) { return strtol(target + strlen("sm_"), NULL, 10); }
 
@@ -12,7 +12,7 @@ static const char *architecture_list(Arena *arena, const Extension *extension) {
     Text text = text_new(arena);
     for (long last = 0, next;; last = next) {
         next = 0;
-        EACH(architecture, extension->architectures.list) {
+        EACH(architecture, extension->project.architectures.list) {
             long number = number_of(architecture->target);
             if (number > last && (!next || number < next)) next = number;
         }
@@ -24,7 +24,7 @@ static const char *architecture_list(Arena *arena, const Extension *extension) {
 // As an nvcc of NVRTC's release would have them. A null target means the host's pass.
 static Strings foretell_macros(Task *task, const Extension *extension, const char *target) {
     Arena *arena = task->arena;
-    const CudaToolkit *toolkit = &extension->toolkit;
+    const CudaToolkit *toolkit = &extension->project.toolkit;
     Strings macros = {0}, lines = strings_split(arena, nvrtc_macros(task, toolkit, target ? target : "sm_0"), '\n');
     EACH(line, lines) {
         const char *macro = arena_format(arena, "-D%s", replace_all(arena, *line + strlen("#define "), " ", "="));
@@ -35,7 +35,7 @@ static Strings foretell_macros(Task *task, const Extension *extension, const cha
         arena_format(arena, "-D__CUDA_API_VER_MINOR__=%d", toolkit->minor));
     if (target) ADD(arena, &macros, "-DCUDA_DOUBLE_MATH_FUNCTIONS");
     if (toolkit->major * 100 + toolkit->minor >= 1208) ADD(arena, &macros, "-D__CUDACC_DEVICE_ATOMIC_BUILTINS__=1");
-    if (extension->nvcc_flags.debug) ADD(arena, &macros, "-D__CUDACC_DEBUG__");
+    if (extension->project.nvcc_flags.debug) ADD(arena, &macros, "-D__CUDACC_DEBUG__");
     EACH(flag, extension->cuda_cflags) {
         if (ends_with(*flag, "extended-lambda")) ADD(arena, &macros, "-D__CUDACC_EXTENDED_LAMBDA__");
     }
@@ -43,24 +43,24 @@ static Strings foretell_macros(Task *task, const Extension *extension, const cha
 }
 
 bool study_nvcc(Task *task, Extension *extension) {
-    NvccPasses *passes = &extension->nvcc_passes;
-    if (passes->stages.answer == NVCC_NOT_ASKED && extension->architectures.list.count && // as for `kjit warm`
+    NvccPasses *passes = &extension->project.nvcc_passes;
+    if (passes->stages.answer == NVCC_NOT_ASKED && extension->project.architectures.list.count && // as for `kjit warm`
         !sort_cuda_flags(task, extension, true))
         return false;
-    if (!extension->with_cuda || extension->cu_flags.why_exact) return true;
-    EACH(architecture, extension->architectures.list) {
+    if (!extension->project.with_cuda || extension->project.cu_flags.why_exact) return true;
+    EACH(architecture, extension->project.architectures.list) {
         const DevicePass *pass = device_pass_for(passes, architecture->target);
         if (pass)
             architecture->macros = pass->macros;
         else
-            extension->nvcc = NULL;
+            extension->project.nvcc = NULL;
     }
-    if (extension->nvcc) return true;
+    if (extension->project.nvcc) return true;
     passes->host_macros = foretell_macros(task, extension, NULL);
-    passes->major = extension->toolkit.major;
-    passes->minor = extension->toolkit.minor;
-    if (!passes->cudafe) passes->has_private_stubs = passes->has_hidden_stubs = extension->toolkit.major >= 13;
-    EACH(architecture, extension->architectures.list)
+    passes->major = extension->project.toolkit.major;
+    passes->minor = extension->project.toolkit.minor;
+    if (!passes->cudafe) passes->has_private_stubs = passes->has_hidden_stubs = extension->project.toolkit.major >= 13;
+    EACH(architecture, extension->project.architectures.list)
         architecture->macros = foretell_macros(task, extension, architecture->target);
     task->failure = (Failure){0};
     return !is_cancelled(task);

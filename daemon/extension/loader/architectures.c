@@ -1,4 +1,4 @@
-#include "daemon/compile/spec/architectures.h"
+#include "daemon/extension/loader/architectures.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -56,10 +56,10 @@ static bool add_visible(Task *task, const Extension *extension, Architectures *o
         add_flags(task->arena, out, "80", true);
         return true;
     }
-    out->are_local = !extension->is_portable;
+    out->are_local = !extension->project.is_portable;
     EACH(target, targets) {
         bool is_last = target == targets.items + targets.count - 1;
-        add(task->arena, out, *target + strlen("sm_"), true, is_last && extension->is_portable);
+        add(task->arena, out, *target + strlen("sm_"), true, is_last && extension->project.is_portable);
         add_flags(task->arena, out, *target + strlen("sm_"), is_last);
     }
     return true;
@@ -68,7 +68,7 @@ static bool add_visible(Task *task, const Extension *extension, Architectures *o
 static const char *without_families(Arena *arena, const Extension *extension, const char *list) {
     Strings families = {0}, entries = strings_split(arena, replace_all(arena, list, " ", ";"), ';');
     strings_extend(arena, &families, strings_split(arena, LATER_FAMILIES, ' '));
-    strings_extend(arena, &families, extension->torch.families);
+    strings_extend(arena, &families, extension->project.torch.families);
     EACH(entry, entries) {
         const char *versions = variable_among(families, *entry);
         size_t length = strlen(*entry) - (ends_with(*entry, "+PTX") ? strlen("+PTX") : 0);
@@ -170,7 +170,7 @@ static int fitness(const Architecture *architecture, const char *gpu, bool as_pt
 
 // Without the toolkit's fatbinary a library can hold one image, so it gets the one that this machine would run.
 static void narrow(Task *task, const Extension *extension, Architectures *out, const char **why_exact) {
-    Strings gpus = extension->is_portable ? (Strings){0} : visible_gpus(task, extension, "sm_");
+    Strings gpus = extension->project.is_portable ? (Strings){0} : visible_gpus(task, extension, "sm_");
     Architecture best = {0};
     int best_fitness = 0;
     EACH(architecture, out->list) {
@@ -182,7 +182,7 @@ static void narrow(Task *task, const Extension *extension, Architectures *out, c
             best_fitness = fit;
         }
     }
-    bool is_one_cubin = out->list.count == 1 && !out->list.items->wants_ptx && !extension->is_portable;
+    bool is_one_cubin = out->list.count == 1 && !out->list.items->wants_ptx && !extension->project.is_portable;
     if (best_fitness) {
         out->list.items[0] = best;
         out->list.count = 1;
@@ -193,29 +193,22 @@ static void narrow(Task *task, const Extension *extension, Architectures *out, c
 
 bool choose_architectures(Task *task, const Extension *extension, Architectures *out) {
     *out = (Architectures){0};
-    if (extension->torch.rocm_home) return choose_for_rocm(task, extension, out);
+    if (extension->project.torch.rocm_home) return choose_for_rocm(task, extension, out);
     if (flags_name_architectures(extension)) return true;
     const char *list = client_variable(task, "TORCH_CUDA_ARCH_LIST");
     if (list && !equal(list, "native") && !add_listed(task, extension, list, out)) return false;
     return out->list.count || add_visible(task, extension, out);
 }
 
-void adopt_nvccs_images(Arena *arena, const NvccPasses *passes, Architectures *out) {
-    out->list.count = 0;
-    EACH(pass, passes->devices)
-        add(arena, out, pass->target + strlen("sm_"), pass->wants_cubin,
-            pass->wants_ptx && !(out->are_local && pass->wants_cubin));
-}
-
 bool foretell_images(Task *task, const Extension *extension, Architectures *out, const char **why_exact) {
     if (!add_from_flags(task, extension, out, why_exact)) return false;
-    if (!extension->fatbinary) narrow(task, extension, out, why_exact);
+    if (!extension->project.fatbinary) narrow(task, extension, out, why_exact);
     return true;
 }
 
-Strings gencode_flags(Arena *arena, const Extension *extension) {
+Strings gencode_flags(Arena *arena, const Project *project) {
     Strings flags = {0};
-    EACH(architecture, extension->architectures.list) {
+    EACH(architecture, project->architectures.list) {
         if (architecture->wants_cubin) add_gencode(arena, &flags, "sm", architecture->target + strlen("sm_"));
         if (architecture->wants_ptx) add_gencode(arena, &flags, "compute", architecture->target + strlen("sm_"));
     }
