@@ -61,7 +61,9 @@ class Build:
         from kjit.cpp_extension._kernels import list_kernels
 
         if any(file.device_compiler == "hipcc" for file in self.files):
-            raise Error(f"kjit can inspect only NVIDIA's kernels in an extension; for ROCm's, run roc-obj on {self.path}")
+            raise Error(
+                f"kjit can inspect only NVIDIA's kernels in an extension; for ROCm's, run roc-obj on {self.path}"
+            )
         return list_kernels(self.origin)
 
     def load(self) -> Any:
