@@ -206,7 +206,8 @@ static bool run_team(Task *task, Team *team) {
                                 .arena = arena_child(task->arena),
                                 .team = team,
                                 .outlasts_client = task->outlasts_client,
-                                .account = task->account};
+                                .account = task->account,
+                                .dependencies = task->dependencies};
     count_own_time(task);
     double stalled_before = task->request->stalled_seconds;
     pthread_t threads[MAX_THREADS];

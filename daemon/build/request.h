@@ -71,6 +71,7 @@ typedef struct {
     bool outlasts_client;
     double waited_seconds; // in the queue, which is no part of a build's time
     Account account;
+    struct Dependencies *dependencies; // of the step being made, or NULL
 } Task;
 
 bool task_fail(Task *task, kjit_status status, const char *format, ...) PRINTF_LIKE(3);

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "cache/inputs.h"
+#include "daemon/build/dependencies.h"
 #include "daemon/build/folder_digest.h"
 #include "daemon/build/queue.h"
 #include "daemon/build/sharing.h"
@@ -32,12 +33,18 @@ static LIST_HEAD(, Making) makings;
 static void release_entry(void *entry) { cache_entry_release(entry); }
 CacheEntry *own_entry(Task *task, CacheEntry *entry) { return arena_own(task->arena, release_entry, entry); }
 
+// The entry may be NULL. Returns it.
+static CacheEntry *use_entry(Task *task, const Step *step, CacheEntry *entry) {
+    if (entry) depend_on_entry(task, entry, step->roots);
+    return note_for_push(task, entry);
+}
+
 // A user's file may be on a file server that has stalled, so the loop leaves those to a thread.
 CacheEntry *step_find(Task *task, const Step *step) {
     Cache *cache = task->request->service->cache;
     CacheEntry *entry = task->request->on_loop ? cache_find_self_contained(cache, &step->key, step->roots)
                                                : cache_find(cache, &step->key, step->roots);
-    return note_for_push(task, own_entry(task, entry));
+    return use_entry(task, step, own_entry(task, entry));
 }
 
 static CacheEntry *store(Task *task, const Step *step, const Product *product) {
@@ -68,7 +75,10 @@ static bool make(Task *task, Step *step, Product *product) {
                                                     json_lossy_string(step->name, strlen(step->name)), "target",
                                                     step->target ? step->target : "", "inputs", product->inputs)));
     Account outer = work_for_step(task, step->kind, step->name);
+    Dependencies dependencies;
+    start_dependencies(task, &dependencies);
     bool is_made = step->make(task, step->context, product);
+    finish_dependencies(task, product);
     switch_account(task, outer);
     if (!is_made) return false;
     step->made = true;
@@ -78,6 +88,8 @@ static bool make(Task *task, Step *step, Product *product) {
     json_object_set_new(product->meta, "created", json_real(wall_seconds()));
     if (!inputs_pin_if_named(product->inputs, product->payload)) product->is_transient = true;
     if (folders_have_changed(task->request)) product->is_transient = true; // its key may be of other headers
+    if (product->is_transient) json_object_set_new(product->meta, "transient", json_true());
+    product->is_transient |= product->is_provisional;
     if (client_variable(task, "KJIT_LOG")) send_progress(task, "made %s %s in %.3f s", step->kind, step->name, seconds);
     return true;
 }
@@ -174,9 +186,9 @@ CacheEntry *step_run(Task *task, Step *step) {
         LIST_FOREACH(making, &makings, link) {
             if (equal(making->key.hex, step->key.hex)) break;
         }
-        if (!making) return note_for_push(task, lead(task, step));
+        if (!making) return use_entry(task, step, lead(task, step));
         entry = NULL;
-        if (follow(task, step, making, &entry)) return note_for_push(task, entry);
+        if (follow(task, step, making, &entry)) return use_entry(task, step, entry);
     } while (true);
 }
 
@@ -195,4 +207,10 @@ bool entry_payload(Task *task, const CacheEntry *entry, Bytes *out) {
     *out = (Bytes){arena_alloc(task->arena, entry->size + 1), entry->size};
     return read_at(entry->fd, out->data, out->size, 0) ||
            task_fail(task, KJIT_ERROR_SYSTEM, "can't read cache entry %s: %s", entry->key.hex, strerror(errno));
+}
+
+bool map_entry(Task *task, const CacheEntry *entry, Bytes *out) {
+    if (!map_output(task, arena_format(task->arena, "/proc/self/fd/%d", entry->fd), out)) return false;
+    out->size = entry->size;
+    return true;
 }

@@ -51,7 +51,7 @@ static bool is_heavy(const char *header) {
     return false;
 }
 
-bool has_heavy_header(const NvrtcJob *job) {
+bool has_heavy_header(const DeviceJob *job) {
     EACH(header, job->headers) {
         if (is_heavy(*header)) return true;
     }
@@ -66,7 +66,7 @@ typedef struct {
 
 // NVRTC precompiles the directives that a source starts with. Stopping after the last heavy include leaves the user's
 // own headers and macros below it free to change.
-static HeaderPrefix find_header_prefix(Task *task, const NvrtcJob *job) {
+static HeaderPrefix find_header_prefix(Task *task, const DeviceJob *job) {
     bool hides_heavy = has_heavy_header(job), found_heavy = false;
     HeaderPrefix prefix = {0};
     KeyBuilder key;
@@ -93,7 +93,7 @@ static HeaderPrefix find_header_prefix(Task *task, const NvrtcJob *job) {
     return prefix;
 }
 
-static Strings installed_dirs(Task *task, const NvrtcJob *job) {
+static Strings installed_dirs(Task *task, const DeviceJob *job) {
     Strings folders = {0};
     ADD(task->arena, &folders, own_headers(task, "nvrtc"), own_headers(task, "common"));
     strings_extend(task->arena, &folders, job->toolkit->include_dirs);
@@ -111,13 +111,13 @@ static const char *remedy_for(const char *header) {
     return remedy_for_host_header(header);
 }
 
-LoggedSource nvrtc_logged_source(Task *task, const NvrtcJob *job) {
+LoggedSource nvrtc_logged_source(Task *task, const DeviceJob *job) {
     LoggedSource source = {job->name, job->text, installed_dirs(task, job), remedy_for};
     ADD(task->arena, &source.installed_dirs, task->request->service->headers);
     return source;
 }
 
-static Strings options_for(Task *task, const NvrtcJob *job, bool minimal) {
+static Strings options_for(Task *task, const DeviceJob *job, bool minimal) {
     Arena *arena = task->arena;
     Strings options = {0}, folders = {0}, installed = installed_dirs(task, job);
     ADD(arena, &options, arena_format(arena, "--gpu-architecture=%s", job->target),
@@ -125,6 +125,7 @@ static Strings options_for(Task *task, const NvrtcJob *job, bool minimal) {
         "--device-as-default-execution-space", "--device-int128",
         arena_format(arena, "--pre-include=%s/kjit/%s.h", installed.items[0], job->is_bare ? "probes" : "prelude"));
     if (at_least(job->toolkit, 12, 9)) ADD(arena, &options, "--no-cache");
+    if (job->only_checks) ADD(arena, &options, "--fdevice-syntax-only");
     if (minimal) ADD(arena, &options, "--minimal");
     if (has_heavy_header(job))
         ADD(arena, &options, arena_format(arena, "--pre-include=%s/kjit/before_cccl.h", installed.items[0]));
@@ -143,8 +144,8 @@ static Strings options_for(Task *task, const NvrtcJob *job, bool minimal) {
     return options;
 }
 
-static bool run_once(Task *task, const NvrtcJob *job, bool minimal, HeaderPrefix prefix, Product *product,
-                     NvrtcResult *result) {
+static bool run_once(Task *task, const DeviceJob *job, bool minimal, HeaderPrefix prefix, Product *product,
+                     DeviceModule *result) {
     Arena *arena = task->arena;
     Strings options = options_for(task, job, minimal);
     WorkerJob work = {
@@ -179,18 +180,18 @@ static bool run_once(Task *task, const NvrtcJob *job, bool minimal, HeaderPrefix
     if (get_string(reply.header, "problem"))
         return task_fail(task, KJIT_ERROR_SYSTEM, "%s", get_string(reply.header, "problem"));
     size_t cubin_size = (size_t)get_integer(reply.header, "binary_bytes");
-    *result = (NvrtcResult){get_flag(reply.header, "succeeded"),
-                            get_string_or(reply.header, "log", ""),
-                            strings_from_json(arena, json_object_get(reply.header, "lowered")),
-                            {reply.payload.data, cubin_size},
-                            {reply.payload.data + cubin_size, reply.payload.size - cubin_size},
-                            strings_from_json(arena, json_object_get(reply.header, "known_targets"))};
+    *result = (DeviceModule){.succeeded = get_flag(reply.header, "succeeded"),
+                             .log = get_string_or(reply.header, "log", ""),
+                             .lowered = strings_from_json(arena, json_object_get(reply.header, "lowered")),
+                             .cubin = {reply.payload.data, cubin_size},
+                             .ptx = {reply.payload.data + cubin_size, reply.payload.size - cubin_size},
+                             .known_targets = strings_from_json(arena, json_object_get(reply.header, "known_targets"))};
     const json_t *inputs = json_object_get(reply.header, "inputs");
     if (result->succeeded && (!inputs || !inputs_add_all(product->inputs, inputs))) product->is_transient = true;
     return true;
 }
 
-bool run_nvrtc(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *result) {
+static bool run_nvrtc(Task *task, const DeviceJob *job, Product *product, DeviceModule *result) {
     bool has_paths = job->flags->debug || job->flags->line_info;
     HeaderPrefix prefix =
         at_least(job->toolkit, 12, 8) && !has_paths ? find_header_prefix(task, job) : (HeaderPrefix){0};
@@ -215,14 +216,14 @@ static Strings without_report(Arena *arena, Strings options) {
 }
 
 // NVRTC logs the report of ptxas in place of its errors, so those take a second run.
-bool run_nvrtc_with_report(Task *task, const NvrtcJob *job, Product *product, NvrtcResult *result) {
-    NvrtcJob reporting = *job;
+bool run_nvrtc_with_report(Task *task, const DeviceJob *job, Product *product, DeviceModule *result) {
+    DeviceJob reporting = *job;
     reporting.options = without_report(task->arena, job->options);
     ADD(task->arena, &reporting.options, REPORT);
     if (!run_nvrtc(task, &reporting, product, result)) return false;
     if (result->succeeded || !compiler_says(result->log, SAYS_PTXAS_REPORT)) return true;
     NvccFlags flags = *job->flags;
-    NvrtcJob quiet = *job;
+    DeviceJob quiet = *job;
     flags.device = without_report(task->arena, flags.device);
     quiet.flags = &flags;
     return run_nvrtc(task, &quiet, product, result);

@@ -26,7 +26,8 @@ static Strings host_command(Arena *arena, const OwnText *text, const NvccPasses 
 
 bool ask_about_own_text(Task *task, const OwnText *text, NvccPasses *out) {
     if (!ask_for_passes(task, text->command, out)) return false;
-    if (out->why_unusual) return task_fail(task, KJIT_ERROR_COMPILE, "with kjit's flags, %s", out->why_unusual);
+    if (out->why_unusual)
+        return task_fail(task, KJIT_ERROR_COMPILE, "nvcc can't take these flags for kjit's text: %s", out->why_unusual);
     EACH(stage, out->stages.list) {
         if (stage->kind == STAGE_PREPROCESS || stage->kind == STAGE_HOST_COMPILE)
             stage->command = host_command(task->arena, text, out, stage);

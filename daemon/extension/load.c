@@ -217,8 +217,7 @@ static bool make_extension(Task *task, void *context, Product *product) {
     EACH(unit, units) {
         json_array_append_new(files, describe_unit(arena, unit));
         if (!add_namespaces(task, unit, namespaces)) return false;
-        product->is_transient |= unit->reading.is_transient || !inputs_add_all(product->inputs, unit->reading.inputs) ||
-                                 !inputs_pin_if_named(product->inputs, unit->source->text);
+        product->is_transient |= !inputs_pin_if_named(product->inputs, unit->source->text);
     }
     Strings flags = {0};
     strings_extend(arena, &flags, extension->cflags);

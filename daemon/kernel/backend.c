@@ -13,8 +13,6 @@
 
 static const Compiler *const COMPILERS[] = {&CUDA_COMPILER, &HIP_COMPILER, &CPU_COMPILER};
 
-const char WANTED_FILE[] = "<kernels>";
-
 static const char HOST_CODE_ADVICE[] = "A launch with <<<>>> is host code, and this compiles kernels alone: leave it "
                                        "out, or build the file with kjit.cpp_extension.load.";
 

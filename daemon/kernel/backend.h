@@ -1,8 +1,7 @@
 // The compiler half of a backend. The device half is client/c/device/device.h.
 #pragma once
 
-#include "daemon/build/step.h"
-#include "daemon/toolchain/nvcc_flags.h"
+#include "daemon/device/job.h"
 
 typedef struct {
     const char *name;   // as diagnostics give it
@@ -32,9 +31,6 @@ bool compile_kernels(Task *task, Frame *reply);
 
 // The source after a #line that names it.
 Text under_its_name(Arena *arena, const KernelSource *source);
-
-// What diagnostics call the lines that are added to a source to name its kernels.
-extern const char WANTED_FILE[];
 
 // Rewords a failure as a fault of one of the request's `kernels`, if the index is one of theirs. A source
 // that leaves a bracket open, and so swallows the added lines, is blamed instead.

@@ -226,7 +226,7 @@ static bool make_survey(Task *task, void *context, Product *product) {
     surveyor->installed_dirs = logged_source(task, surveyor->project, NULL).installed_dirs;
     surveyor->listed = text_new(task->arena);
     add_header(surveyor, surveyor->header);
-    product->is_transient = !surveyor->unread.count; // it may be installed later
+    product->is_provisional = !surveyor->unread.count; // it may be installed later
     while (surveyor->unread.count) {
         read_header(surveyor, surveyor->unread.items[--surveyor->unread.count]);
         if (!surveyor->unread.count) follow_computed_includes(surveyor);

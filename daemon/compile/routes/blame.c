@@ -9,7 +9,7 @@
 #include "daemon/compile/routes/blame.h"
 
 #include "daemon/compile/headers/installed_macros.h"
-#include "daemon/compile/routes/device/run.h"
+#include "daemon/compile/routes/device/half_job.h"
 #include "daemon/compile/routes/exact.h"
 #include "daemon/compile/split/device_headers.h"
 #include "daemon/support/compiler_messages.h"
@@ -43,10 +43,10 @@ bool may_nvcc_know_name(const Evidence *e) {
     const char *name = unknown_name(e->task->arena, e->message);
     if (!project->nvcc || !*name) return true;
     Task quiet = *e->task;
-    Run run = new_run(quiet.arena, e->unit, project->architectures.list.items->target, true,
-                      (DeviceSource){.text = question_about(e, name), .command_line = ""});
-    run.only_checks = true;
-    if (perform_run(&quiet, &run)) return true;
+    DeviceJob job = job_for_half(&quiet, project, e->unit->source, project->architectures.list.items->target, true,
+                                 &(DeviceSource){.text = question_about(e, name)});
+    job.only_checks = true;
+    if (build_device_jobs(&quiet, &job, 1, &(DeviceModule){0})) return true;
     const char *answer = first_error(&quiet, e->unit).message;
     return !compiler_says(answer, SAYS_UNKNOWN_IN_SCOPE) || !equal(unknown_name(quiet.arena, answer), name);
 }

@@ -144,7 +144,6 @@ static bool compile(Task *task, void *context, Product *product) {
         product->is_transient |= !inputs_pin(product->inputs);
     json_object_set_new(product->meta, "flags", strings_to_json(job->command));
     product->source = source->text;
-    pass_on_transience(product);
     return true;
 }
 

@@ -98,7 +98,6 @@ static bool compile(Task *task, void *context, Product *product) {
     if (names_its_folder(unit)) product->is_transient |= !inputs_pin(product->inputs);
     json_object_set_new(product->meta, "flags", strings_to_json(flags->others));
     product->source = text_bytes(&job->text);
-    pass_on_transience(product);
     return true;
 }
 

@@ -226,8 +226,7 @@ bool build_unit(Task *task, void *item) {
         return false;
     }
     unit->route = route_of(unit, unit->plan);
-    inherit_inputs(arena, &unit->reading, json_object_get(unit->built.object->meta, "inputs"), unit->roots);
-    unit->reading.is_transient |= is_transient(unit->built.object);
+    depend_on(task, &unit->reading);
     if (*key.hex && unit->reason.why) remember_plan(task, unit, &key);
     return true;
 }

@@ -13,9 +13,9 @@
 #include "daemon/compile/routes/lean.h"
 #include "daemon/compile/routes/mistakes.h"
 #include "daemon/compile/routes/passes.h"
-#include "daemon/compile/routes/replay.h"
 #include "daemon/compile/routes/staged.h"
 #include "daemon/compile/spec/commands.h"
+#include "daemon/compile/spec/cuda_flags.h"
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/compile/stages/plan.h"
 #include "daemon/device/ptx_state.h"
@@ -84,7 +84,8 @@ static bool compile(Task *task, void *context, Product *product) {
     if (!path || !macros || !scratch_file(task, folder, "core.h", string_bytes(job->headers.core.text)) ||
         !write_excerpt(task, folder, job->headers.excerpt))
         return false;
-    OwnText text = own_text_of(task, unit->project, job->flags);
+    OwnText text = command_for_own_text(task, unit->project);
+    strings_extend(arena, &text.command, job->flags);
     text.path = path;
     text.lasting_name = arena_format(arena, "/%s/source.cu", unit->built.id.hex);
     text.object = STAGE_OUTPUT;
@@ -110,7 +111,6 @@ static bool compile(Task *task, void *context, Product *product) {
     if (unit->plan.is_split)
         json_object_set_new(product->meta, "stands_alone", json_boolean(shares_nothing(task, unit, folder)));
     product->source = text_bytes(&job->text);
-    pass_on_transience(product);
     return true;
 }
 

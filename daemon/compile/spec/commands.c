@@ -33,10 +33,6 @@ bool make_output(Task *task, const LoggedSource *source, Strings arguments, int 
     return map_output(task, output, &product->payload);
 }
 
-void pass_on_transience(Product *product) {
-    if (product->is_transient) json_object_set_new(product->meta, "transient", json_true());
-}
-
 typedef struct {
     Step *step;
     CacheEntry *entry;
@@ -50,12 +46,6 @@ static bool run_step(Task *task, void *context) {
 CacheEntry *run_lasting_step(Task *task, Step *step) {
     LastingStep lasting = {step, step_find(task, step)};
     return lasting.entry || run_regardless(task, run_step, &lasting) ? lasting.entry : NULL;
-}
-
-bool map_entry(Task *task, const CacheEntry *entry, Bytes *out) {
-    if (!map_output(task, arena_format(task->arena, "/proc/self/fd/%d", entry->fd), out)) return false;
-    out->size = entry->size;
-    return true;
 }
 
 static void key_add_file(Task *task, KeyBuilder *key, const char *path) {

@@ -13,14 +13,8 @@ LoggedSource logged_source(Task *task, const Project *project, const Source *sou
 bool make_output(Task *task, const LoggedSource *source, Strings arguments, int megabytes, const char *output,
                  Product *product);
 
-// Keeps, in the entry, that the product must not be stored, as nothing made from it may be either.
-void pass_on_transience(Product *product);
-static inline bool is_transient(const CacheEntry *entry) { return get_flag(entry->meta, "transient"); }
-
 // As step_run, for what later builds need too: a client that gives up does not throw the work away.
 CacheEntry *run_lasting_step(Task *task, Step *step);
-
-bool map_entry(Task *task, const CacheEntry *entry, Bytes *out);
 
 // Adds the files that flags name and no depfile lists: @FILE, objects, and the libraries in the user's -L folders.
 void key_add_flag_files(Task *task, KeyBuilder *key, Strings flags);

@@ -1,6 +1,7 @@
 #include "daemon/compile/spec/cuda_flags.h"
 
 #include "daemon/compile/spec/host_flags.h"
+#include "daemon/compile/spec/installed_dirs.h"
 #include "daemon/toolchain/nvcc/stage_options.h"
 
 // nvcc's host compiler is its own choice, whatever CXX is. Where they are one compiler, they share precompiled headers.
@@ -53,4 +54,15 @@ void settle_cuda_routes(Arena *arena, Project *project, const char *why) {
         why = arena_format(arena, "NVRTC has no equivalent of %s", beyond);
     if (!project->toolkit.identity) why = project->why_no_toolkit ? project->why_no_toolkit : "there is no NVRTC";
     if (!project->cu_flags.why_exact) project->cu_flags.why_exact = why;
+}
+
+OwnText command_for_own_text(Task *task, const Project *project) {
+    Arena *arena = task->arena;
+    OwnText text = {0};
+    strings_extend(arena, &text.command, project->nvcc_passes.stages.command);
+    strings_extend(arena, &text.host_flags, project->torch.abi_flags);
+    ADD(arena, &text.host_flags, "-isystem", own_headers(task, "extension"));
+    Strings folders = system_include_dirs(task, project, false);
+    EACH(folder, folders) ADD(arena, &text.host_flags, "-isystem", *folder);
+    return text;
 }

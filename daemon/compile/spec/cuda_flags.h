@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/compile/spec/project.h"
+#include "daemon/device/own_text.h"
 
 // Sets cu_flags, nvcc_flags, nvcc, device_identity and the architectures, from nvcc_passes. `host_compiler` is the
 // program that those preprocess with.
@@ -12,3 +13,6 @@ bool sort_for_compiler(Task *task, Project *project, Strings compiler, Strings f
 
 // Leaves .cu files to `exact` if there is a reason, or if no compiler here can take a device half.
 void settle_cuda_routes(Arena *arena, Project *project, const char *why);
+
+// Has nvcc's command and the installed headers' folders.
+OwnText command_for_own_text(Task *task, const Project *project);

@@ -1,7 +1,5 @@
 #include "daemon/compile/spec/project.h"
 
-#include "cache/inputs.h"
-
 const char *const ROUTE_NAMES[ROUTE_COUNT] = {"lean", "full", "exact"};
 
 bool read_routes(Task *task, Project *project) {
@@ -43,21 +41,4 @@ void key_add_relocated(Arena *arena, KeyBuilder *key, Strings flags, Strings roo
         }
         key_add(key, text);
     }
-}
-
-void inherit_inputs(Arena *arena, Product *product, const json_t *inputs, Strings roots) {
-    json_t *moved = arena_json(arena, json_object()), *state;
-    const json_t *old_roots = json_object_get(inputs, "roots");
-    const char *path;
-    json_object_foreach(json_object_get(inputs, "files"), path, state) {
-        bool below_a_root = false;
-        for (size_t i = 0; i < roots.count && string_at(old_roots, i); i++) {
-            const char *rest = path_below(path, string_at(old_roots, i));
-            if (rest) json_object_set(moved, arena_format(arena, "%s/%s", roots.items[i], rest), state);
-            below_a_root |= rest != NULL;
-        }
-        if (!below_a_root) json_object_set(moved, path, state);
-    }
-    const json_t *all = arena_json(arena, json_pack("{s:O,s:b}", "files", moved, "pinned", get_flag(inputs, "pinned")));
-    product->is_transient |= !inputs_add_all(product->inputs, all);
 }

@@ -96,6 +96,3 @@ Strings source_roots(Arena *arena, const Project *project, const Source *source)
 
 // Adds flags to a key with the roots' names taken out, so that a copied project still hits.
 void key_add_relocated(Arena *arena, KeyBuilder *key, Strings flags, Strings roots);
-
-// Adds an entry's inputs to a product's, as they lie below the roots that the entry was found for.
-void inherit_inputs(Arena *arena, Product *product, const json_t *inputs, Strings roots);

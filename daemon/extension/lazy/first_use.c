@@ -12,11 +12,11 @@
 
 // The same instances, for each architecture.
 typedef struct {
-    const Unit *unit;
+    const Project *project;
     const Recipe *recipe;
     size_t module; // among one architecture's
     size_t first, count;
-    CacheEntry **entries;
+    DeviceModule *modules;
 } Choice;
 
 static size_t modules_per_target(const Recipe *recipe) {
@@ -27,40 +27,44 @@ static const RecipeModule *module_for(const Choice *choice, size_t target) {
     return &choice->recipe->modules.items[target * modules_per_target(choice->recipe) + choice->module];
 }
 
-static Choice choose_module(Arena *arena, const Unit *unit, const Recipe *recipe, size_t place) {
-    const RecipeModule *module = &recipe->modules.items[place];
-    return (Choice){unit,          recipe,        place,
-                    module->first, module->count, NEW_ARRAY(arena, CacheEntry *, recipe->architectures.list.count)};
+static Choice choose_module(Arena *arena, const Project *project, const Recipe *recipe, size_t place) {
+    return (Choice){.project = project,
+                    .recipe = recipe,
+                    .module = place,
+                    .first = recipe->modules.items[place].first,
+                    .count = recipe->modules.items[place].count,
+                    .modules = NEW_ARRAY(arena, DeviceModule, recipe->architectures.list.count)};
 }
 
-static Run run_for(Arena *arena, const Choice *choice, size_t target) {
+static DeviceJob job_for(Task *task, const Choice *choice, size_t target) {
     const Recipe *recipe = choice->recipe;
-    Run run = new_run(arena, choice->unit, recipe->architectures.list.items[target].target, recipe->uses_nvcc,
-                      module_for(choice, target)->source);
-    ask_for_kernels(arena, &run, (Strings){.items = recipe->expressions.items + choice->first, .count = choice->count});
-    return run;
+    const DeviceSource *half = &module_for(choice, target)->source;
+    Source source = {.path = recipe->path, .text = string_bytes("")}; // the file may have changed, so it isn't quoted
+    DeviceJob job = job_for_half(task, choice->project, &source, recipe->architectures.list.items[target].target,
+                                 recipe->uses_nvcc, half);
+    Strings addresses = {.items = recipe->expressions.items + choice->first, .count = choice->count};
+    ask_for_kernels(task->arena, &job, addresses, (Strings){0}, half->layouts);
+    return job;
 }
 
 static bool is_cached(Task *task, Choice *choice) {
     for (size_t target = 0; target < choice->recipe->architectures.list.count; target++) {
-        Run run = run_for(task->arena, choice, target);
-        if (!(choice->entries[target] = step_find(task, &(Step){.key = key_of_run(task, &run)}))) return false;
+        DeviceJob job = job_for(task, choice, target);
+        if (!find_device_job(task, &job, &choice->modules[target])) return false;
     }
     return true;
 }
 
 static bool compile(Task *task, Choice *choice) {
     size_t count = choice->recipe->architectures.list.count;
-    Run *runs = NEW_ARRAY(task->arena, Run, count);
-    for (size_t target = 0; target < count; target++) runs[target] = run_for(task->arena, choice, target);
-    if (!in_parallel_until_failure(task, perform_run, runs, count, sizeof(Run))) return false;
-    for (size_t target = 0; target < count; target++) choice->entries[target] = runs[target].entry;
-    return true;
+    DeviceJob *jobs = NEW_ARRAY(task->arena, DeviceJob, count);
+    for (size_t target = 0; target < count; target++) jobs[target] = job_for(task, choice, target);
+    return build_device_jobs(task, jobs, count, choice->modules);
 }
 
 static const char *device_name(const Choice *choice, size_t target, size_t index) {
-    const char *name = string_at(json_object_get(choice->entries[target]->meta, "lowered"), index);
-    return name ? name : "";
+    Strings names = choice->modules[target].lowered;
+    return index < names.count ? names.items[index] : "";
 }
 
 static bool shares_nothing(Task *task, const Choice *choice) {
@@ -68,21 +72,18 @@ static bool shares_nothing(Task *task, const Choice *choice) {
         Tokens tokens = tokenize(task->arena, text_bytes(&module_for(choice, target)->source.text), "");
         Table names = {0};
         add_names(task->arena, &names, tokens.items, tokens.items + tokens.count);
-        Bytes cubin, ptx;
-        if (!read_run_result(task, choice->entries[target], &cubin, &ptx) ||
-            !stands_alone(read_ptx_state(task->arena, ptx, &names)))
-            return false;
+        if (!stands_alone(read_ptx_state(task->arena, choice->modules[target].ptx, &names))) return false;
     }
     return true;
 }
 
-static bool choose(Task *task, const Unit *unit, const Recipe *recipe, size_t instance, Choice *out) {
+static bool choose(Task *task, const Project *project, const Recipe *recipe, size_t instance, Choice *out) {
     size_t last = modules_per_target(recipe) - 1, place = 0;
-    Choice whole = *out = choose_module(task->arena, unit, recipe, last);
+    Choice whole = *out = choose_module(task->arena, project, recipe, last);
     if (is_cached(task, out)) return true;
     if (recipe->must_be_one_module) return compile(task, out);
     while (place < last && instance >= recipe->modules.items[place].first + recipe->modules.items[place].count) place++;
-    *out = choose_module(task->arena, unit, recipe, place);
+    *out = choose_module(task->arena, project, recipe, place);
     if (is_cached(task, out) && shares_nothing(task, out)) return true;
     out->first = instance;
     out->count = 1;
@@ -106,7 +107,7 @@ static bool write_reply(Task *task, const Choice *choice, Frame *reply) {
     }
     while (payload.size % 8) text_add_bytes(&payload, "", 1);
     Bytes image;
-    if (!pack_image(task, choice->unit->project, choice->entries, &image)) return false;
+    if (!pack_image(task, choice->project, choice->modules, &image)) return false;
     text_add_bytes(&payload, image.data, image.size);
     *reply = (Frame){json_pack("{s:I}", "instances", (json_int_t)choice->count), text_bytes(&payload)};
     return true;
@@ -126,10 +127,8 @@ bool compile_at_first_use(Task *task, Frame *reply) {
     if (recipe.uses_nvcc ? !extension.project.nvcc : !extension.project.toolkit.identity)
         return task_fail(task, KJIT_ERROR_REQUEST, "the compiler that %s was built lazily for is gone",
                          extension.project.name);
-    Source source = {recipe.path, string_bytes(""), .is_cuda = true};
-    Unit unit = {&extension.project, &source};
     Choice choice;
-    bool is_ready = choose(task, &unit, &recipe, instance, &choice);
+    bool is_ready = choose(task, &extension.project, &recipe, instance, &choice);
     cache_count(task->request->service->cache, COUNTER_COMPILES, task->request->compiles);
     return is_ready && write_reply(task, &choice, reply);
 }

@@ -125,7 +125,6 @@ static bool run_linker(Task *task, const Link *job, const char *folder, Strings 
     ADD(arena, &own_dirs, folder, work_folder(task), extension->project.torch.root);
     record_linker_inputs(task, get_string(product->meta, "log"), own_dirs, started, product);
     json_object_set_new(product->meta, "log", json_string(""));
-    pass_on_transience(product);
     return true;
 }
 
@@ -260,8 +259,6 @@ bool link_library(Task *task, const Extension *extension, Units units, Product *
                  .context = &job};
     const CacheEntry *entry = step_run(task, &step);
     if (!entry || !entry_payload(task, entry, library)) return false;
-    inherit_inputs(task->arena, product, json_object_get(entry->meta, "inputs"), (Strings){0});
-    product->is_transient |= is_transient(entry);
     return write_image_table(&table, *library) ||
            task_fail(task, KJIT_ERROR_COMPILE, "the linker left out the room for device code");
 }

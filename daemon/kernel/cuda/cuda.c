@@ -11,8 +11,8 @@
 
 typedef struct {
     Prober prober; // first, so that its pointer leads here
-    NvrtcJob job;
-    NvrtcResult result;
+    DeviceJob job;
+    DeviceModule result;
 } Build;
 
 static void *prepare(Task *task, const KernelSource *source, KeyBuilder *key) {
@@ -35,7 +35,7 @@ static bool defines_own_integers(Arena *arena, Items items) {
     return false;
 }
 
-static void pre_include(Task *task, NvrtcJob *job, const char *header) {
+static void pre_include(Task *task, DeviceJob *job, const char *header) {
     ADD(task->arena, &job->options, arena_format(task->arena, "--pre-include=%s", own_headers(task, header)));
 }
 
@@ -52,7 +52,7 @@ static const char HEADERS_WITHOUT_MATHS[] =
 
 // Reading kjit/maths.h takes a fifth of a small kernel's time. The text is searched before it is preprocessed, so no
 // branch or macro can hide a name.
-static bool may_need_maths(Arena *arena, const NvrtcJob *job) {
+static bool may_need_maths(Arena *arena, const DeviceJob *job) {
     const char *macros = strings_join(arena, job->flags->macros, " ");
     Tokens tokens = tokenize(arena, string_bytes(arena_format(arena, "%s\n%s", macros, job->text.data)), "");
     EACH(token, tokens) {
@@ -65,7 +65,7 @@ static bool may_need_maths(Arena *arena, const NvrtcJob *job) {
     return false;
 }
 
-static void fit_to_source(Task *task, const Preview *preview, NvrtcJob *job) {
+static void fit_to_source(Task *task, const Preview *preview, DeviceJob *job) {
     Arena *arena = task->arena;
     job->uses_runtime = !preview->is_complete;
     EACH(token, preview->tokens) {
@@ -84,16 +84,20 @@ static bool run(Prober *prober, Strings names, Product *product, Probed *out) {
     Build *build = (Build *)prober;
     Arena *arena = prober->task->arena;
     build->job.expressions = (Strings){0};
-    EACH(name, names) {
-        ADD(arena, &build->job.expressions, *name,
-            arena_format(arena, "kjit::probe<decltype(kjit::describe(%s))>", *name));
+    EACH(name, names) { // nvcc's are cast to void *, which takes no overloaded name and no bare variable
+        const char *probe = arena_format(arena, "kjit::probe<decltype(kjit::describe(%s))>", *name);
+        if (build->job.nvcc)
+            ADD(arena, &build->job.expressions, arena_format(arena, "kjit::address(%s)", *name),
+                arena_format(arena, "&%s", probe));
+        else
+            ADD(arena, &build->job.expressions, *name, probe);
     }
-    if (!run_nvrtc_with_report(prober->task, &build->job, product, &build->result)) return false;
+    if (!compile_device_job(prober->task, &build->job, product, &build->result)) return false;
     *out = (Probed){build->result.succeeded, build->result.log, build->result.lowered, build->result.cubin};
     return true;
 }
 
-static void add_result(Arena *arena, const KernelSource *source, const NvrtcResult *result, Product *product) {
+static void add_result(Arena *arena, const KernelSource *source, const DeviceModule *result, Product *product) {
     describe_cuda_resources(arena, result->log, result->ptx.data, json_object_get(product->meta, "kernels"));
     mark_cooperative_kernels(arena, result->ptx.data, json_object_get(product->meta, "kernels"));
     json_object_set_new(product->meta, "log", json_string(log_as_asked(arena, &source->flags, result->log)));
@@ -129,6 +133,17 @@ static bool try_bare(Build *build, Product *product) {
     return false;
 }
 
+static bool build_with_nvcc(Build *build, Product *product, DeviceModule *result) {
+    Prober *prober = &build->prober;
+    Probed probed;
+    if (!job_for_nvcc(prober->task, prober->source, &build->job)) return false;
+    prober->logged = build->job.logged;
+    prober->names_file = WANTED_FILE;
+    bool is_built = compile_with_probes(prober, product, &probed);
+    *result = build->result;
+    return is_built;
+}
+
 static bool includes_thrust(const Preview *preview, const Token **include) {
     EACH(token, preview->tokens) {
         *include = token;
@@ -140,14 +155,14 @@ static bool includes_thrust(const Preview *preview, const Token **include) {
 }
 
 static bool build_for_target(Task *task, const KernelSource *source, const CudaToolkit *toolkit, Product *product,
-                             NvrtcResult *result) {
+                             DeviceModule *result) {
     Arena *arena = task->arena;
-    NvrtcJob job = {.toolkit = toolkit,
-                    .name = source->name,
-                    .folder = source->folder,
-                    .target = source->target,
-                    .text = source->text,
-                    .flags = &source->flags};
+    DeviceJob job = {.toolkit = toolkit,
+                     .name = source->name,
+                     .folder = source->folder,
+                     .target = source->target,
+                     .text = source->text,
+                     .flags = &source->flags};
     // NVRTC looks for quoted includes beside the program's name, so a name that points elsewhere goes in a #line.
     if (strchr(source->name, '/') && !equal(folder_of(arena, source->name), source->folder)) {
         job.name = "kernel.cu";
@@ -174,7 +189,7 @@ static bool build_for_target(Task *task, const KernelSource *source, const CudaT
 
     // Most of Thrust's headers hold host code, which NVRTC refuses.
     task->failure = (Failure){0};
-    if (find_nvcc(task)) return compile_with_nvcc(task, source, preview.items, product, result);
+    if (find_nvcc(task)) return build_with_nvcc(&build, product, result);
     return fail_at(task, &logged, include->file, include->line, 0,
                    "Thrust needs nvcc, which was not found: set CUDA_HOME to a toolkit, or use libcu++ "
                    "(<cuda/std/complex>, <cuda/std/algorithm>) or CUB's block and warp levels");
@@ -182,7 +197,7 @@ static bool build_for_target(Task *task, const KernelSource *source, const CudaT
 
 // Only one of the same major version is sure to suit the driver. Where it fails, the first failure stands.
 static bool build_with_newer_nvrtc(Task *task, const KernelSource *source, const CudaToolkit *first, Product *product,
-                                   NvrtcResult *result) {
+                                   DeviceModule *result) {
     Failure before = task->failure;
     CudaToolkit newest;
     task->failure = (Failure){0};
@@ -205,7 +220,7 @@ static bool build_for_older_target(Task *task, const KernelSource *source, const
     }
     if (!best || best == wanted || !is_real_gpu(task, source->target)) return false;
     task->failure = (Failure){0};
-    NvrtcResult result;
+    DeviceModule result;
     if (!build_for_target(task, &older, toolkit, product, &result)) return false;
     add_result(task->arena, source, &result, product);
     bool from_ptx = best / 10 != wanted / 10;
@@ -225,7 +240,7 @@ static bool build_for_older_target(Task *task, const KernelSource *source, const
 }
 
 static bool compile(Task *task, const KernelSource *source, void *toolkit, Product *product) {
-    NvrtcResult result;
+    DeviceModule result;
     bool built = build_for_target(task, source, toolkit, product, &result);
     Strings known = result.known_targets;
     if (!built && known.count && !build_with_newer_nvrtc(task, source, toolkit, product, &result))

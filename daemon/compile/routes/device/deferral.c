@@ -27,14 +27,16 @@ static bool needs_respelling(Arena *arena, const DeviceSource *source) {
 }
 
 // The front end gives no names back, so it is told what the host compiler found.
-static Run check_of(Arena *arena, const DeviceBuild *build, const Target *target, DeviceSource whole) {
+static DeviceJob check_of(Task *task, const DeviceBuild *build, const Target *target, const DeviceSource *whole) {
     static const char ASSERTION[] = "static_assert(%s == %lluUL, \"the halves differ in a layout\");\n";
-    Run check = new_run(arena, build->unit, target->architecture->target, build->uses_nvcc, whole);
+    Arena *arena = task->arena;
+    DeviceJob check = job_for(task, build, target, whole);
     check.expressions = addresses_of(arena, build->instances);
     check.only_checks = true;
     check.parses_templates = build->unit->project->is_strict;
+    Text assertions = text_new(arena);
     for (size_t i = 0; i < build->instances.count; i++)
-        text_format(&check.source.text, ASSERTION, parameter_layout(arena, check.expressions.items[i]),
+        text_format(&assertions, ASSERTION, parameter_layout(arena, check.expressions.items[i]),
                     (unsigned long long)build->instances.items[i].layout);
     Table host_values = host_facts(arena, build);
     EACH(fact, target->layouts) {
@@ -42,12 +44,14 @@ static Run check_of(Arena *arena, const DeviceBuild *build, const Target *target
         const void *bytes = table_find(&host_values, (const char *)&fact->id, sizeof fact->id);
         if (!bytes) continue;
         memcpy(&value, bytes, sizeof value);
-        text_format(&check.source.text, ASSERTION, fact->expression, (unsigned long long)value);
+        text_format(&assertions, ASSERTION, fact->expression, (unsigned long long)value);
     }
+    add_lines(arena, &check, assertions.data);
     return check;
 }
 
-static bool add_target(Arena *arena, const DeviceBuild *build, const Target *target, Recipe *recipe, Run *check) {
+static bool add_target(Task *task, const DeviceBuild *build, const Target *target, Recipe *recipe, DeviceJob *check) {
+    Arena *arena = task->arena;
     Shard everything = whole_file(build);
     DeviceSource whole = source_for(arena, build, target, &everything);
     if (whole.reason.why || has_unsprung_trap(&target->half.half, target->half.half.parts) ||
@@ -61,7 +65,7 @@ static bool add_target(Arena *arena, const DeviceBuild *build, const Target *tar
     }
     PUSH(arena, &recipe->modules, (RecipeModule){0, build->instances.count, whole});
     recipe->must_be_one_module |= target->half.must_be_one_module;
-    *check = check_of(arena, build, target, whole);
+    *check = check_of(task, build, target, &whole);
     return true;
 }
 
@@ -76,18 +80,18 @@ bool defer_kernels(Task *task, DeviceBuild *build) {
                      .expressions = addresses_of(arena, build->instances),
                      .inputs = reading.inputs,
                      .architectures = unit->project->architectures};
-    Run *checks = NEW_ARRAY(arena, Run, build->targets.count);
+    DeviceJob *jobs = NEW_ARRAY(arena, DeviceJob, build->targets.count);
+    DeviceModule *checks = NEW_ARRAY(arena, DeviceModule, build->targets.count);
     EACH(target, build->targets) {
-        if (!add_target(arena, build, target, &recipe, &checks[target - build->targets.items])) return false;
+        if (!add_target(task, build, target, &recipe, &jobs[target - build->targets.items])) return false;
     }
-    if (!in_parallel_until_failure(task, perform_run, checks, build->targets.count, sizeof(Run))) return false;
-    for (const Run *check = checks; check < checks + build->targets.count; check++) {
+    if (!build_device_jobs(task, jobs, build->targets.count, checks)) return false;
+    for (const DeviceModule *check = checks; check < checks + build->targets.count; check++) {
         inherit_inputs(arena, &reading, json_object_get(check->entry->meta, "inputs"), (Strings){0});
         if (is_transient(check->entry) || reading.is_transient) return false;
     }
     Bytes text = write_recipe(task, unit->project, &recipe);
     if (!text.size || text.size > MAX_RECIPE_BYTES) return false;
-    inherit_inputs(arena, &unit->reading, reading.inputs, (Strings){0});
     unit->built.device_log = checks->log;
     build->recipe = text;
     build->shards.count = 0;

@@ -74,6 +74,11 @@ DeviceSource source_for(Arena *arena, const DeviceBuild *build, const Target *ta
     return source;
 }
 
+DeviceJob job_for(Task *task, const DeviceBuild *build, const Target *target, const DeviceSource *source) {
+    const Unit *unit = build->unit;
+    return job_for_half(task, unit->project, unit->source, target->architecture->target, build->uses_nvcc, source);
+}
+
 Table host_facts(Arena *arena, const DeviceBuild *build) {
     Table values = {0};
     Bytes pairs = build->host_layouts;

@@ -20,10 +20,10 @@ typedef struct {
     Reason why_nvcc;
     LIST(Target) targets;
     Shards shards;
-    LIST(Run) runs;     // each target's shards, in turn
-    Bytes host_layouts; // LAYOUTS_SECTION, once there is a host object
+    LIST(DeviceModule) modules; // each target's shards, in turn
+    Bytes host_layouts;         // LAYOUTS_SECTION, once there is a host object
     bool may_defer;
-    Bytes recipe; // if the kernels are left for their first use; there are then no runs
+    Bytes recipe; // if the kernels are left for their first use; there are then no modules
     Verdict verdict;
 } DeviceBuild;
 
@@ -38,6 +38,9 @@ static inline Shard whole_file(const DeviceBuild *build) { return (Shard){build-
 
 // The target's half less the bodies of other shards' kernels. It has a reason if it can't be used.
 DeviceSource source_for(Arena *arena, const DeviceBuild *build, const Target *target, const Shard *shard);
+
+// It has nothing to name yet.
+DeviceJob job_for(Task *task, const DeviceBuild *build, const Target *target, const DeviceSource *source);
 
 // Each instance's address, in C++.
 Strings addresses_of(Arena *arena, Instances instances);

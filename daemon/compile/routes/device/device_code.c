@@ -59,49 +59,47 @@ static bool needs_template_check(const DeviceBuild *build) {
     return false;
 }
 
-static Verdict perform_runs(Task *task, DeviceBuild *build) {
-    Target *first = build->targets.items;
-    size_t count = build->runs.count;
-    if (needs_template_check(build)) {
-        Shard everything = whole_file(build);
-        Run check = new_run(task->arena, build->unit, first->architecture->target, true,
-                            source_for(task->arena, build, first, &everything));
-        check.only_checks = check.parses_templates = true;
-        PUSH(task->arena, &build->runs, check);
-    }
-    bool is_built = in_parallel_until_failure(task, perform_run, build->runs.items, build->runs.count, sizeof(Run));
-    build->runs.count = count;
-    return is_built ? built() : judge_device_failure(task, build->unit, &first->half);
-}
-
 static Verdict run_shards(Task *task, DeviceBuild *build) {
     Arena *arena = task->arena;
-    build->runs.count = 0;
+    const Target *first = build->targets.items;
+    LIST(DeviceJob) jobs = {0};
     EACH(target, build->targets) {
         EACH(shard, build->shards) {
             DeviceSource source = source_for(arena, build, target, shard);
             if (source.reason.why) return declined(LACKS_NVCC, source.reason);
-            Run run = new_run(arena, build->unit, target->architecture->target, build->uses_nvcc, source);
-            ask_for_kernels(arena, &run, addresses_of(arena, shard->instances));
-            PUSH(arena, &build->runs, run);
+            DeviceJob job = job_for(task, build, target, &source);
+            ask_for_kernels(arena, &job, addresses_of(arena, shard->instances), build->unit->host.variables,
+                            source.layouts);
+            PUSH(arena, &jobs, job);
         }
     }
-    return perform_runs(task, build);
+    build->modules.count = jobs.count;
+    if (needs_template_check(build)) {
+        Shard everything = whole_file(build);
+        DeviceSource source = source_for(arena, build, first, &everything);
+        DeviceJob check = job_for(task, build, first, &source);
+        check.only_checks = check.parses_templates = true;
+        PUSH(arena, &jobs, check);
+    }
+    build->modules.items = NEW_ARRAY(arena, DeviceModule, jobs.count);
+    return build_device_jobs(task, jobs.items, jobs.count, build->modules.items)
+               ? built()
+               : judge_device_failure(task, build->unit, &first->half);
 }
 
 static Verdict compile_split(Task *task, DeviceBuild *build) {
     const DeviceHalf *half = &build->targets.items->half;
     bool has_code = false;
     EACH(target, build->targets) has_code |= target->half.has_code;
-    build->runs.count = build->shards.count = 0;
+    build->modules.count = build->shards.count = 0;
     if (!has_code) return built();
     EACH(instance, build->instances) instance->number = (size_t)(instance - build->instances.items);
     build->shards = deal_instances(task->arena, build->unit, half, build->instances);
     if (build->may_defer && defer_kernels(task, build)) return built();
     Verdict verdict = run_shards(task, build);
     bool must_be_one = false;
-    for (size_t i = 0; verdict.kind == BUILT && i < build->runs.count; i += build->shards.count)
-        must_be_one |= shards_share_something(task, half, build->runs.items + i, build->shards.count);
+    for (size_t i = 0; verdict.kind == BUILT && i < build->modules.count; i += build->shards.count)
+        must_be_one |= shards_share_something(task, half, build->modules.items + i, build->shards.count);
     if (!must_be_one) return verdict;
     build->shards = (Shards){0};
     PUSH(task->arena, &build->shards, whole_file(build));
@@ -140,9 +138,9 @@ static uint64_t number_at(Strings symbols, size_t place) {
 
 static Reason compare_layouts(Arena *arena, const DeviceBuild *build) {
     Table host_values = host_facts(arena, build);
-    for (size_t i = 0; i < build->runs.count; i++) {
+    for (size_t i = 0; i < build->modules.count; i++) {
         const Shard *shard = &build->shards.items[i % build->shards.count];
-        Strings lowered = build->runs.items[i].lowered;
+        Strings lowered = build->modules.items[i].lowered;
         size_t next = shard->instances.count + build->unit->host.variables.count;
         EACH(dealt, shard->instances) {
             const Instance *instance = &build->instances.items[dealt->number]; // what was dealt may be the guess
@@ -170,27 +168,25 @@ static Verdict add_images(Task *task, const DeviceBuild *build) {
         EACH(dealt, build->shards.items[shard].instances)
             ADD(arena, &image.host_names, build->instances.items[dealt->number].type_name);
         strings_extend(arena, &image.host_names, unit->host.variables);
-        CacheEntry **entries = NEW_ARRAY(arena, CacheEntry *, build->targets.count);
+        DeviceModule *modules = NEW_ARRAY(arena, DeviceModule, build->targets.count);
         for (size_t target = 0; target < build->targets.count; target++) {
-            const Run *run = &build->runs.items[target * build->shards.count + shard];
-            CacheEntry *entry = entries[target] = run->entry;
+            const DeviceModule *module = &build->modules.items[target * build->shards.count + shard];
+            modules[target] = *module;
             // Each shard has all the device functions, and so their warnings.
-            if (!strstr(log.data, run->log)) text_add(&log, run->log);
-            inherit_inputs(arena, &unit->reading, json_object_get(entry->meta, "inputs"), (Strings){0});
-            unit->reading.is_transient |= is_transient(entry);
-            PUSH(arena, &unit->built.modules, entry);
-            if (!target) image.device_names = run->lowered;
+            if (!strstr(log.data, module->log)) text_add(&log, module->log);
+            PUSH(arena, &unit->built.modules, module->entry);
+            if (!target) image.device_names = module->lowered;
             for (size_t i = 0; i < image.host_names.count; i++)
-                if (!equal(run->lowered.items[i], image.device_names.items[i]))
+                if (!equal(module->lowered.items[i], image.device_names.items[i]))
                     return declined(LACKS_NVCC, (Reason){"its kernels' symbols differ between architectures",
                                                          unit->source->path, 1});
         }
         if (!image.host_names.count) continue;
-        if (!pack_image(task, unit->project, entries, &image.code)) return judge_header_failure(task, unit);
+        if (!pack_image(task, unit->project, modules, &image.code)) return judge_header_failure(task, unit);
         PUSH(arena, &unit->built.images, image);
     }
     unit->built.device_log = log.data;
-    if (build->runs.count) unit->built.device_compiler = build->uses_nvcc ? "nvcc" : "nvrtc";
+    if (build->modules.count) unit->built.device_compiler = build->uses_nvcc ? "nvcc" : "nvrtc";
     return built();
 }
 
@@ -278,7 +274,7 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     unit->built.has_stubs = unit->host.needs_stubs;
     if (reason.why) return declined(LACKS_NVCC, reason);
     if (verdict.kind != BUILT) return verdict;
-    if (build->runs.count || build->recipe.size) unit->built.why_not_nvrtc = build->why_nvcc;
+    if (build->modules.count || build->recipe.size) unit->built.why_not_nvrtc = build->why_nvcc;
     unit->built.could_be_lazy = !build->recipe.size && real.count >= FEWEST_DEFERRED && !unit->host.variables.count;
     return build->recipe.size ? add_recipe(arena, build) : add_images(task, build);
 }

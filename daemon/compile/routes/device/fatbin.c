@@ -1,11 +1,10 @@
 #include "daemon/compile/routes/device/fatbin.h"
 
-#include "daemon/compile/routes/device/run.h"
 #include "daemon/compile/spec/commands.h"
 
 typedef struct {
     const Project *project;
-    CacheEntry *const *entries;
+    const DeviceModule *modules;
 } Packing;
 
 // nvcc's own say how to compress, and what the driver is to tell its ptxas when it compiles the PTX.
@@ -31,26 +30,24 @@ static bool make_fatbin(Task *task, void *context, Product *product) {
     Strings command = {0};
     ADD(task->arena, &command, job->project->fatbinary, arena_format(task->arena, "--create=%s", output));
     strings_extend(task->arena, &command, packing_options(task->arena, job->project));
-    CacheEntry *const *entry = job->entries;
     EACH(architecture, job->project->architectures.list) {
-        Bytes cubin, ptx;
-        if (!read_run_result(task, *entry++, &cubin, &ptx) ||
-            (architecture->wants_cubin && !add_member(task, folder, "elf", architecture->target, cubin, &command)) ||
-            (architecture->wants_ptx && !add_member(task, folder, "ptx", architecture->target, ptx, &command)))
+        const DeviceModule *module = &job->modules[architecture - job->project->architectures.list.items];
+        if ((architecture->wants_cubin &&
+             !add_member(task, folder, "elf", architecture->target, module->cubin, &command)) ||
+            (architecture->wants_ptx && !add_member(task, folder, "ptx", architecture->target, module->ptx, &command)))
             return false;
     }
     LoggedSource logged = logged_source(task, job->project, NULL);
     return make_output(task, &logged, command, 0, output, product);
 }
 
-bool pack_image(Task *task, const Project *project, CacheEntry *const *entries, Bytes *out) {
+bool pack_image(Task *task, const Project *project, const DeviceModule *modules, Bytes *out) {
     const Architecture *first = project->architectures.list.items;
     size_t count = project->architectures.list.count;
-    Bytes ptx;
     if (count == 1 && first->wants_cubin != first->wants_ptx && !project->is_portable &&
         (first->wants_cubin || !project->fatbinary)) {
-        if (!read_run_result(task, *entries, out, &ptx)) return false;
-        if (first->wants_ptx) *out = (Bytes){arena_copy(task->arena, ptx.data, ptx.size), ptx.size + 1};
+        Bytes ptx = modules->ptx;
+        *out = first->wants_ptx ? (Bytes){arena_copy(task->arena, ptx.data, ptx.size), ptx.size + 1} : modules->cubin;
         return true;
     }
     KeyBuilder key;
@@ -58,10 +55,10 @@ bool pack_image(Task *task, const Project *project, CacheEntry *const *entries, 
     key_add(&key, project->nvcc_passes.stages.identity);
     key_add_strings(&key, packing_options(task->arena, project));
     for (size_t i = 0; i < count; i++) {
-        key_add(&key, entries[i]->key.hex);
+        key_add(&key, modules[i].entry->key.hex);
         key_add_number(&key, 2 * first[i].wants_cubin + first[i].wants_ptx);
     }
-    Packing job = {project, entries};
+    Packing job = {.project = project, .modules = modules};
     Step step = {
         .key = key_finish(&key), .kind = "fatbin", .name = project->name, .make = make_fatbin, .context = &job};
     const CacheEntry *entry = step_run(task, &step);

@@ -4,12 +4,6 @@
 
 #include "cache/inputs.h"
 
-// A run's key covers the compilers, their flags and kjit's own version.
-static Key key_of_tools(Task *task, const Project *project, bool uses_nvcc) {
-    Unit unit = {project};
-    return key_of_run(task, &(Run){&unit, .uses_nvcc = uses_nvcc});
-}
-
 // The shards of one template have one text, which is written once.
 static json_t *write_module(Arena *arena, const RecipeModule *module, json_t *texts) {
     const DeviceSource *source = &module->source;
@@ -32,7 +26,7 @@ Bytes write_recipe(Task *task, const Project *project, const Recipe *recipe) {
     EACH(architecture, recipe->architectures.list)
         json_array_append_new(targets, json_pack("{s:s,s:b,s:b}", "target", architecture->target, "cubin",
                                                  architecture->wants_cubin, "ptx", architecture->wants_ptx));
-    Key tools = key_of_tools(task, project, recipe->uses_nvcc);
+    Key tools = identity_of_device_command(project, recipe->uses_nvcc);
     const json_t *all =
         arena_json(arena, json_pack("{s:s,s:s,s:b,s:b,s:o,s:O,s:O,s:O,s:O}", "tools", tools.hex, "path", recipe->path,
                                     "uses_nvcc", recipe->uses_nvcc, "must_be_one_module", recipe->must_be_one_module,
@@ -80,7 +74,7 @@ bool read_recipe(Task *task, const Project *project, Bytes text, Recipe *out) {
     json_array_foreach(json_object_get(all, "modules"), i, item)
         PUSH(arena, &out->modules, read_module(arena, item, json_object_get(all, "texts")));
     if (!is_whole(out)) return task_fail(task, KJIT_ERROR_REQUEST, "the payload is not a lazy library's recipe");
-    if (equal(key_of_tools(task, project, out->uses_nvcc).hex, key_in(all, "tools").hex) &&
+    if (equal(identity_of_device_command(project, out->uses_nvcc).hex, key_in(all, "tools").hex) &&
         inputs_hold(out->inputs, json_object_get(out->inputs, "roots"), NULL))
         return true;
     return task_fail(task, KJIT_ERROR_REQUEST,

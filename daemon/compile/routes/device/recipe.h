@@ -2,7 +2,7 @@
 // of the sources nor an emptied cache matters. It is JSON, and only the kjit that wrote it reads it.
 #pragma once
 
-#include "daemon/compile/routes/device/run.h"
+#include "daemon/compile/routes/device/half_job.h"
 
 // A run of neighbouring instances, for one target.
 typedef struct {

@@ -61,17 +61,15 @@ Shards deal_instances(Arena *arena, const Unit *unit, const DeviceHalf *half, In
     return shards;
 }
 
-bool shards_share_something(Task *task, const DeviceHalf *half, const Run *runs, size_t count) {
+bool shards_share_something(Task *task, const DeviceHalf *half, const DeviceModule *modules, size_t count) {
     Table owners = {0};
-    for (const Run *run = runs; count > 1 && run < runs + count; run++) {
-        Bytes cubin, ptx;
-        if (!read_run_result(task, run->entry, &cubin, &ptx)) return true;
-        PtxState state = read_ptx_state(task->arena, ptx, &half->half.names);
+    for (const DeviceModule *module = modules; count > 1 && module < modules + count; module++) {
+        PtxState state = read_ptx_state(task->arena, module->ptx, &half->half.names);
         if (state.calls_through_pointer) return true;
         EACH(variable, state.variables) {
-            const Run *owner = table_get(&owners, *variable);
-            if (owner && owner != run) return true;
-            table_put(task->arena, &owners, *variable, strlen(*variable), run);
+            const DeviceModule *owner = table_get(&owners, *variable);
+            if (owner && owner != module) return true;
+            table_put(task->arena, &owners, *variable, strlen(*variable), module);
         }
     }
     return false;

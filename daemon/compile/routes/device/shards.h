@@ -1,7 +1,8 @@
 // Shares a file's kernel instances out among modules, which compile side by side and are cached one by one.
 #pragma once
 
-#include "daemon/compile/routes/device/run.h"
+#include "daemon/compile/routes/device/half_job.h"
+#include "daemon/compile/routes/unit.h"
 #include "daemon/compile/split/instances.h"
 
 typedef struct {
@@ -13,5 +14,5 @@ typedef LIST(Shard) Shards;
 // There is always one. They depend on the sources alone, and so do the library's bytes.
 Shards deal_instances(Arena *arena, const Unit *unit, const DeviceHalf *half, Instances instances);
 
-// Whether what one target's runs made has something that must be one thing for all of the file's kernels.
-bool shards_share_something(Task *task, const DeviceHalf *half, const Run *runs, size_t count);
+// Whether one target's modules have something that must be one thing for all of the file's kernels.
+bool shards_share_something(Task *task, const DeviceHalf *half, const DeviceModule *modules, size_t count);

@@ -13,6 +13,6 @@
 namespace kjit {
 template <class... _T> constexpr auto address(void (*kernel)(_T...)) { return kernel; }
 
-// The daemon adds one for each kernel, and reads its mangled name and its value.
-template <int Number, class Signature> __device__ const void *held;
+// Only its mangled name is wanted.
+template <class Signature> __device__ char probe;
 } // namespace kjit
