@@ -14,7 +14,8 @@ objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(call files_in,$(1),*.c))
 
 LIBRARY_OBJECTS := $(call objects_in,client/c protocol util)
 STORES_PLUGIN_OBJECTS := $(call objects_in,cache/remote/plugin)
-DAEMON_OBJECTS := $(filter-out $(STORES_PLUGIN_OBJECTS),$(call objects_in,daemon cache)) $(LIBRARY_OBJECTS)
+PRELOAD_OBJECTS := $(call objects_in,daemon/compile/snapshot/preload)
+DAEMON_OBJECTS := $(filter-out $(STORES_PLUGIN_OBJECTS) $(PRELOAD_OBJECTS),$(call objects_in,daemon cache)) $(LIBRARY_OBJECTS)
 CLI_OBJECTS := $(call objects_in,client/cli util)
 LIBRARY_LIBS := -ljansson -lxxhash -lm -ldl
 DAEMON_LIBS := -luv -lsqlite3 -l:libstdc++.so.6 $(LIBRARY_LIBS)
@@ -22,7 +23,7 @@ KERNEL_HEADERS := $(call files_in,kernels/include,*)
 
 .PHONY: all clean FORCE
 all: $(BUILD)/bin/kjitd $(BUILD)/lib/libkjit.so $(BUILD)/include/kjit.h $(BUILD)/lib/pkgconfig/kjit.pc \
-     $(BUILD)/gen/headers.stamp $(if $(wildcard client/cli/*.c),$(BUILD)/bin/kjit)
+     $(BUILD)/lib/kjit/snapshot.so $(BUILD)/gen/headers.stamp $(if $(wildcard client/cli/*.c),$(BUILD)/bin/kjit)
 
 clean:
 	rm -rf $(BUILD)
@@ -67,6 +68,12 @@ $(BUILD)/lib/libkjit.so: $(BUILD)/lib/$(SONAME)
 $(BUILD)/bin/kjit: $(CLI_OBJECTS) $(BUILD)/lib/libkjit.so
 	@mkdir -p $(@D)
 	$(LINK) $(CLI_OBJECTS) -o $@ -L$(BUILD)/lib -lkjit -Wl,-rpath,'$$ORIGIN/../lib' $(LIBRARY_LIBS)
+
+# It is loaded into NVIDIA's programs, which have no sanitizer's runtime.
+$(PRELOAD_OBJECTS) $(BUILD)/lib/kjit/snapshot.so: override CFLAGS := $(filter-out -fsanitize% --coverage,$(CFLAGS))
+$(BUILD)/lib/kjit/snapshot.so: $(PRELOAD_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -shared $^ -o $@ -ldl
 
 $(BUILD)/include/kjit.h: include/kjit.h
 	install -D -m 644 $< $@

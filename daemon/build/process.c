@@ -35,7 +35,7 @@ const char *find_program_on(Task *task, const char *search, const char *name) {
     return NULL;
 }
 
-static Strings environment_with(Task *task, Strings overrides) {
+Strings environment_with(Task *task, Strings overrides) {
     Strings entries = {0}, given = client_environment(task);
     strings_extend(task->arena, &entries, overrides);
     EACH(entry, given) {

@@ -28,6 +28,9 @@ bool run_command(Task *task, const Command *command, Output *output);
 const char *find_program(Task *task, const char *name);
 const char *find_program_on(Task *task, const char *search, const char *name); // `search` is a PATH, or NULL
 
+// The client's environment, with these NAME=VALUE in place of its own.
+Strings environment_with(Task *task, Strings overrides);
+
 // The client's environment for one of our own processes, which must find the daemon's libraries too.
 Strings own_environment(Task *task);
 

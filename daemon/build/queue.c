@@ -179,3 +179,16 @@ int queue_running(void) {
     pthread_mutex_unlock(&lock);
     return count;
 }
+
+void queue_set_aside(int megabytes) {
+    pthread_mutex_lock(&lock);
+    reserved_megabytes += megabytes;
+    pthread_mutex_unlock(&lock);
+}
+
+long long queue_budget_megabytes(void) {
+    pthread_mutex_lock(&lock);
+    long long megabytes = budget_megabytes;
+    pthread_mutex_unlock(&lock);
+    return megabytes;
+}

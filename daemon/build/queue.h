@@ -20,5 +20,9 @@ bool queue_enter(Task *task, int megabytes, Ticket *ticket);
 void queue_leave(Ticket *ticket);
 int queue_running(void);
 
+// Takes memory out of the budget for a process that is no job, or gives it back if negative.
+void queue_set_aside(int megabytes);
+long long queue_budget_megabytes(void);
+
 // Waits on a condition for a moment, after which the caller should look for a cancellation.
 void wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock);

@@ -3,13 +3,16 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { MOST_MESSAGE_BYTES = 1 << 20 };
-
 Outcome new_outcome(Arena *arena) { return (Outcome){.out = text_new(arena), .errors = text_new(arena)}; }
 
 static bool add_chunk(void *text, const char *data, size_t size) {
     text_add_bytes(text, data, size);
     return true;
+}
+
+void add_written(Text *text, int fd) {
+    off_t size = lseek(fd, 0, SEEK_END);
+    if (size > 0) for_each_chunk((Slice){.fd = fd, .size = (size_t)size}, add_chunk, text);
 }
 
 bool run_tool(Task *task, Command command, Outcome *out) {
@@ -20,8 +23,7 @@ bool run_tool(Task *task, Command command, Outcome *out) {
     if (client_variable(task, "KJIT_LOG")) send_progress(task, "%s", strings_join(task->arena, command.arguments, " "));
     Output output;
     bool has_run = run_command(task, &command, &output);
-    off_t size = lseek(command.output, 0, SEEK_END);
-    if (size > 0) for_each_chunk((Slice){.fd = command.output, .size = (size_t)size}, add_chunk, &out->out);
+    add_written(&out->out, command.output);
     close(command.output);
     if (!has_run) return false;
     text_add(&out->errors, output.text);

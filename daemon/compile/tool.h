@@ -4,7 +4,12 @@
 #include "daemon/build/process.h"
 #include "daemon/compile/compilation.h"
 
+enum { MOST_MESSAGE_BYTES = 1 << 20 };
+
 Outcome new_outcome(Arena *arena);
+
+// Appends all of the file that a program had as one of its streams.
+void add_written(Text *text, int fd);
 
 // Fails only when the program can't be run to its end.
 bool run_tool(Task *task, Command command, Outcome *out);

@@ -17,6 +17,7 @@
 #include "daemon/build/process.h"
 #include "daemon/build/timeline/status.h"
 #include "daemon/build/workers.h"
+#include "daemon/compile/snapshot/pool.h"
 #include "daemon/runner/supervisor.h"
 #include "daemon/server/bookkeeping.h"
 #include "daemon/server/operations.h"
@@ -387,6 +388,7 @@ static void send_heartbeats(void) {
 static void on_upkeep(uv_timer_t *timer) {
     send_heartbeats();
     workers_retire(SPARE_WORKER_SECONDS, 1);
+    retire_snapshots(SNAPSHOT_IDLE_SECONDS);
     if (server.thread_count || runner_count() || background_count(true)) server.last_active = monotonic_seconds();
     if (!server.thread_count && server.has_garbage) {
         malloc_trim(0);
@@ -422,4 +424,5 @@ void serve(const Service *service, int listener, double idle_seconds) {
     bookkeeping_finish();
     if (!server.is_stranded) end_runners();
     workers_retire(0, 0);
+    retire_snapshots(0);
 }

@@ -4,6 +4,7 @@
 
 #include "build_id.h"
 #include "daemon/compile/flags.h"
+#include "daemon/compile/snapshot/snapshot.h"
 #include "daemon/compile/tool.h"
 
 // What a stage may need: so much, and so much more for each megabyte that it reads. Templates make this a rough guess.
@@ -40,7 +41,11 @@ static bool run_program(Task *task, StageRun *run) {
     for (const char **word = run->stage->command.items + 1; *word; word++)
         ADD(arena, &command.arguments, replace_all(arena, *word, STAGE_FOLDER, run->folder));
     if (run->depfile) ADD(arena, &command.arguments, "-MD", "-MF", run->depfile);
-    return run_tool(task, command, &run->outcome);
+    if (run->stage->kind != STAGE_CUDAFE && run->stage->kind != STAGE_CICC)
+        return run_tool(task, command, &run->outcome);
+    FrontEnd front_end = {
+        .command = command, .identity = run->compilation->toolkit.identity, .folder = run->folder, .reads = run->reads};
+    return run_front_end(task, &front_end, &run->outcome);
 }
 
 // The payload is the files one after another, and "files" has their names and sizes.

@@ -1,0 +1,47 @@
+#include "daemon/compile/snapshot/prefixes.h"
+
+static const char DIGITS[] = "0123456789";
+
+// The opening quote in a line such as # 12 "kernel.cu" 2, or NULL for any other line.
+static const char *quote_of_marker(const char *line) {
+    size_t digits = starts_with(line, "# ") ? strspn(line + 2, DIGITS) : 0;
+    return digits && starts_with(line + 2 + digits, " \"") ? line + 3 + digits : NULL;
+}
+
+static const char *next_line(const char *at) {
+    const char *end = strchrnul(at, '\n');
+    return *end ? end + 1 : end;
+}
+
+const char *source_of_text(Arena *arena, Bytes text) {
+    const char *quote = strlen(text.data) == text.size ? quote_of_marker(text.data) : NULL;
+    return quote ? arena_copy(arena, quote + 1, strcspn(quote + 1, "\"\n")) : NULL;
+}
+
+Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, const Key *context) {
+    Prefixes prefixes = {0};
+    const char *quoted = arena_format(arena, "\"%s\"", source_of_text(arena, text)), *copied = text.data;
+    Text renamed = text_new(arena);
+    KeyBuilder key;
+    key_start(&key, context->hex);
+    size_t keyed = 0;
+    bool is_in_source = true;
+    for (const char *line = text.data; *line; line = next_line(line)) {
+        const char *quote = quote_of_marker(line);
+        if (!quote) continue;
+        bool was_in_source = is_in_source;
+        is_in_source = starts_with(quote, quoted);
+        if (!is_in_source) continue;
+        text_add_bytes(&renamed, copied, (size_t)(line - copied));
+        if (!was_in_source) {
+            key_add_bytes(&key, renamed.data + keyed, renamed.size - keyed);
+            keyed = renamed.size;
+            PUSH(arena, &prefixes.list, (Prefix){.size = keyed, .key = key_finish(&key)});
+        }
+        text_format(&renamed, "%.*s\"%s\"", (int)(quote - line), line, new_name);
+        copied = quote + strlen(quoted);
+    }
+    text_add(&renamed, copied);
+    prefixes.text = text_bytes(&renamed);
+    return prefixes;
+}

@@ -1,0 +1,20 @@
+// The places in a preprocessed text up to which other files may have the same text: the ends of the source's includes.
+#pragma once
+
+#include "daemon/support/text.h"
+
+typedef struct {
+    size_t size;
+    Key key;
+} Prefix;
+
+typedef struct {
+    Bytes text;
+    LIST(Prefix) list; // shortest first
+} Prefixes;
+
+// The name in the line marker that the text begins with, or NULL.
+const char *source_of_text(Arena *arena, Bytes text);
+
+// The text that is returned has `new_name` for the source in its line markers. `context` goes into each key.
+Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, const Key *context);
