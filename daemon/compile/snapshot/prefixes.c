@@ -36,7 +36,8 @@ Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, const Key
         if (!was_in_source) {
             key_add_bytes(&key, renamed.data + keyed, renamed.size - keyed);
             keyed = renamed.size;
-            PUSH(arena, &prefixes.list, (Prefix){.size = keyed, .key = key_finish(&key)});
+            PUSH(arena, &prefixes.list,
+                 (Prefix){.size = keyed, .given_size = (size_t)(line - text.data), .key = key_finish(&key)});
         }
         text_format(&renamed, "%.*s\"%s\"", (int)(quote - line), line, new_name);
         copied = quote + strlen(quoted);

@@ -4,7 +4,7 @@
 #include "daemon/support/text.h"
 
 typedef struct {
-    size_t size;
+    size_t size, given_size; // in the text that is returned, and in that which was given
     Key key;
 } Prefix;
 

@@ -54,15 +54,35 @@ static bool hide_scratch_folder(Task *task, const StageRun *run) {
                         string_bytes(replace_all(task->arena, text.data, run->folder, STAGE_FOLDER)));
 }
 
+static bool is_preprocessing(const Job *job) {
+    for (const Job *earlier = job->pipeline->jobs.items; earlier < job; earlier++)
+        if (earlier->run.stage->kind == STAGE_PREPROCESS && earlier->state == JOB_PENDING) return true;
+    return false;
+}
+
+static bool get_ahead(Task *task, const Job *job) {
+    Pipeline *pipeline = job->pipeline;
+    const Job *cudafe = pipeline->jobs.items;
+    while (cudafe < job && cudafe->run.stage->kind != STAGE_CUDAFE) cudafe++;
+    if (job->run.stage->kind != STAGE_CICC || cudafe == job) return true;
+    pthread_mutex_lock(&pipeline->lock);
+    while (is_preprocessing(job)) pthread_cond_wait(&pipeline->changed, &pipeline->lock);
+    bool is_waiting = state_of_earlier_jobs(job) == JOB_PENDING;
+    pthread_mutex_unlock(&pipeline->lock);
+    return !is_waiting || read_ahead_of(task, &job->run, &cudafe->run);
+}
+
 static bool run_when_ready(Task *task, void *item) {
     Job *job = item;
     Pipeline *pipeline = job->pipeline;
     JobState earlier;
+    bool may_go_on = get_ahead(task, job);
     pthread_mutex_lock(&pipeline->lock);
     while ((earlier = state_of_earlier_jobs(job)) == JOB_PENDING)
         pthread_cond_wait(&pipeline->changed, &pipeline->lock);
     pthread_mutex_unlock(&pipeline->lock);
-    bool has_ended = earlier == JOB_FAILED || (run_stage(task, &job->run) && hide_scratch_folder(task, &job->run));
+    bool has_ended =
+        may_go_on && (earlier == JOB_FAILED || (run_stage(task, &job->run) && hide_scratch_folder(task, &job->run)));
     pthread_mutex_lock(&pipeline->lock);
     job->state = earlier == JOB_DONE && has_ended && !job->run.outcome.status ? JOB_DONE : JOB_FAILED;
     pthread_cond_broadcast(&pipeline->changed);

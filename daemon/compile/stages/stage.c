@@ -3,7 +3,9 @@
 #include <sys/stat.h>
 
 #include "build_id.h"
+#include "daemon/build/queue.h"
 #include "daemon/compile/flags.h"
+#include "daemon/compile/snapshot/host_header.h"
 #include "daemon/compile/snapshot/snapshot.h"
 #include "daemon/compile/tool.h"
 
@@ -31,21 +33,39 @@ static int megabytes_for(Task *task, const StageRun *run) {
     return wanted < MOST_MEGABYTES ? (int)wanted : MOST_MEGABYTES;
 }
 
-static bool run_program(Task *task, StageRun *run) {
+static bool command_of(Task *task, const StageRun *run, Command *out) {
     Arena *arena = task->arena;
     const NvccStages *stages = &run->compilation->stages;
-    Command command = {.megabytes = megabytes_for(task, run), .variables = stages->variables};
+    *out = (Command){.megabytes = megabytes_for(task, run), .variables = stages->variables};
     const char *program = stage_program(task, stages, run->stage);
     if (!program) return decline(task, "%s is missing", run->stage->command.items[0]);
-    ADD(arena, &command.arguments, program);
+    ADD(arena, &out->arguments, program);
     for (const char **word = run->stage->command.items + 1; *word; word++)
-        ADD(arena, &command.arguments, replace_all(arena, *word, STAGE_FOLDER, run->folder));
-    if (run->depfile) ADD(arena, &command.arguments, "-MD", "-MF", run->depfile);
-    if (run->stage->kind != STAGE_CUDAFE && run->stage->kind != STAGE_CICC)
-        return run_tool(task, command, &run->outcome);
-    FrontEnd front_end = {
+        ADD(arena, &out->arguments, replace_all(arena, *word, STAGE_FOLDER, run->folder));
+    if (run->depfile) ADD(arena, &out->arguments, "-MD", "-MF", run->depfile);
+    return true;
+}
+
+static FrontEnd front_end_of(const StageRun *run, Command command) {
+    return (FrontEnd){
         .command = command, .identity = run->compilation->toolkit.identity, .folder = run->folder, .reads = run->reads};
-    return run_front_end(task, &front_end, &run->outcome);
+}
+
+static bool run_program(Task *task, StageRun *run) {
+    const Stage *stage = run->stage;
+    Command command;
+    if (!command_of(task, run, &command)) return false;
+    if (stage->kind == STAGE_CUDAFE || stage->kind == STAGE_CICC) {
+        FrontEnd front_end = front_end_of(run, command);
+        return run_front_end(task, &front_end, &run->outcome);
+    }
+    if (stage->kind != STAGE_HOST_COMPILE || !stage->input) return run_tool(task, command, &run->outcome);
+    HostStage host = {.command = command,
+                      .options = stage->options,
+                      .compiler = &run->compilation->host,
+                      .folder = run->folder,
+                      .input = replace_all(task->arena, stage->input, STAGE_FOLDER, run->folder)};
+    return run_host_stage(task, &host, &run->outcome);
 }
 
 // The payload is the files one after another, and "files" has their names and sizes.
@@ -111,4 +131,14 @@ bool run_stage(Task *task, StageRun *run) {
     const CacheEntry *entry = step_run(task, &step);
     if (!entry) return run->outcome.status != 0;
     return step.made || restore_files(task, run, entry);
+}
+
+// If cudafe++'s step is kept, cicc's most likely is. On a busy machine, a snapshot might not last until it is used.
+bool read_ahead_of(Task *task, const StageRun *cicc, const StageRun *cudafe) {
+    Step step = {0};
+    Command command;
+    if (!key_of_stage(task, cudafe, &step.key) || !command_of(task, cicc, &command)) return false;
+    if (step_find(task, &step) || queue_running() >= task->request->job_limit) return true;
+    FrontEnd front_end = front_end_of(cicc, command);
+    return read_ahead(task, &front_end);
 }

@@ -15,3 +15,7 @@ typedef struct {
 // cudafe++, cicc and ptxas read nothing but the files of earlier stages, so each is a step with those in its key.
 // Fails only when the stage can't be run to its end.
 bool run_stage(Task *task, StageRun *run);
+
+// cicc waits for cudafe++'s module id. With a core to spare, it can read its includes meanwhile. Both texts must be
+// there.
+bool read_ahead_of(Task *task, const StageRun *cicc, const StageRun *cudafe);

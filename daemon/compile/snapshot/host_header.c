@@ -1,0 +1,148 @@
+#include "daemon/compile/snapshot/host_header.h"
+
+#include <stdlib.h>
+
+#include "build_id.h"
+#include "daemon/build/background.h"
+#include "daemon/compile/flags.h"
+#include "daemon/compile/snapshot/prefixes.h"
+
+enum { REMEMBERED_PREFIXES = 256, MEGABYTES = 1500 };
+static const long long LEAST_CACHE_BYTES = 1LL << 30; // in a smaller one, these would push out the objects
+
+static bool has_come_before(const Key *key) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static Key seen[REMEMBERED_PREFIXES];
+    static size_t next;
+    bool is_known = false;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < COUNT(seen); i++) is_known |= equal(seen[i].hex, key->hex);
+    if (!is_known) seen[next++ % COUNT(seen)] = *key;
+    pthread_mutex_unlock(&lock);
+    return is_known;
+}
+
+// g++ forgets a precompiled header's pragmas. Those that silence warnings are returned, to be said again. NULL if the
+// header has any other that could bear on what follows, or reads a file.
+static const char *pragmas_to_repeat(Arena *arena, const char *header) {
+    Text repeated = text_new(arena);
+    int skipped_depth = 0, visibility_depth = 0;
+    for (const char *at = header; (at = strstr(at, "\n#")); at++) {
+        const char *line = at + 1;
+        if (skipped_depth || starts_with(line, "#if 0\n")) {
+            skipped_depth += starts_with(line, "#if") - starts_with(line, "#endif");
+        } else if (starts_with(line, "#pragma GCC diagnostic ")) {
+            if (!starts_with_any(line + strlen("#pragma GCC diagnostic "), "push pop ignored")) return NULL;
+            text_add_bytes(&repeated, line, strcspn(line, "\n") + 1);
+        } else if (starts_with(line, "#pragma GCC visibility ")) {
+            visibility_depth += starts_with(line, "#pragma GCC visibility push") ? 1 : -1;
+        } else if (starts_with(line, "#pragma ")) {
+            if (!starts_with_any(line + strlen("#pragma "), "unroll nv_")) return NULL;
+        } else if (line[1] != ' ' && !starts_with_any(line, "#define #if #endif")) {
+            return NULL;
+        }
+    }
+    return visibility_depth ? NULL : repeated.data;
+}
+
+// An empty product says that there can't be one. A warning would not be given again by those who use the header.
+static bool make_header(Task *task, void *context, Product *product) {
+    const json_t *given = context;
+    const char *header = scratch_file(task, scratch_folder(task), "prefix.h", string_bytes(get_string(given, "text")));
+    if (!header) return false;
+    const char *output = arena_format(task->arena, "%s.gch", header);
+    Command command = {.arguments = strings_from_json(task->arena, json_object_get(given, "command")),
+                       .variables = strings_from_json(task->arena, json_object_get(given, "variables")),
+                       .megabytes = MEGABYTES};
+    ADD(task->arena, &command.arguments, "-x", "c++-header", header, "-o", output);
+    Output said;
+    if (!run_command(task, &command, &said)) return false;
+    if (!is_folder(task->request->service->cache_folder)) // a temporary one, of the build that wanted this
+        return task_fail(task, KJIT_ERROR_INTERRUPTED, "the cache is gone");
+    product->payload = string_bytes("");
+    return !said.succeeded || *said.text || map_output(task, output, &product->payload);
+}
+
+static Step step_for(Key key, const json_t *given) {
+    return (Step){
+        .key = key, .kind = "headers", .name = "nvcc's host code", .make = make_header, .context = (void *)given};
+}
+
+static void make_as_described(Task *task) {
+    const json_t *given = json_object_get(task->request->frame.header, "making");
+    Step step = step_for(key_from_digits(get_string(given, "key")), given);
+    step_run(task, &step);
+}
+
+static void make_later(Task *task, const HostStage *stage, const Key *key, Strings command, const char *text) {
+    const json_t *own = task->request->frame.header;
+    json_t *header =
+        json_pack("{s:O,s:O*,s:s,s:{s:s,s:o,s:o,s:s}}", "version", json_object_get(own, "version"), "env",
+                  json_object_get(own, "env"), "cwd", client_folder(task), "making", "key", key->hex, "command",
+                  strings_to_json(command), "variables", strings_to_json(stage->command.variables), "text", text);
+    if (header) prepare_in_background(task->request, arena_json(task->arena, header), key, make_as_described);
+}
+
+// The text includes nothing, so the folders of headers don't count, and other projects may share it.
+static bool command_for_header(Task *task, const HostStage *stage, Strings *out) {
+    ADD(task->arena, out, stage->command.arguments.items[0]);
+    for (const char **word = stage->options.items; *word; word++) {
+        if (forced_header(word)) return false;
+        const char *folder = included_path(word);
+        if (!folder) ADD(task->arena, out, *word);
+        word += folder && folder == word[1];
+    }
+    return true;
+}
+
+// The rest keeps its base name, which the object holds.
+static bool compile_rest(Task *task, const HostStage *stage, const CacheEntry *entry, const char *header,
+                         const char *rest, Outcome *out) {
+    Arena *arena = task->arena;
+    const char *folder = arena_format(arena, "%s/kjit-%s", stage->folder, entry->key.hex);
+    remove_tree(folder);
+    const char *header_path = scratch_file(task, folder, "prefix.h", string_bytes(header)),
+               *rest_path = scratch_file(task, folder, base_name(stage->input), string_bytes(rest));
+    if (!header_path || !rest_path || !scratch_link(task, folder, "prefix.h.gch", entry)) return false;
+    Command command = stage->command;
+    command.arguments = (Strings){0};
+    ADD(arena, &command.arguments, stage->command.arguments.items[0], "-iquote", stage->folder, "-include",
+        header_path);
+    for (const char **word = stage->command.arguments.items + 1; *word; word++)
+        ADD(arena, &command.arguments, equal(*word, stage->input) ? rest_path : *word);
+    return run_tool(task, command, out);
+}
+
+bool run_host_stage(Task *task, const HostStage *stage, Outcome *out) {
+    Arena *arena = task->arena;
+    const Request *request = task->request;
+    Strings command = {0};
+    Bytes text;
+    if (stage->compiler->is_clang || !stage->compiler->is_itself || hides_paths_in_output(stage->options) ||
+        request->cache_limit < LEAST_CACHE_BYTES || !command_for_header(task, stage, &command) ||
+        !arena_read_file(arena, stage->input, MAX_PAYLOAD_BYTES, &text) || !source_of_text(arena, text))
+        return run_tool(task, stage->command, out);
+    KeyBuilder key;
+    key_start(&key, "host header " KJIT_COMPILE_RECIPE_ID);
+    key_add(&key, stage->compiler->identity);
+    key_add_strings(&key, command);
+    Key context = key_finish(&key);
+    Prefixes prefixes = find_prefixes(arena, text, "source.cu", &context);
+    const Prefix *prefix = prefixes.list.items;
+    const char *header = prefix ? arena_copy(arena, prefixes.text.data, prefix->size) : "";
+    const char *pragmas = prefix ? pragmas_to_repeat(arena, header) : NULL;
+    const char *noisy = prefix ? arena_format(arena, "noisy %s", prefix->key.hex) : NULL;
+    if (!pragmas || arena_own(arena, free, cache_note(request->service->cache, noisy)))
+        return run_tool(task, stage->command, out);
+    Step step = step_for(prefix->key, NULL);
+    const CacheEntry *entry = step_find(task, &step);
+    if (!entry && has_come_before(&prefix->key) && request->shared_job_limit != 1)
+        make_later(task, stage, &prefix->key, command, header);
+    if (!entry || !entry->size) return run_tool(task, stage->command, out);
+    const char *rest = arena_format(arena, "%s%s", pragmas, text.data + prefix->given_size);
+    if (!compile_rest(task, stage, entry, header, rest, out)) return false;
+    if (!out->status && !out->out.size && !out->errors.size) return true;
+    // Messages are taken from a plain run: within the header, the pragmas no longer silence any.
+    if (!out->status) cache_set_note(request->service->cache, noisy, "");
+    return run_tool(task, stage->command, out);
+}
