@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 
 from fleet_support import fleet, on, servers  # noqa: F401
+from launcher_support import NVCC, Launch, needs_nvcc, plain, section, take
 from service_support import finish, report, run, script, start, wait_until, write
 
-NVCC = shutil.which("nvcc") or shutil.which("nvcc", path=Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin"))
-needs_nvcc = pytest.mark.skipif(not NVCC, reason="nvcc is not installed")
 needs_clang = pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
 
 KERNEL = """#ifdef __CUDA_ARCH__
@@ -29,41 +28,12 @@ MAIN = '#include <cstdio>\nint value();\nint main() { printf("%d", value()); }\n
 FUNCTION = "#include <value.h>\nint value() { int unused; return VALUE; }\n"
 
 
-class Launch:
-    """One command through kjit, and what the log says became of it."""
-
-    def __init__(self, folder, *words, **variables):
-        log = folder / "kjit.log"
-        log.write_text("")
-        done = run(*words, cwd=folder, KJIT_LOG=log, **variables)
-        self.said, self.log = (done.returncode, done.stdout, done.stderr), log.read_text()
-        self.was_hit, self.was_left = "found compilation" in self.log, "leaving this to" in self.log
-        self.stages = re.findall(r"made stage .* \((.*)\)", self.log)
-
-
-def plain(folder, *words, **variables):
-    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, env={**os.environ, **variables})
-    return done.returncode, done.stdout, done.stderr
-
-
 def project(folder, value=7):
     files = {"k.cu": KERNEL, "device only.h": "", "f.cpp": FUNCTION, "main.cpp": MAIN}
     for name, text in {**files, "include/value.h": f"#define VALUE {value} // {folder.name}\n"}.items():
         write(folder / name, text)
     (folder / "early").mkdir()
     return folder
-
-
-def take(folder, *names):
-    contents = [(folder / name).read_bytes() for name in names]
-    for name in names:
-        (folder / name).unlink()
-    return contents
-
-
-def section(folder, name, part):
-    subprocess.run(["objcopy", "-O", "binary", "-j", part, name, "section"], cwd=folder, check=True)
-    return take(folder, "section")[0]
 
 
 def value_of(folder, name):
