@@ -1,6 +1,7 @@
 """Files that begin with the same includes share the work of reading them, and still get nvcc's very output."""
 
 import re
+import time
 
 import psutil
 import pytest
@@ -46,7 +47,7 @@ def snapshots():
     ("more", "name", "is_shared"),
     [
         ("", "__FILE__", True),
-        ("int defined_early() { return 1; }\n", "__FILE__", True),
+        ("int early() { return 1; }\n", "__FILE__", True),
         ("", "__builtin_FILE()", False),
     ],
     ids=["declarations", "a definition", "__builtin_FILE"],
@@ -87,7 +88,9 @@ def test_includes_that_come_again_are_precompiled(tmp_path, fresh_cache):
     for number in (1, 2):
         source = write(tmp_path / f"{number}/k.cu", text.replace("MORE", str(number)))
         assert Launch(source.parent, NVCC, f"-I{tmp_path}", "-O2", "-c", source).said == (0, "", "")
-    wait_until(lambda: any(entry["kind"] == "headers" for entry in report("cache", "ls")["entries"]), 120)
+    wait_until(lambda: time.sleep(0.5) or "headers" in [each["kind"] for each in report("cache", "ls")["entries"]], 120)
     for more, runs in (("3", 1), ("(x << 99)", 2)):  # g++ warns of the shift, so it runs again without the header
         log = check_against_nvcc(tmp_path, "3/k.cu", text.replace("MORE", more), "-O2")
         assert "prefix.h" in log and log.count(" -c -x c++ ") == runs
+    write(tmp_path / "crt/host_runtime.h", "#error this one comes first\n")
+    assert "this one comes first" in Launch(tmp_path, NVCC, f"-I{tmp_path}", "-O2", "-c", tmp_path / "2/k.cu").said[2]

@@ -23,7 +23,7 @@ static bool has_come_before(const Key *key) {
 }
 
 // g++ forgets a precompiled header's pragmas. Those that silence warnings are returned, to be said again. NULL if the
-// header has any other that could bear on what follows, or reads a file.
+// header has any other that could bear on what follows.
 static const char *pragmas_to_repeat(Arena *arena, const char *header) {
     Text repeated = text_new(arena);
     int skipped_depth = 0, visibility_depth = 0;
@@ -38,29 +38,50 @@ static const char *pragmas_to_repeat(Arena *arena, const char *header) {
             visibility_depth += starts_with(line, "#pragma GCC visibility push") ? 1 : -1;
         } else if (starts_with(line, "#pragma ")) {
             if (!starts_with_any(line + strlen("#pragma "), "unroll nv_")) return NULL;
-        } else if (line[1] != ' ' && !starts_with_any(line, "#define #if #endif")) {
+        } else if (line[1] != ' ' && !starts_with_any(line, "#define #if #endif #include")) {
             return NULL;
         }
     }
     return visibility_depth ? NULL : repeated.data;
 }
 
-// An empty product says that there can't be one. A warning would not be given again by those who use the header.
+static Strings list_in(Task *task, const json_t *given, const char *name) {
+    return strings_from_json(task->arena, json_object_get(given, name));
+}
+
+static bool has_read_users_file(const Product *product) {
+    const char *path;
+    json_t *state;
+    json_object_foreach(json_object_get(product->inputs, "files"), path, state) {
+        if (json_is_string(state)) return true;
+    }
+    return false;
+}
+
+// The text includes crt/host_runtime.h. The product is empty if a header of the user's takes the place of such a one,
+// or if there is a warning: those who use a precompiled header get neither in their depfiles and messages.
 static bool make_header(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
     const json_t *given = context;
-    const char *header = scratch_file(task, scratch_folder(task), "prefix.h", string_bytes(get_string(given, "text")));
+    CompilerRun run = {.user_dirs = list_in(task, given, "searched"),
+                       .installed_dirs = list_in(task, given, "installed"),
+                       .generated_dir = scratch_folder(task)};
+    const char *header = scratch_file(task, run.generated_dir, "prefix.h", string_bytes(get_string(given, "text")));
     if (!header) return false;
-    const char *output = arena_format(task->arena, "%s.gch", header);
-    Command command = {.arguments = strings_from_json(task->arena, json_object_get(given, "command")),
-                       .variables = strings_from_json(task->arena, json_object_get(given, "variables")),
+    const char *output = arena_format(arena, "%s.gch", header);
+    run.depfile = arena_format(arena, "%s.d", header);
+    Command command = {.arguments = list_in(task, given, "command"),
+                       .variables = list_in(task, given, "variables"),
                        .megabytes = MEGABYTES};
-    ADD(task->arena, &command.arguments, "-x", "c++-header", header, "-o", output);
+    ADD(arena, &command.arguments, "-x", "c++-header", header, "-o", output, "-MD", "-MF", run.depfile);
+    run.started = note_compiler_start();
     Output said;
     if (!run_command(task, &command, &said)) return false;
     if (!is_folder(task->request->service->cache_folder)) // a temporary one, of the build that wanted this
         return task_fail(task, KJIT_ERROR_INTERRUPTED, "the cache is gone");
+    if (said.succeeded) record_compiler_inputs(task, &run, product);
     product->payload = string_bytes("");
-    return !said.succeeded || *said.text || map_output(task, output, &product->payload);
+    return !said.succeeded || *said.text || has_read_users_file(product) || map_output(task, output, &product->payload);
 }
 
 static Step step_for(Key key, const json_t *given) {
@@ -74,25 +95,36 @@ static void make_as_described(Task *task) {
     step_run(task, &step);
 }
 
-static void make_later(Task *task, const HostStage *stage, const Key *key, Strings command, const char *text) {
+// Absolute, and without those that are installed.
+static Strings searched_folders(Task *task, const HostStage *stage) {
+    Strings folders = environment_include_dirs(task);
+    for (const char **word = stage->options.items; *word; word++) {
+        const char *folder = included_path(word) ? client_path(task, included_path(word)) : NULL;
+        if (folder && !strings_contain(stage->compilation->installed_dirs, folder)) ADD(task->arena, &folders, folder);
+    }
+    return folders;
+}
+
+static void make_later(Task *task, const HostStage *stage, const Key *key, const char *text) {
     const json_t *own = task->request->frame.header;
+    Strings command = {0};
+    ADD(task->arena, &command, stage->command.arguments.items[0]);
+    strings_extend(task->arena, &command, stage->options);
     json_t *header =
-        json_pack("{s:O,s:O*,s:s,s:{s:s,s:o,s:o,s:s}}", "version", json_object_get(own, "version"), "env",
+        json_pack("{s:O,s:O*,s:s,s:{s:s,s:o,s:o,s:o,s:o,s:s}}", "version", json_object_get(own, "version"), "env",
                   json_object_get(own, "env"), "cwd", client_folder(task), "making", "key", key->hex, "command",
-                  strings_to_json(command), "variables", strings_to_json(stage->command.variables), "text", text);
+                  strings_to_json(command), "variables", strings_to_json(stage->command.variables), "searched",
+                  strings_to_json(searched_folders(task, stage)), "installed",
+                  strings_to_json(stage->compilation->installed_dirs), "text", text);
     if (header) prepare_in_background(task->request, arena_json(task->arena, header), key, make_as_described);
 }
 
-// The text includes nothing, so the folders of headers don't count, and other projects may share it.
-static bool command_for_header(Task *task, const HostStage *stage, Strings *out) {
-    ADD(task->arena, out, stage->command.arguments.items[0]);
-    for (const char **word = stage->options.items; *word; word++) {
+static bool may_precompile(Task *task, const HostStage *stage) {
+    const Compilation *compilation = stage->compilation;
+    for (const char **word = stage->options.items; *word; word++)
         if (forced_header(word)) return false;
-        const char *folder = included_path(word);
-        if (!folder) ADD(task->arena, out, *word);
-        word += folder && folder == word[1];
-    }
-    return true;
+    return compilation->identity && compilation->host.is_itself && !compilation->host.is_clang &&
+           !hides_paths_in_output(stage->options) && task->request->cache_limit >= LEAST_CACHE_BYTES;
 }
 
 // The rest keeps its base name, which the object holds.
@@ -116,16 +148,15 @@ static bool compile_rest(Task *task, const HostStage *stage, const CacheEntry *e
 bool run_host_stage(Task *task, const HostStage *stage, Outcome *out) {
     Arena *arena = task->arena;
     const Request *request = task->request;
-    Strings command = {0};
     Bytes text;
-    if (stage->compiler->is_clang || !stage->compiler->is_itself || hides_paths_in_output(stage->options) ||
-        request->cache_limit < LEAST_CACHE_BYTES || !command_for_header(task, stage, &command) ||
-        !arena_read_file(arena, stage->input, MAX_PAYLOAD_BYTES, &text) || !source_of_text(arena, text))
+    if (!may_precompile(task, stage) || !arena_read_file(arena, stage->input, MAX_PAYLOAD_BYTES, &text) ||
+        !source_of_text(arena, text))
         return run_tool(task, stage->command, out);
     KeyBuilder key;
     key_start(&key, "host header " KJIT_COMPILE_RECIPE_ID);
-    key_add(&key, stage->compiler->identity);
-    key_add_strings(&key, command);
+    key_add(&key, stage->compilation->identity);
+    key_add_strings(&key, stage->options);
+    key_add_strings(&key, searched_folders(task, stage));
     Key context = key_finish(&key);
     Prefixes prefixes = find_prefixes(arena, text, "source.cu", &context);
     const Prefix *prefix = prefixes.list.items;
@@ -137,7 +168,7 @@ bool run_host_stage(Task *task, const HostStage *stage, Outcome *out) {
     Step step = step_for(prefix->key, NULL);
     const CacheEntry *entry = step_find(task, &step);
     if (!entry && has_come_before(&prefix->key) && request->shared_job_limit != 1)
-        make_later(task, stage, &prefix->key, command, header);
+        make_later(task, stage, &prefix->key, header);
     if (!entry || !entry->size) return run_tool(task, stage->command, out);
     const char *rest = arena_format(arena, "%s%s", pragmas, text.data + prefix->given_size);
     if (!compile_rest(task, stage, entry, header, rest, out)) return false;

@@ -8,7 +8,7 @@
 typedef struct {
     Command command;
     Strings options; // the command's, without its files
-    const HostCompiler *compiler;
+    const Compilation *compilation;
     const char *folder, *input; // in that folder
 } HostStage;
 

@@ -62,7 +62,7 @@ static bool run_program(Task *task, StageRun *run) {
     if (stage->kind != STAGE_HOST_COMPILE || !stage->input) return run_tool(task, command, &run->outcome);
     HostStage host = {.command = command,
                       .options = stage->options,
-                      .compiler = &run->compilation->host,
+                      .compilation = run->compilation,
                       .folder = run->folder,
                       .input = replace_all(task->arena, stage->input, STAGE_FOLDER, run->folder)};
     return run_host_stage(task, &host, &run->outcome);
