@@ -3,6 +3,8 @@
 PYTHON ?= .venv/bin/python
 JOBS ?= $(shell nproc)
 TORCH := torch==2.11.0
+# Only its headers and examples are used, so it is installed without its dependencies.
+CUTLASS := nvidia-cutlass==4.2.0.0
 SYSTEM_PACKAGES := gcc g++ libc6-dev pkg-config libuv1-dev libsqlite3-dev libxxhash-dev libjansson-dev libcmocka-dev \
                    libcurl4-openssl-dev libhiredis-dev libsodium-dev libzstd-dev python3-dev python3-venv git
 SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))
@@ -20,6 +22,7 @@ setup: system-packages .venv/bin/pip
 	@mkdir -p $(BUILD)
 	@.venv/bin/python make/requirements.py dev > $(BUILD)/requirements.txt
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check $(TORCH) -r $(BUILD)/requirements.txt
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps $(CUTLASS)
 
 demo: setup
 	+@$(SUBMAKE) --silent all python

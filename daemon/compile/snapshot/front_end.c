@@ -189,6 +189,7 @@ Served run_from_snapshot(Task *task, const FrontEnd *front_end, Outcome *out) {
     Served served = take_snapshot(task, &prefixes, &run.errand, &snapshot);
     if (served != SNAPSHOT_SERVED) return served;
     Outcome printed;
+    if (out) note_coming(&prefixes.list.items[prefixes.list.count - 1]);
     if (out) served = fork_snapshot(task, process_of(snapshot), &run.errand, &printed);
     if (out && served == SNAPSHOT_SERVED && !deliver(&run, &printed, out)) served = SNAPSHOT_UNFIT;
     release_snapshot(snapshot, served == SNAPSHOT_UNFIT);

@@ -7,20 +7,8 @@
 #include "daemon/compile/flags.h"
 #include "daemon/compile/snapshot/prefixes.h"
 
-enum { REMEMBERED_PREFIXES = 256, MEGABYTES = 1500 };
+enum { MEGABYTES = 1500 };
 static const long long LEAST_CACHE_BYTES = 1LL << 30; // in a smaller one, these would push out the objects
-
-static bool has_come_before(const Key *key) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static Key seen[REMEMBERED_PREFIXES];
-    static size_t next;
-    bool is_known = false;
-    pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < COUNT(seen); i++) is_known |= equal(seen[i].hex, key->hex);
-    if (!is_known) seen[next++ % COUNT(seen)] = *key;
-    pthread_mutex_unlock(&lock);
-    return is_known;
-}
 
 // g++ forgets a precompiled header's pragmas. Those that silence warnings are returned, to be said again. NULL if the
 // header has any other that could bear on what follows.
@@ -167,8 +155,9 @@ bool run_host_stage(Task *task, const HostStage *stage, Outcome *out) {
         return run_tool(task, stage->command, out);
     Step step = step_for(prefix->key, NULL);
     const CacheEntry *entry = step_find(task, &step);
-    if (!entry && has_come_before(&prefix->key) && request->shared_job_limit != 1)
+    if (!entry && has_come_before(prefix) && request->shared_job_limit != 1)
         make_later(task, stage, &prefix->key, header);
+    note_coming(prefix);
     if (!entry || !entry->size) return run_tool(task, stage->command, out);
     const char *rest = arena_format(arena, "%s%s", pragmas, text.data + prefix->given_size);
     if (!compile_rest(task, stage, entry, header, rest, out)) return false;

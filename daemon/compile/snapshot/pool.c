@@ -33,10 +33,12 @@ static size_t count_shared(const Snapshot *snapshot, const Prefixes *wanted) {
     return count;
 }
 
-// Without one that fits, `count` says after how many prefixes to start one: where this text parts from that of another
-// snapshot, so that a third file may gain, or else after all of them.
+// One fits if it has read half of the includes, or all of them if these have come before, as when a file is edited.
+// Without one, `count` says after how many prefixes to start one: where this text parts from that of another snapshot,
+// so that a third file may gain, or else after all of them.
 static Snapshot *find_fitting(const Prefixes *wanted, size_t *count) {
-    size_t least_size = wanted->list.items[wanted->list.count - 1].size / 2, most_shared = 0;
+    const Prefix *longest = wanted->list.items + wanted->list.count - 1;
+    size_t least_size = has_come_before(longest) ? longest->size : longest->size / 2, most_shared = 0;
     Snapshot *snapshot, *best = NULL;
     TAILQ_FOREACH(snapshot, &pool, link) {
         size_t shared = count_shared(snapshot, wanted);

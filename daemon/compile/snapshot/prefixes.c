@@ -1,5 +1,13 @@
 #include "daemon/compile/snapshot/prefixes.h"
 
+#include <pthread.h>
+
+enum { REMEMBERED_PREFIXES = 512 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Key recent[REMEMBERED_PREFIXES];
+static size_t noted;
+
 static const char DIGITS[] = "0123456789";
 
 // The opening quote in a line such as # 12 "kernel.cu" 2, or NULL for any other line.
@@ -45,4 +53,18 @@ Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, const Key
     text_add(&renamed, copied);
     prefixes.text = text_bytes(&renamed);
     return prefixes;
+}
+
+void note_coming(const Prefix *prefix) {
+    pthread_mutex_lock(&lock);
+    recent[noted++ % COUNT(recent)] = prefix->key;
+    pthread_mutex_unlock(&lock);
+}
+
+bool has_come_before(const Prefix *prefix) {
+    bool is_known = false;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < COUNT(recent); i++) is_known |= equal(recent[i].hex, prefix->key.hex);
+    pthread_mutex_unlock(&lock);
+    return is_known;
 }

@@ -18,3 +18,7 @@ const char *source_of_text(Arena *arena, Bytes text);
 
 // The text that is returned has `new_name` for the source in its line markers. `context` goes into each key.
 Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, const Key *context);
+
+// The daemon remembers the latest few hundred.
+void note_coming(const Prefix *prefix);
+bool has_come_before(const Prefix *prefix);
