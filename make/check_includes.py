@@ -26,6 +26,7 @@ LAYERS = [
     "daemon/compile/spec",
     "daemon/compile/headers",
     "daemon/compile/routes",
+    "daemon/compile/launcher",
     "daemon/extension/loader",
     "daemon/extension/link daemon/extension/lazy",
     "daemon/extension",

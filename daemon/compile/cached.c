@@ -29,11 +29,24 @@ static Strings settings_of(Task *task, const char *list) {
 
 static const char *wording(Task *task) { return strings_join(task->arena, settings_of(task, WORDING_VARIABLES), " "); }
 
+typedef struct {
+    Compilation *compilation;
+    Shortcut shortcut;
+} Making;
+
+static bool compile(Task *task, const Making *making, Product *product) {
+    Compilation *compilation = making->compilation;
+    if (making->shortcut.make && making->shortcut.make(task, compilation, product)) return true;
+    task->failure = (Failure){0};
+    return !is_cancelled(task) &&
+           (compilation->is_nvcc ? compile_by_stages : compile_for_host)(task, compilation, product);
+}
+
 static bool make(Task *task, void *context, Product *product) {
-    Compilation *compilation = context;
+    Compilation *compilation = ((const Making *)context)->compilation;
     task->request->compiles++;
     compilation->outcome = new_outcome(task->arena);
-    if (!(compilation->is_nvcc ? compile_by_stages : compile_for_host)(task, compilation, product)) return false;
+    if (!compile(task, context, product)) return false;
     if (names_root_in_key(task, compilation, settings_of(task, VARIABLES))) inputs_pin(product->inputs);
     store_messages(product->meta, &compilation->outcome);
     json_object_set_new(product->meta, "wording", json_string(wording(task)));
@@ -89,19 +102,20 @@ bool wishes_for_lazy(const Task *task) {
     return json_is_boolean(asked) ? json_is_true(asked) : variable && !equal(variable, "0");
 }
 
-CacheEntry *compile_cached(Task *task, Compilation *compilation) {
+CacheEntry *compile_cached(Task *task, Compilation *compilation, Shortcut shortcut) {
     Strings unfollowed = settings_of(task, UNFOLLOWED_VARIABLES);
     if (unfollowed.count) decline(task, "%s is set", unfollowed.items[0]);
     if (unfollowed.count || !find_compilers(task, compilation)) return NULL;
     choose_roots(task, compilation);
     KeyBuilder key;
     if (!start_key(task, compilation, &key)) return NULL;
+    key_add(&key, shortcut.key.hex);
     Step step = {.key = key_finish(&key),
                  .roots = arena_json(task->arena, strings_to_json(compilation->roots)),
                  .kind = "compilation",
                  .name = base_name(compilation->source),
                  .make = make,
-                 .context = compilation};
+                 .context = &(Making){.compilation = compilation, .shortcut = shortcut}};
     CacheEntry *entry = step_run(task, &step);
     if (entry && is_worded_otherwise(task, entry)) { // only a file with warnings is built again for another locale
         key_add(&key, wording(task));
@@ -109,6 +123,7 @@ CacheEntry *compile_cached(Task *task, Compilation *compilation) {
         entry = step_run(task, &step);
     }
     if (!entry) return NULL;
+    compilation->meta = entry->meta;
     compilation->outcome = new_outcome(task->arena);
     text_add(&compilation->outcome.out, moved_here(task, compilation, entry, "stdout"));
     text_add(&compilation->outcome.errors, moved_here(task, compilation, entry, "log"));

@@ -38,6 +38,7 @@ typedef struct {
     Strings roots;     // see roots.h
     NvccStages stages; // for this very file, once they are needed
     Outcome outcome;
+    const json_t *meta; // of its entry
 } Compilation;
 
 #define decline(task, ...) task_fail(task, KJIT_ERROR_REQUEST, __VA_ARGS__)

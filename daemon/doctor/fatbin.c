@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/extension/link/fatbin_format.h"
+#include "daemon/compile/routes/device/fatbin_format.h"
 
 enum { MOST_ARCHITECTURES = 128 };
 

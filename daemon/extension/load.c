@@ -10,6 +10,7 @@
 #include "daemon/compile/cached.h"
 #include "daemon/compile/routes/exact.h"
 #include "daemon/compile/routes/helpers.h"
+#include "daemon/compile/routes/report.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/extension/explain.h"
@@ -137,39 +138,10 @@ static bool add_namespaces(Task *task, const Unit *unit, json_t *list) {
     return true;
 }
 
-// A `lean` file has real headers only where those are small, as the stable ABI's are.
-static bool has_missed_plan(const Unit *unit) {
-    return unit->route != ROUTE_LEAN || unit->plan.headers == REAL_BINDINGS || uses_nvcc_on_host(&unit->plan);
-}
-
-static const char *placed(Arena *arena, const Unit *unit, const Reason *reason) {
-    const char *near = path_below(reason->file, unit->roots.items[0]);
-    return arena_format(arena, "%s:%u: %s", near ? near : reason->file, reason->line, reason->why);
-}
-
-// Empty only for a file that was built in the quickest way that KJIT_DEVICE_COMPILER allows.
-static const char *reason_of(Arena *arena, const Unit *unit) {
-    if (has_missed_plan(unit))
-        return unit->reason.why ? placed(arena, unit, &unit->reason) : "KJIT_ROUTE allows no other";
-    const Reason *reason = &unit->built.why_not_nvrtc;
-    return reason->why ? arena_format(arena, "%s, so nvcc compiles the kernels", placed(arena, unit, reason)) : "";
-}
-
-// For people: "g++", "g++, nvrtc", or "nvcc" where that has the whole file.
-static const char *compilers_of(Arena *arena, const Unit *unit) {
-    const char *device = unit->built.device_compiler;
-    if (device && !unit->plan.is_split) return device;
-    const char *host = unit->built.is_nvccs                                       ? "nvcc"
-                       : flags_of(unit->project, unit->source)->compiler.is_clang ? "clang++"
-                                                                                  : "g++";
-    return device ? arena_format(arena, "%s, %s", host, device) : host;
-}
-
 static json_t *describe_unit(Arena *arena, const Unit *unit) {
     const char *reason = reason_of(arena, unit);
     const Built *built = &unit->built;
-    const char *log = arena_format(arena, "%s%s", built->device_log ? built->device_log : "",
-                                   get_string_or(built->object->meta, "log", ""));
+    const char *log = warnings_of(arena, unit);
     const Reason *missing = &built->missing_include;
     json_t *warnings = json_array();
     if (missing->why)
@@ -281,14 +253,13 @@ static Step plan(Task *task, const Extension *extension) {
             key_add_number(&key, 2 * architecture->wants_cubin + architecture->wants_ptx);
         }
     }
-    return (Step){key_finish(&key),
-                  arena_json(arena, strings_to_json(roots)),
-                  "extension",
-                  extension->project.name,
-                  target,
-                  make_extension,
-                  (void *)extension,
-                  false};
+    return (Step){.key = key_finish(&key),
+                  .roots = arena_json(arena, strings_to_json(roots)),
+                  .kind = "extension",
+                  .name = extension->project.name,
+                  .target = target,
+                  .make = make_extension,
+                  .context = (void *)extension};
 }
 
 // The user's files that the library was made from, for a depfile.

@@ -243,7 +243,13 @@ static bool plan_step(Task *task, ModuleRequest *job, Step *step) {
     job->toolchain = job->compiler->prepare(task, source, &key);
     json_t *roots = arena_json(task->arena, strings_to_json(source->flags.include_dirs));
     json_array_insert_new(roots, 0, json_string(source->folder));
-    *step = (Step){key_finish(&key), roots, "kernel", base_name(source->name), source->target, make_module, job, false};
+    *step = (Step){.key = key_finish(&key),
+                   .roots = roots,
+                   .kind = "kernel",
+                   .name = base_name(source->name),
+                   .target = source->target,
+                   .make = make_module,
+                   .context = job};
     return job->toolchain;
 }
 

@@ -7,7 +7,7 @@
 #include "daemon/build/queue.h"
 #include "daemon/build/timeline/explanation.h"
 #include "daemon/build/workers.h"
-#include "daemon/compile/operation.h"
+#include "daemon/compile/launcher/operation.h"
 #include "daemon/device/disassembly.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/extension/lazy/first_use.h"

@@ -131,7 +131,6 @@ static bool take_flags(Task *task, const json_t *given, const json_t *facts, Tor
 }
 
 bool read_torch(Task *task, Torch *torch) {
-    Arena *arena = task->arena;
     const json_t *given = json_object_get(task->request->frame.header, "torch");
     const json_t *python = json_object_get(task->request->frame.header, "python");
     *torch = (Torch){.root = get_string(given, "root"),
@@ -142,6 +141,11 @@ bool read_torch(Task *task, Torch *torch) {
                      .has_cuda = get_flag(given, "has_cuda")};
     if (!torch->root || !torch->python_include_dir)
         return task_fail(task, KJIT_ERROR_REQUEST, "\"torch\" needs a \"root\", and \"python\" an \"include_dir\"");
+    return inspect_torch(task, torch);
+}
+
+bool inspect_torch(Task *task, Torch *torch) {
+    Arena *arena = task->arena;
     KeyBuilder key;
     key_start(&key, "which PyTorch");
     key_add(&key, KJIT_PYTHON_HEADERS_ID);
@@ -150,9 +154,8 @@ bool read_torch(Task *task, Torch *torch) {
     Key question = key_finish(&key);
     const json_t *facts = recall_memo(task, &question);
     if (!facts && !(facts = inspect(task, torch, &question))) return false;
-    if (!take_flags(task, given, facts, torch)) return false;
-    torch->identity = arena_format(arena, "%s %s %s %s", get_string(facts, "identity"), torch->version,
-                                   get_string_or(python, "abi", ""), strings_join(arena, torch->abi_flags, " "));
+    if (!take_flags(task, json_object_get(task->request->frame.header, "torch"), facts, torch)) return false;
+    torch->identity = get_string(facts, "identity");
     torch->include_dir = get_string(facts, "include_dir");
     torch->include_dirs = list_in(arena, facts, "include_dirs");
     torch->cuda_major = (int)strtol(get_string_or(facts, "cuda", "0"), NULL, 10);

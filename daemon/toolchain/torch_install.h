@@ -4,7 +4,7 @@
 #include "daemon/build/request.h"
 
 typedef struct {
-    const char *root, *version, *identity; // the identity covers Python's ABI too
+    const char *root, *version, *identity; // the identity covers Python's version too
     const char *include_dir;               // the one of include_dirs that holds torch/extension.h
     const char *standard;
     Strings include_dirs; // all that its loader names, but for Python's and CUDA's
@@ -25,6 +25,9 @@ typedef struct {
 
 // From the request's "torch" and "python", and what that PyTorch's own loader answers.
 bool read_torch(Task *task, Torch *torch);
+
+// Sets the rest, from the root, the version and Python's folder.
+bool inspect_torch(Task *task, Torch *torch);
 
 // The client's interpreter, or one of its version. NULL, with no failure, if there is none.
 const char *find_python(Task *task, const Torch *torch);

@@ -307,6 +307,11 @@ MacroState macro_after_include(Installed *installed, const char *header, const c
     return state_of(find_definition(oracle, count, name));
 }
 
+const char *installed_directives(Installed *installed) {
+    const Oracle *oracle = (Oracle *)installed;
+    return question_about(oracle, oracle->includes.count);
+}
+
 bool includes_reach(Installed *installed, const char *header) {
     EACH(include, ((Oracle *)installed)->includes) {
         if (survey_reaches(&include->survey, header)) return true;

@@ -13,6 +13,9 @@ Installed *installed_headers(Task *task, const Project *project, const HostFlags
 // Whether a macro was defined just after this one of the includes that it was told of.
 MacroState macro_after_include(Installed *installed, const char *header, const char *name);
 
+// Those includes, with the macros that their headers may use, as directives.
+const char *installed_directives(Installed *installed);
+
 // Whether one of those includes may lead to the header.
 bool includes_reach(Installed *installed, const char *header);
 

@@ -38,6 +38,7 @@ static Route route_of(const Unit *unit, Plan plan) {
 // An excerpt gains nothing for a file without PyTorch's headers, and only nvcc takes a whole .cu file.
 static Plan first_possible(const Unit *unit, Plan plan) {
     const Project *project = unit->project;
+    if (project->is_launched && !unit->has_torch && (!unit->source->is_cuda || plan.has_nvcc_host)) return EXACT_PLAN;
     if (!plan.is_split && !(unit->source->is_cuda && unit->has_torch && project->nvcc)) return EXACT_PLAN;
     if (!project->allows[ROUTE_LEAN]) plan.headers = REAL_HEADERS;
     if (plan.headers == REAL_HEADERS && plan.has_nvcc_host) return EXACT_PLAN;
@@ -105,6 +106,7 @@ static Key key_of_attempts(Task *task, const Unit *unit) {
     key_add_strings(&key, project->architectures.flags);
     key_add_bytes(&key, project->allows, sizeof project->allows);
     key_add_number(&key, project->device_compiler);
+    key_add_number(&key, project->is_launched ? 1 + project->has_lazy_stages : 0);
     key_add(&key, project->nvcc ? project->nvcc_passes.digest.hex : NULL);
     key_add(&key, unit->source->path);
     key_add(&key, unit->source->text.data);
@@ -126,6 +128,8 @@ static void remember_plan(Task *task, const Unit *unit, const Key *key) {
 // `key` is set if the plan that builds is worth remembering.
 static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
     const Project *project = unit->project;
+    unit->reading.inputs =
+        arena_json(task->arena, inputs_create(arena_json(task->arena, strings_to_json(unit->roots))));
     unit->plan = EXACT_PLAN;
     unit->reason = (Reason){flags_of(project, unit->source)->why_exact, unit->source->path, 1};
     if (unit->reason.why || (!project->allows[ROUTE_LEAN] && !project->allows[ROUTE_FULL]))
@@ -211,10 +215,14 @@ static Verdict refuse_if_strict(Task *task, const Unit *unit) {
     return failed(task);
 }
 
+static void finish_unit(Task *task, Unit *unit, const Key *key) {
+    unit->route = route_of(unit, unit->plan);
+    depend_on(task, &unit->reading);
+    if (*key->hex && unit->reason.why) remember_plan(task, unit, key);
+}
+
 bool build_unit(Task *task, void *item) {
     Unit *unit = item;
-    Arena *arena = task->arena;
-    unit->reading.inputs = arena_json(arena, inputs_create(arena_json(arena, strings_to_json(unit->roots))));
     Key key = {""};
     Verdict verdict = try_fast_plans(task, unit, &key);
     if (verdict.kind == DECLINED || (verdict.kind == MISTAKE && verdict.reason.why))
@@ -225,8 +233,13 @@ bool build_unit(Task *task, void *item) {
         add_hint(task, unit);
         return false;
     }
-    unit->route = route_of(unit, unit->plan);
-    depend_on(task, &unit->reading);
-    if (*key.hex && unit->reason.why) remember_plan(task, unit, &key);
+    finish_unit(task, unit, &key);
     return true;
+}
+
+Verdict build_unit_quickly(Task *task, Unit *unit) {
+    Key key = {""};
+    Verdict verdict = try_fast_plans(task, unit, &key);
+    if (verdict.kind == BUILT) finish_unit(task, unit, &key);
+    return verdict;
 }

@@ -69,3 +69,6 @@ typedef LIST(Unit) Units;
 
 // Builds by the first plan that can take it.
 bool build_unit(Task *task, void *unit);
+
+// The same, but for `exact`. A decline has no reason where the fast plans have nothing to give.
+Verdict build_unit_quickly(Task *task, Unit *unit);

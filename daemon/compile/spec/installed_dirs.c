@@ -22,6 +22,7 @@ void find_installed_dirs(Task *task, Project *project, const char *cuda_home) {
     Strings searched = system_include_dirs(task, project, false);
     if (own) ADD(arena, &searched, own); // nvcc reads it even if it is not of NVRTC's version
     key_add(&key, identity_with_headers(task, project->torch.identity, searched));
+    key_add_strings(&key, project->torch.abi_flags);
     key_add(&key, project->toolkit.identity);
     for (size_t i = 0; i < COUNT(variables); i++) key_add(&key, client_variable(task, variables[i]));
     project->installed_identity = key_finish(&key);

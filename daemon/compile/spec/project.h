@@ -56,7 +56,8 @@ typedef struct {
     Strings macros;       // that every file has before those of its flags
     Strings include_dirs; // that LOADERS_FOLDERS stands for after -I
     bool with_cuda, is_standalone;
-    bool is_portable;           // it must run on other machines
+    bool is_portable; // it must run on other machines
+    bool is_launched; // by a compiler's own command, which nvcc's stages serve well unless it reads PyTorch's headers
     bool has_unasked_debugging; // only Python's own flags hold -g, so the build needn't name its folder
     bool is_compared;           // by `kjit check`, so g++ must see the bodies that PyTorch's build does
     bool allows[ROUTE_COUNT];

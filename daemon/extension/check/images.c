@@ -1,7 +1,7 @@
 #include "daemon/extension/check/images.h"
 
+#include "daemon/compile/routes/device/fatbin_format.h"
 #include "daemon/compile/spec/commands.h"
-#include "daemon/extension/link/fatbin_format.h"
 #include "util/elf.h"
 
 static void read_entries(Arena *arena, const char *at, const char *end, PackedImages *out) {

@@ -2,11 +2,11 @@
 
 #include "build_id.h"
 #include "daemon/build/process.h"
+#include "daemon/compile/routes/device/image_table.h"
 #include "daemon/compile/routes/helpers.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/extension/link/device_link.h"
-#include "daemon/extension/link/image_table.h"
 #include "kernels/include/extension/kjit/lazy.h"
 #include "util/elf.h"
 

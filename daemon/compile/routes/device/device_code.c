@@ -123,6 +123,7 @@ static Verdict compile_device_half(Task *task, DeviceBuild *build) {
             if (verdict.kind == BUILT || verdict.kind == SYSTEM_FAILURE) return verdict;
             reason = verdict.reason.why ? verdict.reason : about_file(build, "NVRTC fails on it");
         }
+        if (project->is_launched && !build->unit->has_torch) return declined(LACKS_ALL, reason); // it would gain little
         build->why_nvcc = reason;
         build->uses_nvcc = true;
     }

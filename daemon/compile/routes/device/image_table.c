@@ -1,9 +1,9 @@
-#include "daemon/extension/link/image_table.h"
+#include "daemon/compile/routes/device/image_table.h"
 
 #include <elf.h>
 #include <stdlib.h>
 
-#include "daemon/extension/link/fatbin_format.h"
+#include "daemon/compile/routes/device/fatbin_format.h"
 #include "kernels/include/extension/kjit/images.h"
 
 // The linked library is searched for these, as its symbols may have been stripped.

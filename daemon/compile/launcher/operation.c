@@ -1,4 +1,4 @@
-#include "daemon/compile/operation.h"
+#include "daemon/compile/launcher/operation.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -7,11 +7,13 @@
 #include "daemon/build/timeline/status.h"
 #include "daemon/compile/cached.h"
 #include "daemon/compile/command_line.h"
-#include "daemon/compile/explain.h"
+#include "daemon/compile/launcher/explain.h"
+#include "daemon/compile/launcher/shortcut.h"
 #include "daemon/compile/tool.h"
 
 typedef struct {
     Compilation *compilation;
+    bool is_linked; // by the same command
     CacheEntry *entry;
 } Item;
 
@@ -48,7 +50,8 @@ static bool build(Task *task, void *opaque) {
     Bytes output;
     work_for_file(task, compilation->source);
     compilation->is_lazy = compilation->is_nvcc && wishes_for_lazy(task);
-    item->entry = compile_cached(task, compilation);
+    item->entry =
+        compile_cached(task, compilation, item->is_linked ? (Shortcut){0} : choose_shortcut(task, compilation));
     if (item->entry) mark_file_done(task);
     if (!item->entry || !entry_payload(task, item->entry, &output)) return false;
     return (!depfile || write_output(task, depfile, string_bytes(depfile_of_entry(task, compilation, item->entry)))) &&
@@ -58,7 +61,8 @@ static bool build(Task *task, void *opaque) {
 static bool build_all(Task *task, const CompilerCommand *command, Outcome *outcome) {
     size_t count = command->compilations.count;
     Item *items = NEW_ARRAY(task->arena, Item, count);
-    for (size_t i = 0; i < count; i++) items[i].compilation = &command->compilations.items[i];
+    for (size_t i = 0; i < count; i++)
+        items[i] = (Item){.compilation = &command->compilations.items[i], .is_linked = command->link.count};
     bool is_built = in_parallel(task, build, items, count, sizeof *items);
     // Compilers differ on whether they go on to the next source, so the real one reports a failure before a link.
     if (!is_built && (command->link.count || !items->compilation->outcome.status)) return false;
@@ -74,7 +78,8 @@ static bool build_all(Task *task, const CompilerCommand *command, Outcome *outco
 
 static json_t *describe(const Task *task, const CompilerCommand *command, const Outcome *outcome) {
     json_t *routes = json_array();
-    for (size_t i = 0; i < command->compilations.count; i++) json_array_append_new(routes, json_string("exact"));
+    EACH(compilation, command->compilations)
+        json_array_append_new(routes, json_string(get_string_or(compilation->meta, "route", "exact")));
     return json_pack("{s:i,s:o,s:o,s:b,s:o}", "status", outcome->status, "stdout",
                      json_lossy_string(outcome->out.data, outcome->out.size), "stderr",
                      json_lossy_string(outcome->errors.data, outcome->errors.size), "cache_hit",

@@ -1,4 +1,4 @@
-#include "daemon/compile/explain.h"
+#include "daemon/compile/launcher/explain.h"
 
 #include "daemon/build/timeline/explanation.h"
 
@@ -21,10 +21,10 @@ void explain_command(Task *task, const CompilerCommand *command, bool has_failed
     EACH(compilation, command->compilations) {
         json_t *file =
             json_array_get(json_object_get(explanation, "files"), (size_t)(compilation - command->compilations.items));
-        const char *compiler = base_name(compilation->program);
-        json_object_set_new(file, "route", json_string("exact"));
-        json_object_set_new(file, "compilers", json_lossy_string(compiler, strlen(compiler)));
-        json_object_set_new(file, "reason", json_string(""));
+        const char *compilers = get_string_or(compilation->meta, "compilers", base_name(compilation->program));
+        json_object_set_new(file, "route", json_string(get_string_or(compilation->meta, "route", "exact")));
+        json_object_set_new(file, "compilers", json_lossy_string(compilers, strlen(compilers)));
+        json_object_set_new(file, "reason", json_string(get_string_or(compilation->meta, "reason", "")));
         int architectures = count_architectures(compilation);
         if (architectures > 1)
             add_advice(explanation, seconds_in(file, "cicc ptxas") * (architectures - 1) / architectures,
