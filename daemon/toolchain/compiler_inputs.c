@@ -32,7 +32,9 @@ typedef struct {
     Task *task;
     const CompilerRun *run;
     Product *product;
-    Strings user_dirs; // with the folder of each user file
+    Strings user_dirs; // in which any name may be looked for
+    Strings own_dirs;  // of the other user files, in which only a quoted name is
+    Strings tests;     // __has_include, and the user's macros that stand for it
     Table tried;
 } Recorder;
 
@@ -146,18 +148,75 @@ static void record_gaps(Recorder *recorder, const char *name, bool presence_matt
         EACH(folder, recorder->user_dirs) record_gap(recorder, *folder, name, presence_matters);
 }
 
-static void record_existence_tests(Recorder *recorder, Bytes text) {
-    static const char test[] = "__has_include";
-    if (!text.size || !memmem(text.data, text.size, test, strlen(test))) return;
+// A file's own folder is searched for the names that it quotes. Recording only those keeps a library of a thousand
+// headers in a hundred folders from giving a hundred thousand paths. False if a macro may give a name.
+static bool record_quoted_includes(Recorder *recorder, const char *folder, Bytes text) {
+    Arena *arena = recorder->task->arena;
+    const char *end = text.data + text.size;
+    for (char *at = text.data; (at = memchr(at, '#', (size_t)(end - at)));) {
+        at++;
+        Lexer lexer = lexer_start(arena, (Bytes){at, (size_t)(end - at)}, "");
+        Token directive = lexer_next(&lexer);
+        if (!is_any(&directive, "include include_next import")) continue;
+        Token name = lexer_next(&lexer);
+        if (!name.length || !strchr("<\"", *name.text)) return false;
+        if (*name.text == '"' && name.length > 2 && name.text[1] != '/')
+            record_gap(recorder, folder, arena_copy(arena, name.text + 1, name.length - 2), false);
+    }
+    return !memmem(text.data, text.size, "%:", 2) && !memmem(text.data, text.size, "?\?=", 3); // other ways to write #
+}
+
+static bool mentions_test(const Recorder *recorder, Bytes text) {
+    EACH(test, recorder->tests) {
+        if (text.size && memmem(text.data, text.size, *test, strlen(*test))) return true;
+    }
+    return false;
+}
+
+static bool is_test(const Recorder *recorder, const Token *token) {
+    EACH(test, recorder->tests) {
+        if (is(token, *test)) return true;
+    }
+    return false;
+}
+
+// At the word `define` of "#define HAS(name) __has_include(name)", as fmt, Boost and CCCL have it.
+static bool defines_wrapper(const Token *define) {
+    static const char *const shape[] = {"define", NULL, "(", NULL, ")", "__has_include", "(", NULL, ")"};
+    for (size_t i = 0; i < COUNT(shape); i++)
+        if (shape[i] ? !is(define + i, shape[i]) : define[i].kind != TOKEN_NAME) return false;
+    return same_text(define + 3, define + 7);
+}
+
+static void find_wrappers(Recorder *recorder, Bytes text) {
+    if (!mentions_test(recorder, text)) return;
     Arena *arena = recorder->task->arena;
     Tokens tokens = tokenize(arena, text, "");
     EACH(token, tokens) {
-        if (!is_any(token, "__has_include __has_include_next") || !is(token + 1, "(")) continue;
+        if (defines_wrapper(token) && !is_test(recorder, token + 1))
+            ADD(arena, &recorder->tests, token_string(arena, token + 1));
+    }
+}
+
+static void record_existence_tests(Recorder *recorder, Bytes text) {
+    if (!mentions_test(recorder, text)) return;
+    Arena *arena = recorder->task->arena;
+    Tokens tokens = tokenize(arena, text, "");
+    EACH(token, tokens) {
+        if (is(token, "define") && token > tokens.items && is(token - 1, "#") && is_test(recorder, token + 1)) {
+            token += defines_wrapper(token) ? 6 : 1; // past the parameter, which is no operand
+            continue;
+        }
+        if (!is_test(recorder, token) || !is(token + 1, "(")) continue;
         const char *operand = spell(arena, token + 2, closing_bracket(token + 1));
-        if (strlen(operand) > 2 && strchr("<\"", *operand))
-            record_gaps(recorder, arena_copy(arena, operand + 1, strlen(operand) - 2), true);
-        else
+        if (strlen(operand) <= 2 || !strchr("<\"", *operand)) {
             recorder->product->is_transient = true;
+            continue;
+        }
+        const char *name = arena_copy(arena, operand + 1, strlen(operand) - 2);
+        record_gaps(recorder, name, true);
+        if (*operand == '"' && *name != '/')
+            EACH(folder, recorder->own_dirs) record_gap(recorder, *folder, name, true);
     }
 }
 
@@ -201,23 +260,29 @@ void record_compiler_inputs(Task *task, const CompilerRun *run, Product *product
         return;
     }
     Strings paths = parse_depfile(arena, rule.data), user_files = {0};
+    LIST(Bytes) texts = {0};
+    PUSH(arena, &texts, run->source);
     strings_extend(arena, &recorder.user_dirs, run->user_dirs);
+    ADD(arena, &recorder.tests, "__has_include", "__has_include_next");
     EACH(path, paths) {
         *path = client_path(task, *path);
         if (counts_through_identity(*path, run->installed_dirs) || path_below(*path, run->generated_dir)) continue;
         ADD(arena, &user_files, *path);
-        const char *folder = folder_of(arena, *path);
-        if (!is_below_any(*path, run->installed_dirs) && !strings_contain(recorder.user_dirs, folder))
-            ADD(arena, &recorder.user_dirs, folder);
-    }
-    record_existence_tests(&recorder, run->source);
-    bool has_assembler_inputs = names_assembler_input(run->source);
-    EACH(path, user_files) {
         Bytes text = record_file(&recorder, *path);
-        has_assembler_inputs |= names_assembler_input(text);
-        record_existence_tests(&recorder, text);
-        record_shadows(&recorder, *path, recorder.user_dirs);
+        PUSH(arena, &texts, text);
+        if (is_below_any(*path, run->installed_dirs)) continue;
+        const char *folder = folder_of(arena, *path);
+        bool is_understood = is_below_any(*path, run->user_dirs) && record_quoted_includes(&recorder, folder, text);
+        Strings *folders = is_understood ? &recorder.own_dirs : &recorder.user_dirs;
+        if (!strings_contain(*folders, folder)) ADD(arena, folders, folder);
     }
+    bool has_assembler_inputs = false;
+    EACH(text, texts) find_wrappers(&recorder, *text);
+    EACH(text, texts) {
+        has_assembler_inputs |= names_assembler_input(*text);
+        record_existence_tests(&recorder, *text);
+    }
+    EACH(path, user_files) record_shadows(&recorder, *path, recorder.user_dirs);
     EACH(path, paths) record_shadows(&recorder, *path, run->installed_dirs);
     if (has_assembler_inputs) record_assembler_inputs(&recorder);
 }

@@ -174,6 +174,33 @@ def test_a_hit_is_never_stale(tmp_path):
         assert Launch(tmp_path, "c++", "-c", "f.cpp").was_hit == is_kept
 
 
+def test_a_library_of_many_folders_is_tracked_by_what_each_file_asks_for(tmp_path):
+    """As FlashInfer's copy of CCCL is. Every name in every folder would be 1,600 paths to look at in each hit."""
+    for number in range(40):
+        write(tmp_path / f"include/library/{number}/{number}.h", f"// {number}\n")
+    write(
+        tmp_path / "include/library/has.h", "#if 1\n#define HAS(x) __has_include(x)\n#else\n#define HAS(x) 0\n#endif\n"
+    )
+    write(tmp_path / "include/library/quoted/q.h", '# /* spaced */ include "a.h"\n')
+    write(tmp_path / "include/library/computed/c.h", '#define NAME "b.h"\n#include NAME\n')
+    write(tmp_path / "include/a.h", "#define A 1\n")
+    write(tmp_path / "include/b.h", "#define B 2\n")
+    names = ["has.h", "quoted/q.h", "computed/c.h", *(f"{number}/{number}.h" for number in range(40))]
+    text = "#if HAS(<more.h>)\n#define C 32\n#else\n#define C 0\n#endif\nint value() { return A + B + C; }\n"
+    write(tmp_path / "many.cpp", "".join(f"#include <library/{name}>\n" for name in names) + text)
+
+    def build():
+        return Launch(tmp_path, "c++", "-Iinclude", "-c", "many.cpp").was_hit, value_of(tmp_path, "many.o")
+
+    assert [build(), build()] == [(False, 3), (True, 3)]
+    [key] = [entry["key"] for entry in report("cache", "ls")["entries"] if entry["name"] == "many.cpp"]
+    assert len(report("cache", "show", key)["absent"]) < 200
+    changes = {"library/quoted/a.h": "#define A 4\n", "library/computed/b.h": "#define B 8\n", "more.h": ""}
+    for (name, text), value in zip(changes.items(), (6, 12, 44), strict=True):
+        write(tmp_path / "include" / name, text)
+        assert build() == (False, value)
+
+
 @needs_nvcc
 def test_flags_from_a_wrapper_count(tmp_path):
     wrapper = script(tmp_path / "site/nvcc", f'exec {NVCC} $(cat {tmp_path}/site/flags) "$@"')

@@ -172,19 +172,29 @@ static const char *name_for_markers(Run *run, const char *source, Bytes text) {
     return SOURCE_STAND_IN + !is_absolute;
 }
 
-Served run_from_snapshot(Task *task, const FrontEnd *front_end, Outcome *out) {
-    Arena *arena = task->arena;
-    Run run = {.task = task, .front_end = front_end, .errand.folder = scratch_folder(task)};
-    if (!run.errand.folder) return SNAPSHOT_STOPPED;
+// A text has megabytes, and many requests may wait in the queue, so `passing` holds it only until it is written.
+static bool write_input(Run *run, Arena *passing, Prefixes *out) {
+    Arena *arena = run->task->arena;
     Bytes text;
     Key context;
-    const char *source =
-        arena_read_file(arena, input_of(front_end), MAX_PAYLOAD_BYTES, &text) ? source_of_text(arena, text) : NULL;
-    if (!source || !is_plain(source) || strstr(text.data, STAND_IN) || !plan_errand(&run, &context))
-        return SNAPSHOT_UNFIT;
-    Prefixes prefixes = find_prefixes(arena, text, name_for_markers(&run, source, text), &context);
-    if (!prefixes.list.count) return SNAPSHOT_UNFIT;
-    if (!scratch_file(task, run.errand.folder, base_name(SNAPSHOT_INPUT), prefixes.text)) return SNAPSHOT_STOPPED;
+    const char *source = arena_read_file(passing, input_of(run->front_end), MAX_PAYLOAD_BYTES, &text)
+                             ? source_of_text(arena, text)
+                             : NULL;
+    if (!source || !is_plain(source) || strstr(text.data, STAND_IN) || !plan_errand(run, &context)) return false;
+    Prefixes found = find_prefixes(passing, text, name_for_markers(run, source, text), &context);
+    EACH(prefix, found.list) PUSH(arena, &out->list, *prefix);
+    const char *path = arena_format(arena, "%s/%s", run->errand.folder, base_name(SNAPSHOT_INPUT));
+    return found.list.count && write_file(path, found.text.data, found.text.size);
+}
+
+Served run_from_snapshot(Task *task, const FrontEnd *front_end, Outcome *out) {
+    Run run = {.task = task, .front_end = front_end, .errand.folder = scratch_folder(task)};
+    if (!run.errand.folder) return SNAPSHOT_STOPPED;
+    Arena passing = {0};
+    Prefixes prefixes = {0};
+    bool is_written = write_input(&run, &passing, &prefixes);
+    arena_free(&passing);
+    if (!is_written) return SNAPSHOT_UNFIT;
     Snapshot *snapshot;
     Served served = take_snapshot(task, &prefixes, &run.errand, &snapshot);
     if (served != SNAPSHOT_SERVED) return served;
