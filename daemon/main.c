@@ -87,8 +87,7 @@ static int daemon_main(const char *cache_folder, const char *socket_path) {
                        .spare_work_folder = arena_format(&arena, "/dev/shm/kjit-%u/%s.work", (unsigned)geteuid(),
                                                          base_name(socket_path)),
                        .headers = arena_format(&arena, "%s/share/kjit/include", prefix),
-                       .library = arena_format(&arena, "%s/lib/libkjit.so.%.*s", prefix,
-                                               (int)strcspn(KJIT_VERSION, "."), KJIT_VERSION)};
+                       .prefix = prefix};
     if (access(service.headers, X_OK) != 0) return complain("find kjit's headers in", service.headers);
     disown_parent();
     int null = open("/dev/null", O_RDWR);

@@ -18,7 +18,7 @@ PRELOAD_OBJECTS := $(call objects_in,daemon/compile/snapshot/preload)
 DAEMON_OBJECTS := $(filter-out $(STORES_PLUGIN_OBJECTS) $(PRELOAD_OBJECTS),$(call objects_in,daemon cache)) $(LIBRARY_OBJECTS)
 CLI_OBJECTS := $(call objects_in,client/cli util)
 LIBRARY_LIBS := -ljansson -lxxhash -lm -ldl
-DAEMON_LIBS := -luv -lsqlite3 -l:libstdc++.so.6 $(LIBRARY_LIBS)
+DAEMON_LIBS := -luv -lsqlite3 -lzstd -l:libstdc++.so.6 $(LIBRARY_LIBS)
 KERNEL_HEADERS := $(call files_in,kernels/include,*)
 
 .PHONY: all clean FORCE

@@ -31,7 +31,7 @@ LAYERS = [
     "daemon/extension/link daemon/extension/lazy",
     "daemon/extension",
     "daemon/extension/check",
-    "daemon/runner daemon/doctor",
+    "daemon/lazy daemon/runner daemon/doctor",
     "daemon/server",
     "daemon",
 ]

@@ -1,8 +1,8 @@
 # lint     clang-format, clang-tidy and ruff on all code, mypy on the source, and the direction of includes
 # format   lets the formatters rewrite the files
-C_FOLDERS := cache client daemon examples include protocol tests util
+C_FOLDERS := cache client daemon examples include kernels protocol tests util
 C_SOURCES = $(call files_in,$(C_FOLDERS),*.c)
-FORMATTED = $(C_SOURCES) $(foreach pattern,*.h *.cpp *.cu *.cuh,$(call files_in,$(C_FOLDERS) kernels,$(pattern)))
+FORMATTED = $(C_SOURCES) $(foreach pattern,*.h *.cpp *.cu *.cuh,$(call files_in,$(C_FOLDERS),$(pattern)))
 
 .PHONY: lint lint-format lint-includes lint-tidy lint-python format
 lint: setup

@@ -6,6 +6,7 @@ TEST_CACHE names a folder in which PyTorch's precompiled headers and their like 
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -75,6 +76,14 @@ def fresh_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("KJIT_CACHE_DIR", str(folder))
     yield folder
     stop_daemon(folder)
+
+
+@pytest.fixture(scope="session")
+def runtime(tmp_path_factory):
+    library = tmp_path_factory.mktemp("runtime") / "recording.so"
+    source = ROOT / "tests/recording_cudart.c"
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
+    return library
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -14,6 +14,10 @@ int explain_build(const Invocation *call);
 extern const Option DOCTOR_OPTIONS[];
 int examine(const Invocation *call);
 
+extern const Option COMPLETE_OPTIONS[];
+int complete_libraries(const Invocation *call);
+int serve_first_use(char **words);
+
 int print_manual(const Invocation *call);
 int print_completion(const Invocation *call);
 

@@ -9,10 +9,11 @@
 static const Command COMMANDS[] = {
     {"compile", "FILE [-- FLAGS]", "Compile a kernel source.\nFLAGS are as for nvcc.", compile_file, 1, 1,
      COMPILE_OPTIONS, .takes_flags = true},
-    {"run", "(SCRIPT.py | -m MODULE | MAIN.cu | COMMAND) [ARGS...]",
+    {"run", "[--lazy] (SCRIPT.py | -m MODULE | MAIN.cu | COMMAND) [ARGS...]",
      "Run a program whose PyTorch extensions, and runs of nvcc and c++, kjit builds.\nCOMMAND may be any, such as "
      "pytest or torchrun: its child "
-     "processes are reached too.\nA last line on standard error counts the builds. The exit status is the program's.",
+     "processes are reached too.\nWith --lazy, kernels are compiled at their first use.\nA last line on standard error "
+     "counts the builds. The exit status is the program's.",
      run_program, 1, -1, .is_verbatim = true},
     {"warm", NULL, "Prepare what the first extension build would have to wait for.", warm_extensions,
      .options = WARM_OPTIONS},
@@ -23,6 +24,8 @@ static const Command COMMANDS[] = {
      check_extension, 2, -1, CHECK_OPTIONS},
     {"ide", "NAME SOURCES...", "Write compile_commands.json, and print a VS Code launch configuration.",
      describe_for_ide, 2, -1, IDE_OPTIONS},
+    {"complete", "LIBRARY...", "Compile the kernels that lazy builds have left, into the cache.\nIt needs no GPU.",
+     complete_libraries, 1, -1, COMPLETE_OPTIONS},
     {"explain", "[NAME]",
      "Show where a build spent its time.\nNAME is an extension, a source that \"kjit nvcc\" compiled, \"run\" or "
      "\"warm\". With none, it is the latest build.",
@@ -48,6 +51,7 @@ static const Command ROOT = {"kjit", NULL,
 
 int main(int argc, char **argv) {
     if (argc > 1 && names_a_compiler(argv[1])) return launch_compiler(argv + 1);
+    if (argc > 1 && equal(argv[1], "first-use")) return serve_first_use(argv + 2);
     int status = EXIT_SUCCESS;
     if (argc == 2 && equal(argv[1], "--version"))
         puts("kjit " KJIT_VERSION);

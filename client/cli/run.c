@@ -68,14 +68,21 @@ static void name_terminal(void) {
 
 int run_program(const Invocation *call) {
     static const int signals[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-    char path[PATH_MAX];
+    char **words = call->operands, path[PATH_MAX];
+    if (equal(*words, "--lazy")) {
+        setenv("KJIT_LAZY", "1", true);
+        if (!*++words) {
+            complain("expected a command after --lazy");
+            return EXIT_USAGE;
+        }
+    }
     format_path(path, "%s/kjit-run-XXXXXX",
                 setting("TMPDIR") && *setting("TMPDIR") == '/' ? setting("TMPDIR") : "/tmp");
     int fd = mkostemp(path, O_CLOEXEC);
     FILE *record = fd < 0 ? NULL : fdopen(fd, "r");
     if (!record || setenv("KJIT_RUN_RECORD", path, true) != 0) {
         complain("can't write %s (%s), so there will be no summary", path, strerror(errno));
-        return exec_python("kjit._commands.run", NULL, call->operands);
+        return exec_python("kjit._commands.run", NULL, words);
     }
     name_terminal();
     sigset_t watched, before;
@@ -87,7 +94,7 @@ int run_program(const Invocation *call) {
     if (child == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(EXIT_FAILURE);
         sigprocmask(SIG_SETMASK, &before, NULL);
-        _exit(exec_python("kjit._commands.run", NULL, call->operands));
+        _exit(exec_python("kjit._commands.run", NULL, words));
     }
     int status = child < 0 ? W_EXITCODE(complain("can't start a process: %s", strerror(errno)), 0)
                            : wait_and_pass_signals_on(child, &watched);

@@ -17,7 +17,7 @@ typedef struct {
     const char *cache_folder, *socket;
     const char *work_folder, *spare_work_folder; // see work_folder()
     const char *headers;                         // the installed kernels/include
-    const char *library;                         // the installed libkjit
+    const char *prefix;                          // of the installation
     double started;
 } Service;
 

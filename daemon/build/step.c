@@ -47,6 +47,13 @@ CacheEntry *step_find(Task *task, const Step *step) {
     return use_entry(task, step, own_entry(task, entry));
 }
 
+CacheEntry *find_here_or_in_store(Task *task, const Step *step) {
+    CacheEntry *entry = step_find(task, step);
+    if (entry) return entry;
+    Sharing sharing = start_sharing(task, step);
+    return use_entry(task, step, find_shared(task, &sharing, false));
+}
+
 static CacheEntry *store(Task *task, const Step *step, const Product *product) {
     Cache *cache = task->request->service->cache;
     CacheEntry *entry =

@@ -27,6 +27,7 @@ typedef struct {
 // The entry belongs to the task's arena. step_find gives NULL, and no failure, when there is none.
 CacheEntry *step_run(Task *task, Step *step);
 CacheEntry *step_find(Task *task, const Step *step);
+CacheEntry *find_here_or_in_store(Task *task, const Step *step); // as step_find, and then in the fleet's
 
 CacheEntry *own_entry(Task *task, CacheEntry *entry);
 bool entry_payload(Task *task, const CacheEntry *entry, Bytes *out); // a copy, which ends in a NUL

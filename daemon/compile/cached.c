@@ -4,6 +4,7 @@
 #include "cache/inputs.h"
 #include "daemon/compile/compilers.h"
 #include "daemon/compile/host_compile.h"
+#include "daemon/compile/lazy/envelope.h"
 #include "daemon/compile/roots.h"
 #include "daemon/compile/stages/pipeline.h"
 #include "daemon/compile/stages/plan.h"
@@ -73,7 +74,7 @@ static bool start_key(Task *task, Compilation *compilation, KeyBuilder *key) {
     key_add_command(task, key, compilation);
     key_add_strings(key, settings_of(task, VARIABLES));
     key_add(key, alias_of_working_folder(task));
-    key_add_number(key, compilation->is_lazy);
+    key_add_laziness(task, key, compilation->is_lazy);
     const Depfile *depfile = &compilation->depfile;
     bool depfile_kind[] = {depfile->path != NULL, depfile->omits_system_headers, depfile->has_phony_targets};
     key_add_bytes(key, depfile_kind, sizeof depfile_kind);

@@ -25,9 +25,11 @@ typedef struct {
     bool is_nvcc;
     Strings flags; // with -c or its like, and without the source, the output and those of the depfile
     const char *source, *output;
+    const char *name; // for people, where the source is a text of kjit's; else NULL
     Depfile depfile;
     bool has_hidden_flags; // in a file, or behind a $, so that only nvcc can say what they are
     bool is_lazy;          // kernels may be left for their first use
+    bool raises;           // a failure there is a C++ exception, as PyTorch's callers expect
 
     // From find_compilers.
     HostCompiler host;
@@ -40,5 +42,9 @@ typedef struct {
     Outcome outcome;
     const json_t *meta; // of its entry
 } Compilation;
+
+static inline const char *compilation_name(const Compilation *compilation) {
+    return base_name(compilation->name ? compilation->name : compilation->source);
+}
 
 #define decline(task, ...) task_fail(task, KJIT_ERROR_REQUEST, __VA_ARGS__)

@@ -86,3 +86,12 @@ bool hides_paths_in_output(Strings options) {
     }
     return false;
 }
+
+Strings folders_searched(Task *task, const Compilation *compilation, Strings options) {
+    Strings folders = environment_include_dirs(task);
+    for (const char **word = options.items; *word; word++) {
+        const char *folder = included_path(word) ? client_path(task, included_path(word)) : NULL;
+        if (folder && !strings_contain(compilation->installed_dirs, folder)) ADD(task->arena, &folders, folder);
+    }
+    return folders;
+}

@@ -1,7 +1,7 @@
 // What kjit must know of compilers' flags, in order to cache their work. What the flags do is left to the compiler.
 #pragma once
 
-#include "daemon/build/request.h"
+#include "daemon/compile/compilation.h"
 
 // These take a word of a list that ends in NULL, and give a pointer into it or into the next. NULL for another option.
 // `names` are separated by spaces, and each may have its value after a blank or an equals sign.
@@ -21,3 +21,6 @@ bool check_nvcc_option(Task *task, const char *word);
 
 // Whether the output may name the working folder, or hold paths where a search would not find them.
 bool hides_paths_in_output(Strings options);
+
+// Where a host compiler with these options looks for headers. They are absolute, and none is an installed folder.
+Strings folders_searched(Task *task, const Compilation *compilation, Strings options);

@@ -1,4 +1,5 @@
 #include "daemon/doctor/fatbin.h"
+#include "daemon/compile/lazy/order.h"
 
 #include <stdlib.h>
 
@@ -40,15 +41,9 @@ Strings architectures_in(Arena *arena, Bytes gpu_code) {
     return found;
 }
 
-// Machine code runs on later minor versions of its own major one. PTX runs on anything later.
 bool can_run_on(Strings architectures, const char *target) {
-    long device = strtol(target + strlen("sm_"), NULL, 10);
     EACH(name, architectures) {
-        char *variant;
-        long built = strtol(strchr(*name, '_') + 1, &variant, 10);
-        bool crosses_majors = starts_with(*name, "compute") && !*variant;
-        if (*variant == 'a' ? built == device : built <= device && (crosses_majors || built / 10 == device / 10))
-            return true;
+        if (runs_on(*name, target)) return true;
     }
     return false;
 }

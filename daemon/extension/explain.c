@@ -17,9 +17,10 @@ static void advise(Arena *arena, const Extension *extension, const json_t *facts
                        arena_format(arena, "change what slows %s, which is named above",
                                     base_name(get_string_or(file, "path", ""))));
     }
-    if (!extension->project.is_lazy && !extension->project.is_portable && !extension->project.is_standalone &&
-        !extension->output)
-        add_advice(explanation, deferrable, "pass lazy=True, to compile each kernel at its first use");
+    if (!extension->project.has_lazy_stages)
+        add_advice(explanation, deferrable,
+                   extension->output ? "set KJIT_LAZY=1, to compile each kernel at its first use"
+                                     : "pass lazy=True, to compile each kernel at its first use");
     size_t targets = extension->project.architectures.list.count;
     if (targets > 1)
         add_advice(explanation, device - device / (double)targets,

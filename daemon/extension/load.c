@@ -2,12 +2,15 @@
 // file.
 #include "daemon/extension/load.h"
 
+#include <stdlib.h>
+
 #include "build_id.h"
 #include "cache/inputs.h"
 #include "cache/upkeep.h"
 #include "daemon/build/background.h"
 #include "daemon/build/timeline/timeline.h"
 #include "daemon/compile/cached.h"
+#include "daemon/compile/lazy/envelope.h"
 #include "daemon/compile/routes/exact.h"
 #include "daemon/compile/routes/helpers.h"
 #include "daemon/compile/routes/report.h"
@@ -15,7 +18,6 @@
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/extension/explain.h"
 #include "daemon/extension/inspection.h"
-#include "daemon/extension/lazy/choice.h"
 #include "daemon/extension/lazy/settings.h"
 #include "daemon/extension/link/delivery.h"
 #include "daemon/extension/link/link.h"
@@ -143,25 +145,17 @@ static json_t *describe_unit(Arena *arena, const Unit *unit) {
     const Built *built = &unit->built;
     const char *log = warnings_of(arena, unit);
     const Reason *missing = &built->missing_include;
+    bool is_lazy_object = get_flag(built->object->meta, "lazy");
     json_t *warnings = json_array();
     if (missing->why)
         json_array_append_new(warnings,
                               diagnostic_to_json(&(Diagnostic){missing->file, missing->why, missing->line}, "warning"));
-    return json_pack("{s:s,s:o,s:s,s:o,s:o,s:b,s:s,s:b,s:b}", "route", ROUTE_NAMES[unit->route], "reason",
+    return json_pack("{s:s,s:o,s:s,s:o,s:o,s:b,s:b,s:s,s:b,s:b}", "route", ROUTE_NAMES[unit->route], "reason",
                      json_lossy_string(reason, strlen(reason)), "device_compiler",
                      built->device_compiler ? built->device_compiler : "", "log", json_lossy_string(log, strlen(log)),
-                     "warnings", warnings, "lazy", built->needs_helper[HELPER_LAZY], "compilers",
-                     compilers_of(arena, unit), "missed_plan", has_missed_plan(unit), "could_be_lazy",
-                     built->could_be_lazy);
-}
-
-static bool build_lazily_if_safe(Task *task, Extension *extension, Units *units) {
-    if (!build_units(task, extension, units)) return false;
-    bool was_lazy = extension->project.is_lazy;
-    EACH(unit, *units) extension->project.is_lazy = extension->project.is_lazy && !builds_graph_nodes(task, unit);
-    if (extension->project.is_lazy == was_lazy) return true;
-    *units = (Units){0};
-    return build_units(task, extension, units);
+                     "warnings", warnings, "lazy", built->needs_helper[HELPER_LAZY] || is_lazy_object, "lazy_object",
+                     is_lazy_object, "compilers", compilers_of(arena, unit), "missed_plan", has_missed_plan(unit),
+                     "could_be_lazy", built->could_be_lazy);
 }
 
 // For `kjit cache why`. The first source is kept whole, so it needs none.
@@ -179,7 +173,7 @@ static bool make_extension(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     Extension *extension = context;
     Units units = {0};
-    if (!study_nvcc(task, extension) || !build_lazily_if_safe(task, extension, &units) ||
+    if (!study_nvcc(task, extension) || !build_units(task, extension, &units) ||
         !link_library(task, extension, units, product))
         return false;
     json_t *files = json_array(), *namespaces = json_array();
@@ -214,15 +208,13 @@ static Step plan(Task *task, const Extension *extension) {
     key_start(&key, "extension " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, &extension->project, &extension->project.cpp_flags.compiler, extension->ldflags);
     key_add(&key, extension->project.name);
-    bool options[] = {extension->project.with_cuda,
-                      extension->project.is_standalone,
-                      extension->project.is_portable,
-                      extension->limits_python_api,
-                      extension->project.is_strict,
-                      extension->project.is_lazy,
-                      extension->project.has_unasked_debugging,
-                      extension->project.has_lazy_stages};
+    bool options[] = {extension->project.with_cuda,   extension->project.is_standalone,
+                      extension->project.is_portable, extension->limits_python_api,
+                      extension->project.is_strict,   extension->project.has_unasked_debugging};
     key_add_bytes(&key, options, sizeof options);
+    key_add_laziness(task, &key, extension->project.has_lazy_stages);
+    if (extension->project.lazy_settings)
+        key_add(&key, arena_own(arena, free, allocated(json_dumps(extension->project.lazy_settings, JSON_SORT_KEYS))));
     key_add_bytes(&key, extension->project.allows, sizeof extension->project.allows);
     key_add(&key, extension->project.is_standalone ? extension->project.torch.root : NULL);
     key_add_number(&key, (long long)extension->project.include_dirs.count);
@@ -286,6 +278,32 @@ static void build_eagerly(Task *task) {
     cache_count(task->request->service->cache, COUNTER_COMPILES, task->request->compiles);
 }
 
+static bool has_file_with(const CacheEntry *entry, const char *flag) {
+    const json_t *files = json_object_get(entry->meta, "files");
+    for (size_t i = 0; i < json_array_size(files); i++)
+        if (get_flag(json_array_get(files, i), flag)) return true;
+    return false;
+}
+
+// A library that is kept must outlast this kjit, which a split file's recipe would not.
+static void make_lazy(Task *task, Extension *extension) {
+    Project *project = &extension->project;
+    project->has_lazy_stages = project->with_cuda;
+    if (project->with_cuda && !project->is_portable && !project->is_standalone && !extension->output)
+        project->lazy_settings = lazy_settings(task);
+}
+
+// The finished library is better than a lazy one, unless its first uses are to be recorded.
+static const CacheEntry *find_or_build(Task *task, Extension *extension, Step *step) {
+    *step = plan(task, extension);
+    if (!extension->project.with_cuda || !wishes_for_lazy(task)) return step_run(task, step);
+    const CacheEntry *finished = client_variable(task, "KJIT_RECORD") ? NULL : find_here_or_in_store(task, step);
+    if (finished) return finished;
+    make_lazy(task, extension);
+    *step = plan(task, extension);
+    return step_run(task, step);
+}
+
 bool load_extension(Task *task, Frame *reply) {
     Extension extension;
     if (!may_wait(task)) return false;
@@ -296,10 +314,8 @@ bool load_extension(Task *task, Frame *reply) {
     Strings paths = {0};
     EACH(source, extension.project.sources) ADD(task->arena, &paths, source->path);
     set_timed_files(task, paths);
-    extension.project.has_lazy_stages = extension.project.with_cuda && wishes_for_lazy(task);
-    extension.project.is_lazy = wants_lazy(task, &extension);
-    Step step = plan(task, &extension);
-    const CacheEntry *entry = step_run(task, &step);
+    Step step;
+    const CacheEntry *entry = find_or_build(task, &extension, &step);
     count_outcome(task, &step, entry);
     json_t *explanation =
         task->request->compiles || step.made
@@ -308,11 +324,10 @@ bool load_extension(Task *task, Frame *reply) {
     Bytes library;
     if (!entry || !map_entry(task, entry, &library)) return false;
     Key digest = key_of(library.data, library.size);
-    json_t *settings = has_deferred_kernels(entry) ? lazy_settings(task) : NULL;
-    if (settings) library = with_lazy_settings(task, library, settings);
     const char *path = deliver(task, &extension, library, &digest);
     if (!path) return false;
-    if (settings) work_in_background(task->request, as_sent, extension.project.name, &digest, build_eagerly);
+    if (has_file_with(entry, "lazy") && !has_file_with(entry, "lazy_object")) // whose rest might take hours
+        work_in_background(task->request, as_sent, extension.project.name, &digest, build_eagerly);
     json_t *files = json_deep_copy(json_object_get(entry->meta, "files"));
     EACH(source, extension.project.sources)
         json_object_set_new(json_array_get(files, (size_t)(source - extension.project.sources.items)), "path",
@@ -323,22 +338,19 @@ bool load_extension(Task *task, Frame *reply) {
                   json_object_get(entry->meta, "namespaces"), "inputs", files_read(task, &extension, &step, entry));
     if (explanation) json_object_set(reply->header, "explanation", explanation);
     json_object_set_new(reply->header, "operator_hooks", json_integer(find_operator_hooks(library)));
-    json_object_set_new(
-        reply->header, "entry",
-        json_pack("{s:s,s:s,s:O*}", "request", step.key.hex, "key", entry->key.hex, "settings", settings));
+    json_object_set_new(reply->header, "entry", json_pack("{s:s,s:s}", "request", step.key.hex, "key", entry->key.hex));
     return true;
 }
 
 // The request is the "entry" of a load's reply, and a "path". The sources may have changed since, or be gone.
 bool restore_extension(Task *task, Frame *reply) {
-    const json_t *header = task->request->frame.header, *settings = json_object_get(header, "settings");
+    const json_t *header = task->request->frame.header;
     const char *path = get_string(header, "path");
     if (!path) return task_fail(task, KJIT_ERROR_REQUEST, "the library needs a \"path\"");
     const CacheEntry *entry = own_entry(task, cache_read(task->request->service->cache, header));
     if (!entry) return task_fail(task, KJIT_ERROR_NOT_FOUND, "the cache no longer has the library of %s", path);
     Bytes library;
     if (!map_entry(task, entry, &library)) return false;
-    if (settings) library = with_lazy_settings(task, library, settings);
     if (!deliver_again(task, client_path(task, path), library)) return false;
     reply->header = json_object();
     return true;
@@ -349,11 +361,11 @@ static const json_t *compile_device_code(Task *task, const json_t *wanted) {
     Extension extension;
     if (!read_extension(task, &extension)) return NULL;
     bool is_same = false;
-    for (int laziness = 2; laziness >= 0; laziness--) {
-        extension.project.has_lazy_stages = laziness > 0;
-        extension.project.is_lazy = laziness > 1;
-        Step step = plan(task, &extension);
-        const CacheEntry *entry = step_find(task, &step);
+    Extension lazy = extension;
+    make_lazy(task, &lazy);
+    Step steps[] = {plan(task, &extension), plan(task, &lazy)};
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        const CacheEntry *entry = step_find(task, &steps[i]);
         is_same |= entry && equal(entry->key.hex, get_string_or(wanted, "key", ""));
     }
     if (!is_same) {
@@ -372,7 +384,7 @@ static const json_t *compile_device_code(Task *task, const json_t *wanted) {
 bool list_extension_kernels(Task *task, Frame *reply) {
     const json_t *wanted = json_object_get(task->request->frame.header, "entry");
     const CacheEntry *entry = own_entry(task, cache_read(task->request->service->cache, wanted));
-    const json_t *located = entry && !has_deferred_kernels(entry) ? json_object_get(entry->meta, "modules") : NULL;
+    const json_t *located = entry && !has_file_with(entry, "lazy") ? json_object_get(entry->meta, "modules") : NULL;
     if (!has_device_code(task, located)) located = compile_device_code(task, wanted);
     json_t *kernels = located ? list_kernels(task, located) : NULL;
     if (kernels) reply->header = json_pack("{s:O}", "kernels", kernels);

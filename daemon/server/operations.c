@@ -10,9 +10,9 @@
 #include "daemon/compile/launcher/operation.h"
 #include "daemon/device/disassembly.h"
 #include "daemon/doctor/doctor.h"
-#include "daemon/extension/lazy/first_use.h"
 #include "daemon/extension/operations.h"
 #include "daemon/kernel/backend.h"
+#include "daemon/lazy/operations.h"
 #include "daemon/server/cache_operations.h"
 #include "daemon/server/store_operations.h"
 #include "daemon/server/trust.h"
@@ -54,7 +54,8 @@ static const struct {
     {"explain", explain_build, THEN_NOTHING, NEEDS_THREAD},
     {"kernels", list_extension_kernels, THEN_NOTHING, NEEDS_THREAD},
     {"kernel_code", show_kernel_code, THEN_NOTHING, NEEDS_THREAD},
-    {"first_use", compile_at_first_use, THEN_NOTHING},
+    {"first_use", compile_at_first_use, THEN_NOTHING, NEEDS_THREAD},
+    {"complete", complete_libraries, THEN_NOTHING, NEEDS_THREAD},
     {"check", check_extension, THEN_NOTHING},
     {"warm", warm_extensions, THEN_NOTHING},
     {"commands", list_extension_commands, THEN_NOTHING},

@@ -1,8 +1,5 @@
 """Builds go to a folder of their own, for the GPU that is here or else for sm_90."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
 
 from support import HAS_GPU
@@ -20,11 +17,3 @@ def extension_settings(tmp_path_factory, pool):
 @pytest.fixture(autouse=True)
 def share_prepared(prepared):
     pass
-
-
-@pytest.fixture(scope="session")
-def runtime(tmp_path_factory):
-    library = tmp_path_factory.mktemp("runtime") / "recording.so"
-    source = Path(__file__).with_name("recording_cudart.c")
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
-    return library

@@ -2,7 +2,7 @@
 
 import json
 import os
-import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -10,10 +10,9 @@ import pytest
 import torch
 
 import kjit
-from extension_support import NVCC, module_with, needs_nvcc, unique, write
+from extension_support import module_with, needs_nvcc, unique, write
 from kjit.cpp_extension import build, last_build, load
 from recording import calls_reached
-from support import ROOT
 
 SCALING = """
 template <int Factor> __global__ void scale(float *x) { x[threadIdx.x] *= Factor; }
@@ -167,7 +166,7 @@ def test_the_rest_is_compiled_in_the_background(tmp_path):
     wait_for_background()
     eager = build(name, sources)
     assert eager.cache_hit and not eager.files[0].lazy
-    assert build(name, sources, lazy=True).path == record.path
+    assert build(name, sources, lazy=True).path == eager.path
 
 
 def test_a_first_use_takes_what_the_background_has_made(uses):
@@ -193,21 +192,40 @@ def test_a_mistake_in_an_instance_that_is_never_used_comes_from_the_build(tmp_pa
         build(unique("lazy"), write(tmp_path, {"a.cu": module_with(source)}), lazy=True)
 
 
-@pytest.mark.parametrize(
-    "more",
-    [
-        "__constant__ float bias; void set(float value) { cudaMemcpyToSymbol(bias, &value, sizeof value); }",
-        "void add(cudaGraph_t graph, cudaKernelNodeParams *node) { cudaGraphAddKernelNode(0, graph, 0, 0, node); }",
-    ],
-    ids=["a variable that the host names", "a graph's node"],
-)
-def test_what_a_first_use_would_miss_is_built_eagerly(tmp_path, more):
-    record = build(unique("lazy"), write(tmp_path, {"a.cu": module_with(SCALING + more)}), lazy=True)
-    assert (record.files[0].route, record.files[0].lazy) == ("lean", False)
+def test_a_graphs_node_is_a_first_use(uses):
+    node = "void add() { cudaKernelNodeParams node = {(void *)scale<9>}; cudaGraphAddKernelNode(0, 0, 0, 0, &node); }"
+    (reached,) = uses({"a.cu": module_with(SCALING + node, 'm.def("add", add);')}, "module.add()")
+    assert reached.call == "node" and reached.kernels() == {"_Z5scaleILi9EEvPf"}
 
 
 @needs_nvcc
-def test_halves_that_differ_in_a_layout_are_not_deferred(tmp_path):
+def test_a_file_that_nvcc_has_whole_is_lazy_and_raises_at_the_first_use(uses):
+    kernels = SCALING.replace("x[threadIdx.x] *=", 'static_assert(Factor != 40, "forty"); *x *=')
+    variable = "__constant__ float bias; void set(float value) { cudaMemcpyToSymbol(bias, &value, sizeof value); }"
+    calls = """
+import pytest
+assert "nvcc has the whole file" in record.files[0].reason
+with pytest.raises(RuntimeError, match="(?s)at its first use.*forty"):
+    module.f(40, 0)
+module.f(3, 0)
+"""
+    (reached,) = uses({"a.cu": kernels + variable, "b.cpp": module_with("void f(int64_t, int64_t);")}, calls)
+    assert reached.kernels() == {"_Z5scaleILi3EEvPf"}
+
+
+def test_a_record_completes_a_split_file(uses, tmp_path):
+    record = tmp_path / "used"
+    start = FIRST_USES + "import shutil; shutil.copy(record.path, sys.argv[2] + '.so')\n"
+    source = module_with(SCALING.replace("48", "45"))
+    uses({"a.cu": source}, "module.f(4, 0); module.f(44, 0)", start, KJIT_RECORD=str(record))
+    record.write_text(record.read_text().replace("<44>", "<43>"))
+    command = ["kjit", "complete", tmp_path / "a.cu.so", "--only", record]
+    said = [subprocess.run(command, capture_output=True, text=True, check=True).stdout for _ in range(2)]
+    assert said == ["1 lazy file, 1 compile\n", "1 lazy file, 0 compiles\n"]
+
+
+@needs_nvcc
+def test_halves_that_differ_in_a_layout_go_to_nvcc(tmp_path):
     source = """
     struct Pair { int first;
     #ifdef __CUDA_ARCH__
@@ -217,7 +235,7 @@ def test_halves_that_differ_in_a_layout_are_not_deferred(tmp_path):
     template <int N> __global__ void k(Pair pair, int *x) { *x = pair.second; }
     void f() { k<1><<<1, 1>>>({}, nullptr); k<2><<<1, 1>>>({}, nullptr); }"""
     (file,) = build(unique("lazy"), write(tmp_path, {"a.cu": source}), lazy=True).files
-    assert not file.lazy and "lay out" in file.reason
+    assert file.route == "exact" and "lay out" in file.reason
 
 
 def test_the_argument_overrules_the_variable_and_a_library_holds_no_other(tmp_path, monkeypatch):
@@ -230,19 +248,6 @@ def test_the_argument_overrules_the_variable_and_a_library_holds_no_other(tmp_pa
     record = build(name, sources)
     assert record.files[0].lazy and b"not for the library" not in Path(record.path).read_bytes()
     assert not build(name, sources, lazy=False).files[0].lazy
-
-
-@needs_nvcc
-def test_every_call_of_this_toolkit_that_takes_a_kernel_is_wrapped_or_declined():
-    header = re.sub(r"(?s)/\*.*?\*/", "", (NVCC.parent.parent / "include/cuda_runtime_api.h").read_text())
-    kernel = (
-        r"void ?\* ?(func|entryFuncAddr|symbolPtr)\b|cudaKernel_t \w|struct cuda(KernelNode|GraphNode|Launch)Params"
-    )
-    declared = re.findall(r"CUDARTAPI (\w+)\(([^;{]*)\);", header)
-    calls = {name for name, parameters in declared if re.search(kernel, parameters) and "NodeGetParams" not in name}
-    wrapped = re.findall(r"X\((cuda\w+)", (ROOT / "kernels/include/extension/kjit/lazy.h").read_text())
-    declined = tuple(re.findall(r"cuda[A-Z]\w+", (ROOT / "daemon/extension/lazy/choice.c").read_text()))
-    assert len(calls) > 15 and not {name for name in calls.difference(wrapped) if not name.startswith(declined)}
 
 
 @pytest.mark.gpu

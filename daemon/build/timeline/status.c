@@ -5,6 +5,7 @@
 #include "util/clock.h"
 
 enum { SILENT_SECONDS = 2, MOST_SHOWN_RUNNING = 4 };
+static const double FIRST_USE_SILENT_SECONDS = 0.9; // nobody expects a launch to wait
 enum { PAUSE_SECONDS = 10 }; // with no command under way, after which a group's clock and count start again
 
 typedef struct Group {
@@ -118,7 +119,7 @@ json_t *timeline_status(Request *request) {
     pthread_mutex_unlock(&groups_lock);
     const char *doing = tally.running.count ? strings_join(&tally.arena, tally.running, ", ") : tally.waiting;
     json_t *status =
-        seconds < SILENT_SECONDS
+        seconds < (kind == BUILD_FIRST_USE ? FIRST_USE_SILENT_SECONDS : SILENT_SECONDS)
             ? NULL
             : json_pack("{s:s,s:o,s:i,s:i,s:f,s:o}", "kind", BUILD_KINDS[kind], "name",
                         json_lossy_string(timeline->name, strlen(timeline->name)), "done", tally.done, "files",

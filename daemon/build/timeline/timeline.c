@@ -2,8 +2,11 @@
 
 #include "util/clock.h"
 
-const char *const BUILD_KINDS[] = {
-    [BUILD_EXTENSION] = "extension", [BUILD_WARM] = "warm", [BUILD_COMMAND] = "command", [BUILD_RUN] = "run"};
+const char *const BUILD_KINDS[] = {[BUILD_EXTENSION] = "extension",
+                                   [BUILD_WARM] = "warm",
+                                   [BUILD_COMMAND] = "command",
+                                   [BUILD_RUN] = "run",
+                                   [BUILD_FIRST_USE] = "first_use"};
 
 // Steps whose products depend on the installation and the flags alone, so that later builds find them.
 static const struct {

@@ -7,7 +7,7 @@
 #include "daemon/build/request.h"
 
 // A run is all the compiler commands below one `kjit run`.
-typedef enum { BUILD_EXTENSION, BUILD_WARM, BUILD_COMMAND, BUILD_RUN } BuildKind;
+typedef enum { BUILD_EXTENSION, BUILD_WARM, BUILD_COMMAND, BUILD_RUN, BUILD_FIRST_USE } BuildKind;
 extern const char *const BUILD_KINDS[];
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "cache/inputs.h"
 #include "daemon/build/process.h"
 #include "daemon/compile/command_line.h"
+#include "daemon/compile/lazy/envelope.h"
 #include "daemon/compile/routes/staged.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
@@ -166,7 +167,7 @@ CacheEntry *compile_exactly(Task *task, const Project *project, const Source *so
     key_start(&key, "exact object " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, project, &flags_of(project, source)->compiler, (Strings){0});
     if (source->is_cuda) key_add(&key, project->device_identity.hex);
-    key_add_number(&key, source->is_cuda && project->has_lazy_stages);
+    key_add_laziness(task, &key, source->is_cuda && project->has_lazy_stages);
     key_add_relocated(arena, &key, job.command, job.roots);
     key_add_sorted_flags(&key, flags_of(project, source));
     key_add_flag_files(task, &key, flags_of(project, source)->given);

@@ -1,11 +1,11 @@
 #include "daemon/compile/routes/helpers.h"
 
 #include "daemon/compile/headers/precompiled.h"
+#include "daemon/compile/lazy/lazy_object.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 
-static const char *const SOURCES[HELPER_COUNT] = {"modules.cpp", "operators.cpp", "variables.cpp", "pybind11.cpp",
-                                                  "lazy.cpp"};
+static const char *const SOURCES[HELPER_COUNT] = {"modules.cpp", "operators.cpp", "variables.cpp", "pybind11.cpp"};
 
 typedef struct {
     const Project *project;
@@ -39,6 +39,7 @@ static bool compile(Task *task, void *context, Product *product) {
 }
 
 CacheEntry *build_helper(Task *task, const Project *project, Helper helper) {
+    if (helper == HELPER_LAZY) return build_lazy_runtime(task, &project->compiler);
     HelperCompile job = {.project = project, .source = SOURCES[helper]};
     if (helper == HELPER_PYBIND11) job.pragmas = pybind11_pragmas(task->arena, project, true);
     KeyBuilder key;

@@ -45,12 +45,13 @@ static Plan first_possible(const Unit *unit, Plan plan) {
     return route_of(unit, plan) == ROUTE_FULL && !project->allows[ROUTE_FULL] ? EXACT_PLAN : plan;
 }
 
-// Other reasons for nvcc, such as a lambda that a kernel is given, would only come back after a slow compile.
+// Other reasons for nvcc, such as a lambda that a kernel is given, would only come back after a slow compile. In a
+// lazy build, the library's kernels should wait too.
 static bool may_gain_from_nvcc_host(const Unit *unit) {
     Tokens tokens = unit->host_pass.tokens;
     const Token *end = tokens.items + tokens.count;
-    return unit->project->nvcc && !unit->plan.has_nvcc_host && find_word(tokens.items, end, "cub thrust") &&
-           find_word(tokens.items, end, "__global__");
+    return unit->project->nvcc && !unit->plan.has_nvcc_host && !unit->project->has_lazy_stages &&
+           find_word(tokens.items, end, "cub thrust") && find_word(tokens.items, end, "__global__");
 }
 
 static Plan next_plan(Task *task, const Unit *unit, const Verdict *verdict) {
@@ -106,7 +107,8 @@ static Key key_of_attempts(Task *task, const Unit *unit) {
     key_add_strings(&key, project->architectures.flags);
     key_add_bytes(&key, project->allows, sizeof project->allows);
     key_add_number(&key, project->device_compiler);
-    key_add_number(&key, project->is_launched ? 1 + project->has_lazy_stages : 0);
+    key_add_number(&key, project->is_launched);
+    key_add_number(&key, project->has_lazy_stages + (project->lazy_settings != NULL));
     key_add(&key, project->nvcc ? project->nvcc_passes.digest.hex : NULL);
     key_add(&key, unit->source->path);
     key_add(&key, unit->source->text.data);

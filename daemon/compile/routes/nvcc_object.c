@@ -3,6 +3,7 @@
 // A host half has stubs in place of the source's kernels, so its device code is only the libraries' kernels that it
 // launches. Those are a module of their own, which must share nothing with the device half's.
 #include "daemon/compile/routes/nvcc_object.h"
+#include "daemon/compile/lazy/envelope.h"
 
 #include <stdlib.h>
 
@@ -73,6 +74,14 @@ static bool shares_nothing(Task *task, const Unit *unit, const char *folder) {
 // A host half is never lazy: only its kernels' whole PTX shows what they share.
 static bool is_lazy(const Unit *unit) { return unit->project->has_lazy_stages && !unit->plan.is_split; }
 
+// nvcc makes private names from this. It tells the file from any other in a process, and stays the same through an
+// edit, so that what the edit leaves alone is found again.
+static const char *name_of_whole_file(Arena *arena, const Unit *unit) {
+    const char *owner = unit->project->is_launched ? unit->source->path : unit->project->name;
+    const char *identity = arena_format(arena, "%s %zu %s", owner, unit->namesakes, base_name(unit->source->path));
+    return arena_format(arena, "/%s/source.cu", key_of(identity, strlen(identity)).hex);
+}
+
 static bool compile(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const NvccCompile *job = context;
@@ -87,7 +96,8 @@ static bool compile(Task *task, void *context, Product *product) {
     OwnText text = command_for_own_text(task, unit->project);
     strings_extend(arena, &text.command, job->flags);
     text.path = path;
-    text.lasting_name = arena_format(arena, "/%s/source.cu", unit->built.id.hex);
+    text.lasting_name = unit->plan.is_split ? arena_format(arena, "/%s/source.cu", unit->built.id.hex)
+                                            : name_of_whole_file(arena, unit);
     text.object = STAGE_OUTPUT;
     ADD(arena, &text.preprocessor_flags, "-include", macros);
     send_progress(task, "compiling %s%s with nvcc", unit->plan.is_split ? "the host code of " : "",
@@ -97,6 +107,7 @@ static bool compile(Task *task, void *context, Product *product) {
     Compilation compilation = {.program = unit->project->nvcc,
                                .is_nvcc = true,
                                .source = path,
+                               .name = unit->source->path,
                                .is_lazy = is_lazy(unit),
                                .host = unit->project->cu_flags.compiler,
                                .toolkit = passes.stages,
@@ -156,7 +167,8 @@ static Key key_of_job(Task *task, const NvccCompile *job) {
     key_add_headers(&key, project, &project->cu_flags.compiler, project->cu_flags.dialect);
     key_add(&key, project->device_identity.hex);
     key_add_strings(&key, job->flags);
-    key_add_number(&key, is_lazy(unit));
+    key_add_laziness(task, &key, is_lazy(unit));
+    if (!unit->plan.is_split) key_add(&key, name_of_whole_file(task->arena, unit));
     key_add(&key, job->headers.core.portable_text);
     key_add(&key, job->headers.excerpt);
     key_add(&key, needs_lines ? job->text.data : key_finish(&job->shape).hex);
@@ -179,6 +191,7 @@ Verdict compile_nvcc_object(Task *task, Unit *unit) {
     unit->built.object = step_run(task, &step);
     unit->built.is_nvccs = true;
     unit->built.device_compiler = "nvcc";
+    unit->built.could_be_lazy = true;
     if (!unit->built.object) return judge_host_failure(task, unit);
     if (!unit->plan.is_split || get_flag(unit->built.object->meta, "stands_alone")) return built();
     return declined(LACKS_NVCC,

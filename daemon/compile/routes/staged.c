@@ -14,6 +14,8 @@ bool make_by_stages(Task *task, Compilation *compilation, const LoggedSource *lo
     Outcome *outcome = &compilation->outcome;
     *outcome = new_outcome(arena);
     ADD(arena, &compilation->stages.variables, "LC_ALL=C"); // kjit reads these messages
+    compilation->installed_dirs = run.installed_dirs;
+    compilation->raises = true;
     task->request->compiles++;
     bool is_made = run_pipeline(task, compilation, &reading, product);
     const char *log = arena_format(arena, "%s%s", outcome->errors.data, outcome->out.data);

@@ -83,16 +83,6 @@ static void make_as_described(Task *task) {
     step_run(task, &step);
 }
 
-// Absolute, and without those that are installed.
-static Strings searched_folders(Task *task, const HostStage *stage) {
-    Strings folders = environment_include_dirs(task);
-    for (const char **word = stage->options.items; *word; word++) {
-        const char *folder = included_path(word) ? client_path(task, included_path(word)) : NULL;
-        if (folder && !strings_contain(stage->compilation->installed_dirs, folder)) ADD(task->arena, &folders, folder);
-    }
-    return folders;
-}
-
 static void make_later(Task *task, const HostStage *stage, const Key *key, const char *text) {
     const json_t *own = task->request->frame.header;
     Strings command = {0};
@@ -102,7 +92,7 @@ static void make_later(Task *task, const HostStage *stage, const Key *key, const
         json_pack("{s:O,s:O*,s:s,s:{s:s,s:o,s:o,s:o,s:o,s:s}}", "version", json_object_get(own, "version"), "env",
                   json_object_get(own, "env"), "cwd", client_folder(task), "making", "key", key->hex, "command",
                   strings_to_json(command), "variables", strings_to_json(stage->command.variables), "searched",
-                  strings_to_json(searched_folders(task, stage)), "installed",
+                  strings_to_json(folders_searched(task, stage->compilation, stage->options)), "installed",
                   strings_to_json(stage->compilation->installed_dirs), "text", text);
     if (header) prepare_in_background(task->request, arena_json(task->arena, header), key, make_as_described);
 }
@@ -144,7 +134,7 @@ bool run_host_stage(Task *task, const HostStage *stage, Outcome *out) {
     key_start(&key, "host header " KJIT_COMPILE_RECIPE_ID);
     key_add(&key, stage->compilation->identity);
     key_add_strings(&key, stage->options);
-    key_add_strings(&key, searched_folders(task, stage));
+    key_add_strings(&key, folders_searched(task, stage->compilation, stage->options));
     Key context = key_finish(&key);
     Prefixes prefixes = find_prefixes(arena, text, "source.cu", &context);
     const Prefix *prefix = prefixes.list.items;

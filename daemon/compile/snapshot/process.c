@@ -9,7 +9,7 @@
 #include "daemon/build/timeline/timeline.h"
 
 const char *preloaded_library(Task *task) {
-    return arena_format(task->arena, "%s/kjit/snapshot.so", folder_of(task->arena, task->request->service->library));
+    return arena_format(task->arena, "%s/lib/kjit/snapshot.so", task->request->service->prefix);
 }
 
 static void close_if_open(int fd) {

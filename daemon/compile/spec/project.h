@@ -61,9 +61,9 @@ typedef struct {
     bool has_unasked_debugging; // only Python's own flags hold -g, so the build needn't name its folder
     bool is_compared;           // by `kjit check`, so g++ must see the bodies that PyTorch's build does
     bool allows[ROUTE_COUNT];
-    bool is_strict;       // KJIT_STRICT
-    bool is_lazy;         // kernels may be left for their first use; only the "load" operation sets it
-    bool has_lazy_stages; // likewise, in the files that nvcc has whole
+    bool is_strict;              // KJIT_STRICT
+    bool has_lazy_stages;        // kernels may be left for their first use
+    const json_t *lazy_settings; // not NULL where a split file's may be too (extension/lazy/settings.h)
     DeviceCompiler device_compiler;
 
     Torch torch;

@@ -1,109 +1,15 @@
-// Stages are taken up in nvcc's order, and wait only for earlier ones, so some stage can always run. Their messages are
-// put in that order too, up to the first failure, which is where nvcc would have stopped.
 #include "daemon/compile/stages/pipeline.h"
 
 #include "cache/inputs.h"
 #include "daemon/compile/flags.h"
+#include "daemon/compile/lazy/lazy_object.h"
 #include "daemon/compile/stages/depfile.h"
+#include "daemon/compile/stages/device_reuse.h"
+#include "daemon/compile/stages/host_reuse.h"
+#include "daemon/compile/stages/object_file.h"
 #include "daemon/compile/stages/plan.h"
-#include "daemon/compile/stages/stage.h"
 #include "daemon/compile/tool.h"
 #include "util/elf.h"
-
-typedef enum { JOB_PENDING, JOB_DONE, JOB_FAILED } JobState;
-
-typedef struct Job {
-    StageRun run;
-    JobState state; // under the lock
-    struct Pipeline *pipeline;
-} Job;
-
-typedef struct Pipeline {
-    LIST(Job) jobs;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-} Pipeline;
-
-// The host compile includes the stubs and the fatbin, which its command doesn't name.
-static bool waits_for(const Job *job, const Job *earlier) {
-    EACH(name, job->run.reads) {
-        if (strings_contain(earlier->run.writes, *name)) return true;
-    }
-    return job->run.stage->kind == STAGE_HOST_COMPILE;
-}
-
-static JobState state_of_earlier_jobs(const Job *job) {
-    JobState state = JOB_DONE;
-    for (const Job *earlier = job->pipeline->jobs.items; earlier < job; earlier++) {
-        if (earlier->state == JOB_FAILED) return JOB_FAILED;
-        if (earlier->state == JOB_PENDING && waits_for(job, earlier)) state = JOB_PENDING;
-    }
-    return state;
-}
-
-// A text that kjit has written lies in the scratch folder, whose name would make every later stage's key a new one.
-static bool hide_scratch_folder(Task *task, const StageRun *run) {
-    if (run->stage->kind != STAGE_PREPROCESS || run->outcome.status ||
-        !path_below(run->compilation->source, run->folder))
-        return true;
-    const char *name = base_name(run->stage->output);
-    Bytes text;
-    if (!arena_read_file(task->arena, absolute_path(task->arena, run->folder, name), MAX_PAYLOAD_BYTES, &text))
-        return decline(task, "the preprocessed text can't be read");
-    return scratch_file(task, run->folder, name,
-                        string_bytes(replace_all(task->arena, text.data, run->folder, STAGE_FOLDER)));
-}
-
-static bool is_preprocessing(const Job *job) {
-    for (const Job *earlier = job->pipeline->jobs.items; earlier < job; earlier++)
-        if (earlier->run.stage->kind == STAGE_PREPROCESS && earlier->state == JOB_PENDING) return true;
-    return false;
-}
-
-static bool get_ahead(Task *task, const Job *job) {
-    Pipeline *pipeline = job->pipeline;
-    const Job *cudafe = pipeline->jobs.items;
-    while (cudafe < job && cudafe->run.stage->kind != STAGE_CUDAFE) cudafe++;
-    if (job->run.stage->kind != STAGE_CICC || cudafe == job) return true;
-    pthread_mutex_lock(&pipeline->lock);
-    while (is_preprocessing(job)) pthread_cond_wait(&pipeline->changed, &pipeline->lock);
-    bool is_waiting = state_of_earlier_jobs(job) == JOB_PENDING;
-    pthread_mutex_unlock(&pipeline->lock);
-    return !is_waiting || read_ahead_of(task, &job->run, &cudafe->run);
-}
-
-static bool run_when_ready(Task *task, void *item) {
-    Job *job = item;
-    Pipeline *pipeline = job->pipeline;
-    JobState earlier;
-    bool may_go_on = get_ahead(task, job);
-    pthread_mutex_lock(&pipeline->lock);
-    while ((earlier = state_of_earlier_jobs(job)) == JOB_PENDING)
-        pthread_cond_wait(&pipeline->changed, &pipeline->lock);
-    pthread_mutex_unlock(&pipeline->lock);
-    bool has_ended =
-        may_go_on && (earlier == JOB_FAILED || (run_stage(task, &job->run) && hide_scratch_folder(task, &job->run)));
-    pthread_mutex_lock(&pipeline->lock);
-    job->state = earlier == JOB_DONE && has_ended && !job->run.outcome.status ? JOB_DONE : JOB_FAILED;
-    pthread_cond_broadcast(&pipeline->changed);
-    pthread_mutex_unlock(&pipeline->lock);
-    return has_ended;
-}
-
-static void add_jobs(Arena *arena, const Compilation *compilation, Pipeline *pipeline, Reading *reading) {
-    Strings written = {0};
-    EACH(stage, compilation->stages.list) {
-        StageRun run = {.compilation = compilation, .stage = stage, .folder = reading->folder};
-        Strings names = files_of_stage(arena, stage);
-        EACH(name, names) ADD(arena, strings_contain(written, *name) ? &run.reads : &run.writes, *name);
-        strings_extend(arena, &written, run.writes);
-        if (stage->kind == STAGE_PREPROCESS || stage->kind == STAGE_HOST_COMPILE) {
-            run.depfile = arena_format(arena, "%s/kjit-%zu.d", reading->folder, pipeline->jobs.count);
-            ADD(arena, &reading->depfiles, run.depfile);
-        }
-        PUSH(arena, &pipeline->jobs, (Job){.run = run, .pipeline = pipeline});
-    }
-}
 
 static Strings preprocessed_files(Arena *arena, const NvccStages *stages, size_t stage_count, const char *folder) {
     Strings paths = {0};
@@ -158,22 +64,64 @@ static bool keep_depfile(Task *task, const Compilation *compilation, const char 
                     decline(task, "a header's name is not UTF-8"));
 }
 
+static bool read_output(Task *task, const char *folder, Bytes *out) {
+    return map_output(task, replace_all(task->arena, STAGE_OUTPUT, STAGE_FOLDER, folder), out);
+}
+
+static bool holds_fatbin(Bytes object, Bytes fatbin) {
+    ElfFile elf;
+    Bytes held = elf_open(&elf, object.data, object.size) ? elf_section_named(&elf, FATBIN_SECTION) : (Bytes){0};
+    return fatbin.size && held.size == fatbin.size && !memcmp(held.data, fatbin.data, held.size);
+}
+
+// The object is left empty where a stage has failed.
+static bool make_eager_object(Task *task, FilePasses *passes, Bytes *object) {
+    Bytes fatbin, host;
+    const CacheEntry *earlier = find_host_object(task, passes, FATBIN_SECTION);
+    if (!earlier) reuse_device_code(task, passes);
+    if (earlier && !run_jobs(task, passes->jobs, EVERY_STAGE)) return false;
+    if (earlier && take_host_object(task, passes, earlier, &host)) {
+        if (!read_embedded_fatbin(task, passes, &fatbin)) return false;
+        *object = with_section(task->arena, host, FATBIN_SECTION, fatbin);
+    } else {
+        if (!run_jobs(task, passes->jobs, EVERY_STAGE)) return false;
+        if (has_failed(passes->jobs)) return true;
+        if (!read_output(task, passes->folder, object) || !read_embedded_fatbin(task, passes, &fatbin)) return false;
+        if (holds_fatbin(*object, fatbin)) keep_host_object(task, passes, FATBIN_SECTION, *object);
+    }
+    note_device_code(task, passes);
+    return object->size || decline(task, "a kept object is damaged");
+}
+
+static bool run_all(Task *task, const Compilation *compilation, Jobs jobs, double started, Product *product) {
+    if (!run_jobs(task, jobs, ONLY(STAGE_PREPROCESS))) return false;
+    FilePasses passes;
+    if (!read_file_passes(task, compilation, jobs, &passes))
+        return run_jobs(task, jobs, EVERY_STAGE) &&
+               (has_failed(jobs) || read_output(task, jobs.items->run.folder, &product->payload));
+    passes.started = started;
+    if (compilation->is_lazy && make_lazy_object(task, &passes, product)) return true;
+    return !is_cancelled(task) && make_eager_object(task, &passes, &product->payload);
+}
+
+// Messages are put in nvcc's order, up to the first failure, which is where nvcc would have stopped.
 bool run_pipeline(Task *task, Compilation *compilation, Reading *reading, Product *product) {
     Arena *arena = task->arena;
     const NvccStages *stages = &compilation->stages;
-    Pipeline pipeline = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    add_jobs(arena, compilation, &pipeline, reading);
+    Jobs jobs = plan_jobs(arena, compilation, reading->folder);
     reading->started = note_compiler_start();
-    if (!in_parallel(task, run_when_ready, pipeline.jobs.items, pipeline.jobs.count, sizeof(Job))) return false;
+    if (!run_all(task, compilation, jobs, reading->started, product)) return false;
+    task->failure = (Failure){0}; // of a short cut
     EACH(warning, stages->warnings) text_format(&compilation->outcome.errors, "%s\n", *warning);
     json_object_set_new(product->meta, "nvcc_log_bytes", json_integer((json_int_t)compilation->outcome.errors.size));
-    EACH(job, pipeline.jobs) {
+    EACH(job, jobs) {
         if (!add_outcome(task, &compilation->outcome, &job->run.outcome)) return false;
+        if (job->run.depfile) ADD(arena, &reading->depfiles, job->run.depfile);
     }
     reading->texts = preprocessed_files(arena, stages, stages->list.count, reading->folder);
     reading->host_command = preprocessor_command(task, compilation);
     reading->variables = stages->variables;
-    return map_output(task, replace_all(arena, STAGE_OUTPUT, STAGE_FOLDER, reading->folder), &product->payload);
+    return true;
 }
 
 bool compile_by_stages(Task *task, Compilation *compilation, Product *product) {

@@ -22,15 +22,18 @@ static const char *path_of(Task *task, const StageRun *run, const char *name) {
     return arena_format(task->arena, "%s/%s", run->folder, name);
 }
 
+int megabytes_of_stage(StageKind kind, long long bytes) {
+    long long wanted = MEGABYTES[kind].least + ((bytes * MEGABYTES[kind].for_each_megabyte) >> 20);
+    return wanted < MOST_MEGABYTES ? (int)wanted : MOST_MEGABYTES;
+}
+
 static int megabytes_for(Task *task, const StageRun *run) {
     long long bytes = 0;
     EACH(name, run->reads) {
         struct stat status;
         if (stat(path_of(task, run, *name), &status) == 0) bytes += status.st_size;
     }
-    long long wanted =
-        MEGABYTES[run->stage->kind].least + ((bytes * MEGABYTES[run->stage->kind].for_each_megabyte) >> 20);
-    return wanted < MOST_MEGABYTES ? (int)wanted : MOST_MEGABYTES;
+    return megabytes_of_stage(run->stage->kind, bytes);
 }
 
 static bool command_of(Task *task, const StageRun *run, Command *out) {
@@ -123,14 +126,21 @@ bool run_stage(Task *task, StageRun *run) {
     StageKind kind = run->stage->kind;
     if (kind != STAGE_CUDAFE && kind != STAGE_CICC && kind != STAGE_PTXAS) return run_program(task, run);
     Step step = {.kind = "stage",
-                 .name = arena_format(task->arena, "%s (%s)", base_name(run->compilation->source),
+                 .name = arena_format(task->arena, "%s (%s)", compilation_name(run->compilation),
                                       base_name(run->stage->command.items[0])),
                  .make = make_files,
                  .context = run};
     if (!key_of_stage(task, run, &step.key)) return false;
     const CacheEntry *entry = step_run(task, &step);
     if (!entry) return run->outcome.status != 0;
+    run->key = step.key;
     return step.made || restore_files(task, run, entry);
+}
+
+bool recall_stage(Task *task, StageRun *run, Key key) {
+    const CacheEntry *entry = step_find(task, &(Step){.key = key});
+    run->key = key;
+    return entry && restore_files(task, run, entry);
 }
 
 // If cudafe++'s step is kept, cicc's most likely is. On a busy machine, a snapshot might not last until it is used.

@@ -1,9 +1,5 @@
 #include "daemon/extension/lazy/settings.h"
 
-#include <stdlib.h>
-
-#include "kernels/include/extension/kjit/lazy.h"
-
 static const char *const MEMBERS[] = {"name", "torch", "python", "gpus", "package_dirs", "cuda_cflags"};
 
 // The parts of a compiler's command that PyTorch or nvcc takes from a variable.
@@ -72,29 +68,10 @@ json_t *lazy_settings(Task *task) {
     return settings;
 }
 
-static Text as_embedded(Task *task, const json_t *settings) {
-    Text text = text_new(task->arena);
-    const char *library = task->request->service->library;
-    text_add_bytes(&text, library, strlen(library) + 1);
-    text_add(&text, arena_own(task->arena, free, allocated(json_dumps(settings, JSON_COMPACT | JSON_ENCODE_ANY))));
-    return text;
-}
-
-bool lazy_settings_fit(Task *task) { return as_embedded(task, lazy_settings(task)).size < KJIT_SETTINGS_BYTES; }
-
-Bytes with_lazy_settings(Task *task, Bytes library, const json_t *settings) {
-    Text text = as_embedded(task, settings);
-    library.data = arena_copy(task->arena, library.data, library.size);
-    char *room = memmem(library.data, library.size, KJIT_SETTINGS_MARK, sizeof KJIT_SETTINGS_MARK);
-    if (room && library.data + library.size - room >= KJIT_SETTINGS_BYTES && text.size < KJIT_SETTINGS_BYTES)
-        memcpy(room, text.data, text.size + 1);
-    return library;
-}
-
-bool adopt_lazy_settings(Task *task) {
+bool adopt_lazy_settings(Task *task, const json_t *settings) {
     json_t *header = task->request->frame.header, *variables = json_object_get(header, "env");
-    const json_t *settings = json_object_get(header, "settings");
-    if (!json_is_object(settings)) return task_fail(task, KJIT_ERROR_REQUEST, "\"settings\" must be an object");
+    if (!json_is_object(settings))
+        return task_fail(task, KJIT_ERROR_REQUEST, "this lazy build is of a later kjit: upgrade, or build it again");
     for (size_t i = 0; i < COUNT(MEMBERS); i++) set_member(header, MEMBERS[i], json_object_get(settings, MEMBERS[i]));
     for (size_t i = 0; i < COUNT(CHOICES); i++)
         set_member(variables, CHOICES[i].variable, json_object_get(settings, CHOICES[i].member));

@@ -7,17 +7,14 @@
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/extension/link/device_link.h"
-#include "kernels/include/extension/kjit/lazy.h"
 #include "util/elf.h"
-
-#define WRAP_OPTION(name, parameters, arguments) ",--wrap=" #name
 
 typedef struct {
     const Extension *extension;
     LIST(CacheEntry *) objects;
     const char *room; // assembly, or NULL
     bool is_quick;    // PyTorch's libraries are not read
-    bool has_nvcc_object, is_lazy, tries_gold;
+    bool has_nvcc_object, tries_gold;
 } Link;
 
 static bool make_empty_library(Task *task, void *project, Product *product) {
@@ -178,7 +175,6 @@ static bool make_library(Task *task, void *context, Product *product) {
     if (job->room && !room) return false;
     ADD(arena, &command, room);
     if (!job->extension->project.is_standalone) ADD(arena, &command, "-shared");
-    if (job->is_lazy) ADD(arena, &command, "-Wl" KJIT_KERNEL_CALLS(WRAP_OPTION), "-Wl,--no-as-needed", "-ldl");
     if (!add_libraries(task, job, folder, &command)) return false;
     bool is_linked = false;
     if (job->tries_gold && !try_gold(task, folder, command, &is_linked)) return false;
@@ -196,7 +192,6 @@ static bool add_objects(Task *task, Units units, Link *job) {
         job->is_quick &= unit->route != ROUTE_EXACT;
         job->has_nvcc_object |= unit->built.is_nvccs;
     }
-    job->is_lazy = needs_helper[HELPER_LAZY];
     for (int helper = 0; helper < HELPER_COUNT; helper++) {
         CacheEntry *entry = needs_helper[helper] ? build_helper(task, &job->extension->project, helper) : NULL;
         if (needs_helper[helper] && !entry) return false;

@@ -5,8 +5,6 @@
 #include "daemon/compile/spec/commands.h"
 #include "daemon/device/attributes.h"
 
-enum { MAX_RECIPE_BYTES = 32 << 20 }; // it must fit in a request
-
 // __host__ __device__ int width(int n) { TORCH_CHECK(...); ... }   Only the assembler says whether a kernel calls it,
 // and then the file must step down.
 static bool has_unsprung_trap(const Half *half, Parts parts) {
@@ -91,7 +89,7 @@ bool defer_kernels(Task *task, DeviceBuild *build) {
         if (is_transient(check->entry) || reading.is_transient) return false;
     }
     Bytes text = write_recipe(task, unit->project, &recipe);
-    if (!text.size || text.size > MAX_RECIPE_BYTES) return false;
+    if (!text.size) return false;
     unit->built.device_log = checks->log;
     build->recipe = text;
     build->shards.count = 0;

@@ -193,10 +193,8 @@ static Verdict add_images(Task *task, const DeviceBuild *build) {
 
 static Verdict add_recipe(Arena *arena, const DeviceBuild *build) {
     Image image = {build->recipe, .is_recipe = true};
-    EACH(instance, build->instances) {
-        ADD(arena, &image.host_names, instance->type_name);
-        ADD(arena, &image.device_names, "");
-    }
+    image.device_names = addresses_of(arena, build->instances);
+    EACH(instance, build->instances) ADD(arena, &image.host_names, instance->type_name);
     PUSH(arena, &build->unit->built.images, image);
     build->unit->built.needs_helper[HELPER_LAZY] = true;
     build->unit->built.device_compiler = build->uses_nvcc ? "nvcc" : "nvrtc";
@@ -240,13 +238,25 @@ static void adopt_guess(Arena *arena, Instances guessed, Instances *real) {
     }
 }
 
+// Where a split file can't be lazy, nvcc's stages can. They take seconds longer, which a few instances would not repay.
+static bool prefers_lazy_stages(const Unit *unit, size_t instances) {
+    enum { FEWEST_INSTANCES = 4 };
+    const Project *project = unit->project;
+    return project->has_lazy_stages && project->nvcc && project->allows[ROUTE_EXACT] && instances >= FEWEST_INSTANCES &&
+           (!project->lazy_settings || unit->host.variables.count);
+}
+
 Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, Unit *)) {
     Arena *arena = task->arena;
     Halves halves = {unit, compile_host, .device = {unit, .verdict = {SYSTEM_FAILURE}}};
     DeviceBuild *build = &halves.device;
     Side sides[] = {{&halves, true}, {&halves, false}};
     bool has_guess = guess_instances(arena, &unit->host, &build->instances);
-    build->may_defer = unit->project->is_lazy && (!has_guess || build->instances.count >= FEWEST_DEFERRED);
+    Verdict for_lazy_stages =
+        declined(LACKS_NVCC, (Reason){"its kernels can be left for their first use only if nvcc has the whole file",
+                                      unit->source->path, 1});
+    if (has_guess && prefers_lazy_stages(unit, build->instances.count)) return for_lazy_stages;
+    build->may_defer = unit->project->lazy_settings && (!has_guess || build->instances.count >= FEWEST_DEFERRED);
     bool runs_beside = has_guess && !build->may_defer;
     in_parallel_until_failure(task, compile_side, sides, runs_beside ? 2 : 1, sizeof(Side));
     if (halves.host_verdict.kind != BUILT) return halves.host_verdict;
@@ -260,6 +270,7 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     Strings symbols = stub_symbols(arena, &elf);
     const char *unreadable = read_instances(arena, symbols, demangle_all(task, symbols), &real);
     if (unreadable) return declined(LACKS_NVCC, (Reason){unreadable, unit->source->path, 1});
+    if (prefers_lazy_stages(unit, real.count)) return for_lazy_stages;
     bool is_done = runs_beside && is_guess_usable(task, build, &real);
     if (has_guess && !runs_beside) adopt_guess(arena, build->instances, &real);
     build->instances = real;
@@ -276,6 +287,6 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     if (reason.why) return declined(LACKS_NVCC, reason);
     if (verdict.kind != BUILT) return verdict;
     if (build->modules.count || build->recipe.size) unit->built.why_not_nvrtc = build->why_nvcc;
-    unit->built.could_be_lazy = !build->recipe.size && real.count >= FEWEST_DEFERRED && !unit->host.variables.count;
+    unit->built.could_be_lazy = !build->recipe.size && real.count >= FEWEST_DEFERRED;
     return build->recipe.size ? add_recipe(arena, build) : add_images(task, build);
 }

@@ -1,8 +1,7 @@
 #include "daemon/compile/routes/device/recipe.h"
 
-#include <stdlib.h>
-
 #include "cache/inputs.h"
+#include "daemon/compile/lazy/envelope.h"
 
 // The shards of one template have one text, which is written once.
 static json_t *write_module(Arena *arena, const RecipeModule *module, json_t *texts) {
@@ -28,12 +27,12 @@ Bytes write_recipe(Task *task, const Project *project, const Recipe *recipe) {
                                                  architecture->wants_cubin, "ptx", architecture->wants_ptx));
     Key tools = identity_of_device_command(project, recipe->uses_nvcc);
     const json_t *all =
-        arena_json(arena, json_pack("{s:s,s:s,s:b,s:b,s:o,s:O,s:O,s:O,s:O}", "tools", tools.hex, "path", recipe->path,
-                                    "uses_nvcc", recipe->uses_nvcc, "must_be_one_module", recipe->must_be_one_module,
-                                    "expressions", strings_to_json(recipe->expressions), "inputs", recipe->inputs,
-                                    "targets", targets, "modules", modules, "texts", texts));
-    const char *text = all ? arena_own(arena, free, json_dumps(all, JSON_COMPACT)) : NULL;
-    return text ? string_bytes(text) : (Bytes){0};
+        arena_json(arena, json_pack("{s:s,s:s,s:O,s:s,s:s,s:b,s:b,s:o,s:O,s:O,s:O,s:O}", "format", "split", "name",
+                                    base_name(recipe->path), "settings", project->lazy_settings, "tools", tools.hex,
+                                    "path", recipe->path, "uses_nvcc", recipe->uses_nvcc, "must_be_one_module",
+                                    recipe->must_be_one_module, "expressions", strings_to_json(recipe->expressions),
+                                    "inputs", recipe->inputs, "targets", targets, "modules", modules, "texts", texts));
+    return seal_envelope(task, all, string_bytes(""), true);
 }
 
 static Key key_in(const json_t *object, const char *name) { return key_from_digits(get_string(object, name)); }
@@ -58,9 +57,8 @@ static bool is_whole(const Recipe *recipe) {
            inputs_are_well_formed(recipe->inputs);
 }
 
-bool read_recipe(Task *task, const Project *project, Bytes text, Recipe *out) {
+bool read_recipe(Task *task, const Project *project, const json_t *all, Recipe *out) {
     Arena *arena = task->arena;
-    const json_t *all = arena_json(arena, json_loadb(text.data, text.size, 0, NULL));
     *out = (Recipe){get_string(all, "path"), get_flag(all, "uses_nvcc"), get_flag(all, "must_be_one_module"),
                     strings_from_json(arena, json_object_get(all, "expressions")), json_object_get(all, "inputs")};
     size_t i;
@@ -73,7 +71,7 @@ bool read_recipe(Task *task, const Project *project, Bytes text, Recipe *out) {
     }
     json_array_foreach(json_object_get(all, "modules"), i, item)
         PUSH(arena, &out->modules, read_module(arena, item, json_object_get(all, "texts")));
-    if (!is_whole(out)) return task_fail(task, KJIT_ERROR_REQUEST, "the payload is not a lazy library's recipe");
+    if (!is_whole(out)) return task_fail(task, KJIT_ERROR_REQUEST, "this lazy build is damaged: build it again");
     if (equal(identity_of_device_command(project, out->uses_nvcc).hex, key_in(all, "tools").hex) &&
         inputs_hold(out->inputs, json_object_get(out->inputs, "roots"), NULL))
         return true;

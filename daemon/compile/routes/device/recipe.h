@@ -1,5 +1,5 @@
-// What a lazy library holds in place of a file's device code: all that compiling it takes, so that neither a later edit
-// of the sources nor an emptied cache matters. It is JSON, and only the kjit that wrote it reads it.
+// The recipe (lazy/envelope.h) of a split file's device half. It depends on kjit's own headers, so only the kjit that
+// wrote it reads it, and only `load` builds with it.
 #pragma once
 
 #include "daemon/compile/routes/device/half_job.h"
@@ -24,4 +24,4 @@ typedef struct {
 Bytes write_recipe(Task *task, const Project *project, const Recipe *recipe);
 
 // Fails unless the extension's compilers and headers are those that the recipe was written for.
-bool read_recipe(Task *task, const Project *project, Bytes text, Recipe *out);
+bool read_recipe(Task *task, const Project *project, const json_t *all, Recipe *out);

@@ -15,7 +15,6 @@ extern "C" {
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes = 0, CUstream_st *stream = nullptr);
 #endif
 [[gnu::visibility("hidden")]] extern const char kjit_image_table[], kjit_images[];
-[[gnu::visibility("hidden"), gnu::weak]] void kjit_defer(const KjitModule *file, size_t index, const void *stub);
 }
 
 namespace kjit {
@@ -29,6 +28,12 @@ void register_kernel(void **module, const char *stub, char *, const char *device
                      uint3 *, dim3 *, dim3 *, int *) __asm__("__cudaRegisterFunction");
 void register_variable(void **module, char *shadow, char *, const char *device_name, int is_extern, size_t bytes,
                        int is_constant, int is_global) __asm__("__cudaRegisterVar");
+
+// A lazy library's (lazy/runtime.c).
+[[gnu::visibility("hidden"), gnu::weak]] void *
+begin_lazy_file(const void *const *recipe) __asm__("__kjit1___cudaRegisterFatBinary");
+[[gnu::visibility("hidden"), gnu::weak]] void defer_kernel(void *file, const volatile void *stub, const char *,
+                                                           const char *name) __asm__("__kjit1___cudaRegisterFunction");
 
 namespace {
 
@@ -63,8 +68,11 @@ void register_module(const KjitModule *module) {
     };
     const KjitSymbol *symbols = (const KjitSymbol *)(module + 1);
     if (module->recipe_size) {
+        const void *recipe = kjit_images + module->image_offset;
+        void *file = begin_lazy_file(&recipe);
         for (unsigned long place = 0; place < module->symbol_count; place++)
-            if (const Enrolled *host = host_of(symbols[place])) kjit_defer(module, place, (const void *)host->address);
+            if (const Enrolled *host = host_of(symbols[place]))
+                defer_kernel(file, host->address, nullptr, (const char *)module + symbols[place].name_offset);
         return;
     }
     void **handle = begin_module(new FatbinWrapper{0x466243b1, 1, kjit_images + module->image_offset, 0});

@@ -1,10 +1,10 @@
 """Runs a program over recording_cudart.c, which shows the kernel and module that each call would reach on a GPU."""
 
+import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
-
-from extension_support import python
 
 
 class Reached(NamedTuple):
@@ -22,8 +22,16 @@ class Reached(NamedTuple):
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+def run_recorded(runtime, folder, command, **environment):
+    """The finished process, and the calls that it made."""
+    settings = {**os.environ, "LD_PRELOAD": str(runtime), "MODULES": str(folder), **environment}
+    done = subprocess.run(command, env=settings, capture_output=True, text=True, check=False)
+    lines = [line.split()[1:] for line in done.stdout.splitlines() if line.startswith("reached ")]
+    return done, [Reached(call, kernel, Path(module), count) for call, kernel, module, count in lines]
+
+
 def calls_reached(runtime, folder, code, *arguments, **environment):
-    settings = {"LD_PRELOAD": str(runtime), "MODULES": str(folder), "TORCH_CUDA_ARCH_LIST": "9.0", **environment}
-    printed = python(code, *arguments, **settings).stdout
-    lines = [line.split()[1:] for line in printed.splitlines() if line.startswith("reached ")]
-    return [Reached(call, kernel, Path(module), count) for call, kernel, module, count in lines]
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done, calls = run_recorded(runtime, folder, command, **{"TORCH_CUDA_ARCH_LIST": "9.0", **environment})
+    assert done.returncode == 0, done.stderr
+    return calls

@@ -1,7 +1,7 @@
 // Gives a lazy library a module that has the instance which it is about to use: the cheapest that is sure to behave as
 // the whole file's would. That is the whole, if cached; else the instance's shard, if cached; else the instance alone.
 // Either of the last two must stand alone (ptx_state.h), so every kernel that shares anything comes from the whole.
-#include "daemon/extension/lazy/first_use.h"
+#include "daemon/extension/lazy/split_modules.h"
 
 #include "daemon/compile/routes/device/fatbin.h"
 #include "daemon/compile/routes/device/recipe.h"
@@ -77,14 +77,15 @@ static bool shares_nothing(Task *task, const Choice *choice) {
     return true;
 }
 
-static bool choose(Task *task, const Project *project, const Recipe *recipe, size_t instance, Choice *out) {
+static bool choose(Task *task, const Project *project, const Recipe *recipe, size_t instance, bool is_alone,
+                   Choice *out) {
     size_t last = modules_per_target(recipe) - 1, place = 0;
     Choice whole = *out = choose_module(task->arena, project, recipe, last);
-    if (is_cached(task, out)) return true;
+    if (!is_alone && is_cached(task, out)) return true;
     if (recipe->must_be_one_module) return compile(task, out);
     while (place < last && instance >= recipe->modules.items[place].first + recipe->modules.items[place].count) place++;
     *out = choose_module(task->arena, project, recipe, place);
-    if (is_cached(task, out) && shares_nothing(task, out)) return true;
+    if (!is_alone && is_cached(task, out) && shares_nothing(task, out)) return true;
     out->first = instance;
     out->count = 1;
     if (!compile(task, out)) return false;
@@ -93,42 +94,62 @@ static bool choose(Task *task, const Project *project, const Recipe *recipe, siz
     return compile(task, out);
 }
 
-// helpers/lazy.cpp reads it.
-static bool write_reply(Task *task, const Choice *choice, Frame *reply) {
-    Text payload = text_new(task->arena);
-    for (size_t i = 0; i < choice->recipe->expressions.count; i++) {
-        bool is_present = i >= choice->first && i < choice->first + choice->count;
-        const char *name = is_present ? device_name(choice, 0, i - choice->first) : "";
-        for (size_t target = 1; is_present && target < choice->recipe->architectures.list.count; target++)
-            if (!equal(name, device_name(choice, target, i - choice->first)))
+static bool describe_choice(Task *task, const Choice *choice, LazyModule *out) {
+    *out = (LazyModule){0};
+    for (size_t i = 0; i < choice->count; i++) {
+        const char *name = device_name(choice, 0, i);
+        for (size_t target = 1; target < choice->recipe->architectures.list.count; target++)
+            if (!equal(name, device_name(choice, target, i)))
                 return task_fail(task, KJIT_ERROR_COMPILE,
                                  "its symbol differs between architectures: build it eagerly");
-        text_add_bytes(&payload, name, strlen(name) + 1);
+        ADD(task->arena, &out->symbols, choice->recipe->expressions.items[choice->first + i]);
+        ADD(task->arena, &out->device_names, name);
     }
-    while (payload.size % 8) text_add_bytes(&payload, "", 1);
-    Bytes image;
-    if (!pack_image(task, choice->project, choice->modules, &image)) return false;
-    text_add_bytes(&payload, image.data, image.size);
-    *reply = (Frame){json_pack("{s:I}", "instances", (json_int_t)choice->count), text_bytes(&payload)};
-    return true;
+    return pack_image(task, choice->project, choice->modules, &out->code);
 }
 
-bool compile_at_first_use(Task *task, Frame *reply) {
+static bool open_recipe(Task *task, const Envelope *envelope, Extension *extension, Recipe *recipe) {
+    if (!adopt_lazy_settings(task, json_object_get(envelope->description, "settings")) ||
+        !read_extension(task, extension) || !read_recipe(task, &extension->project, envelope->description, recipe))
+        return false;
+    extension->project.architectures = recipe->architectures;
+    if (!study_nvcc(task, extension)) return false;
+    return (recipe->uses_nvcc ? extension->project.nvcc : extension->project.toolkit.identity) ||
+           task_fail(task, KJIT_ERROR_REQUEST, "the compiler that %s was built lazily for is gone: install it again",
+                     extension->project.name);
+}
+
+static bool find_module(Task *task, const Project *project, const Recipe *recipe, const char *symbol, bool is_alone,
+                        LazyModule *out) {
+    Choice choice;
+    for (size_t i = 0; i < recipe->expressions.count; i++)
+        if (equal(recipe->expressions.items[i], symbol))
+            return choose(task, project, recipe, i, is_alone, &choice) && describe_choice(task, &choice, out);
+    return task_fail(task, KJIT_ERROR_NOT_FOUND, "the lazy build has no such kernel");
+}
+
+Strings symbols_of_split_recipe(Arena *arena, const Envelope *envelope) {
+    return strings_from_json(arena, json_object_get(envelope->description, "expressions"));
+}
+
+bool split_module_for_symbol(Task *task, const Envelope *envelope, const char *symbol, bool is_alone, LazyModule *out) {
     Extension extension;
     Recipe recipe;
-    if (!may_wait(task) || !adopt_lazy_settings(task) || !read_extension(task, &extension) ||
-        !read_recipe(task, &extension.project, task->request->frame.payload, &recipe))
-        return false;
-    size_t instance = (size_t)get_integer(task->request->frame.header, "instance");
-    if (instance >= recipe.expressions.count)
-        return task_fail(task, KJIT_ERROR_REQUEST, "the recipe has no instance %zu", instance);
-    extension.project.architectures = recipe.architectures;
-    if (!study_nvcc(task, &extension)) return false;
-    if (recipe.uses_nvcc ? !extension.project.nvcc : !extension.project.toolkit.identity)
-        return task_fail(task, KJIT_ERROR_REQUEST, "the compiler that %s was built lazily for is gone",
-                         extension.project.name);
-    Choice choice;
-    bool is_ready = choose(task, &extension.project, &recipe, instance, &choice);
-    cache_count(task->request->service->cache, COUNTER_COMPILES, task->request->compiles);
-    return is_ready && write_reply(task, &choice, reply);
+    return open_recipe(task, envelope, &extension, &recipe) &&
+           find_module(task, &extension.project, &recipe, symbol, is_alone, out);
+}
+
+bool prepare_split_symbols(Task *task, const Envelope *envelope, Strings symbols) {
+    Extension extension;
+    Recipe recipe;
+    LazyModule module;
+    if (!open_recipe(task, envelope, &extension, &recipe)) return false;
+    if (symbols.count == recipe.expressions.count) {
+        Choice whole = choose_module(task->arena, &extension.project, &recipe, modules_per_target(&recipe) - 1);
+        return compile(task, &whole) && describe_choice(task, &whole, &module);
+    }
+    EACH(symbol, symbols) {
+        if (!find_module(task, &extension.project, &recipe, *symbol, false, &module)) return false;
+    }
+    return true;
 }

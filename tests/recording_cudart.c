@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { INVALID_DEVICE_FUNCTION = 98, FATBIN_MAGIC = 0xba55ed50 };
+enum { INVALID_DEVICE_FUNCTION = 98, MAJOR_VERSION = 75, FATBIN_MAGIC = 0xba55ed50 };
 
 typedef struct {
     int magic, version;
@@ -27,7 +27,6 @@ static Kernel *latest;
 const void *__cudaRegisterFatBinary(const FatbinWrapper *wrapper) { return wrapper; }
 void __cudaRegisterFatBinaryEnd(const void *module) {}
 void __cudaUnregisterFatBinary(const void *module) {}
-void __cudaRegisterVar(void) {}
 int __cudaPushCallConfiguration(void) { return 0; }
 int __cudaPopCallConfiguration(void) { return 0; }
 
@@ -38,7 +37,10 @@ void __cudaRegisterFunction(const FatbinWrapper *module, const void *stub, const
     latest = kernel;
     pthread_mutex_unlock(&lock);
 }
-// NOLINTEND(bugprone-reserved-identifier)
+
+void __cudaRegisterVar(const FatbinWrapper *module, const void *shadow, const char *unused, const char *name) {
+    __cudaRegisterFunction(module, shadow, unused, name);
+}
 
 static size_t size_of(const char *image) {
     const Elf64_Ehdr *cubin = (const Elf64_Ehdr *)image;
@@ -69,6 +71,21 @@ static int reach(const char *call, const void *stub) {
     return found ? 0 : INVALID_DEVICE_FUNCTION;
 }
 
+int __cudaGetKernel(const void **handle, const void *stub) { return *handle = stub, 0; }
+int __cudaLaunchKernel(const void *stub) { return reach("launch", stub); }
+// NOLINTEND(bugprone-reserved-identifier)
+
+// GPUS lists the compute capabilities of those that there seem to be, two digits and a space for each.
+int cudaGetDeviceCount(int *count) { return *count = getenv("GPUS") ? (int)(strlen(getenv("GPUS")) + 1) / 3 : 0, 0; }
+int cudaDeviceGetAttribute(int *value, int attribute, int device) {
+    return *value = getenv("GPUS")[3 * device + attribute - MAJOR_VERSION] - '0', 0;
+}
+
+int cudaMemcpyToSymbol(const void *shadow) { return reach("variable", shadow); }
+int cudaGraphAddKernelNode(void *node, void *graph, void *after, size_t count, const void *const *kernel) {
+    return reach("node", *kernel);
+}
+int cudaGraphNodeSetParams(void *node, const void *const *settings) { return reach("node", settings[2]); }
 int cudaLaunchKernel(const void *stub) { return reach("launch", stub); }
 int cudaLaunchKernel_ptsz(const void *stub) { return reach("launch", stub); }
 int cudaLaunchKernelExC(const void *settings, const void *stub) { return reach("launch", stub); }

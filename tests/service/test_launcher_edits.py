@@ -1,0 +1,60 @@
+"""After an edit, `kjit nvcc` runs only the stages that it bears on, and still gives nvcc's object and messages."""
+
+import pytest
+
+from launcher_support import NVCC, Launch, needs_nvcc, plain, section
+from service_support import write
+
+pytestmark = needs_nvcc
+
+SOURCE = """__device__ int helper();
+int helper() { return 3; }
+constexpr int limit() { return 4; }
+template <int N> __global__ void k(int *x) { *x = N + helper() + limit(); }
+__global__ void other(int *x) { *x = 6; }
+int run(int *x) {
+    k<1><<<1, 1>>>(x);
+    return 7;
+}
+"""
+COMMAND = [NVCC, "-arch=sm_90", "-diag-suppress=20037", "-c", "k.cu"]
+
+
+def built(folder):
+    return [section(folder, "k.o", part) for part in (".nv_fatbin", ".text", ".rodata")]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("edits")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "runs_host", "runs_device"),
+    [
+        ("*x = N +", "int unused;\n*x = 2 * N +", False, True),
+        ("return 7;", "\nreturn 8;", True, False),
+        ("k<1>", "k<2>", True, True),
+        ("return 3;", "return 5;", True, True),
+        ("return 4;", "return 5;", True, True),
+    ],
+    ids=["kernel", "host", "another instance", "declared __device__ earlier", "constexpr"],
+)
+def test_an_edit_runs_what_it_must(folder, old, new, runs_host, runs_device):
+    command = [*COMMAND, "--expt-relaxed-constexpr"]
+    write(folder / "k.cu", SOURCE)
+    assert Launch(folder, *command).said == (0, "", "")
+    write(folder / "k.cu", SOURCE.replace(old, new))
+    expected = plain(folder, *command), built(folder)
+    launch = Launch(folder, *command)
+    assert (launch.said, built(folder)) == expected
+    assert ("cudafe++" in launch.stages, "made object" in launch.log) == (runs_host, runs_host)
+    assert ("is as it was" in launch.log) != runs_device
+
+
+def test_a_mistake_in_a_kernel_is_worded_as_nvcc_does(folder):
+    write(folder / "k.cu", SOURCE)
+    command = [*COMMAND, "--expt-relaxed-constexpr"]
+    Launch(folder, *command)
+    write(folder / "k.cu", SOURCE.replace("*x = 6", "*x = missing"))
+    assert Launch(folder, *command).said == plain(folder, *command)
