@@ -13,7 +13,19 @@
 static const char POPULAR_HEADERS[] =
     "torch/torch.h torch/all.h torch/script.h torch/library.h torch/python.h ATen/ATen.h ATen/AccumulateType.h "
     "ATen/cuda/Exceptions.h c10/cuda/CUDAStream.h c10/cuda/CUDAException.h cuda_bf16.h cub/cub.cuh "
-    "cooperative_groups.h";
+    "cooperative_groups.h ATen/core/Tensor.h ATen/Functions.h ATen/Dispatch.h ATen/cuda/Atomic.cuh";
+
+// Python's own flags hold -DNDEBUG, and many a setup.py adds -fopenmp. These get an index, but no precompiled header.
+typedef struct {
+    Core core;
+    bool has_openmp;
+} Variant;
+static const Variant VARIANTS[] = {
+    {{NDEBUG_MACRO, "", true}, false},
+    {{NDEBUG_MACRO, REAL_BINDINGS_INCLUDE, false}, false},
+    {{"", "", true}, true},
+    {{"", REAL_BINDINGS_INCLUDE, false}, true},
+};
 
 typedef struct {
     const Project *project;
@@ -27,8 +39,8 @@ typedef struct {
         PRECOMPILE_FULL,
         LIST_MACROS,
         SURVEY,
-        INDEX_FOR_SETUPTOOLS,
-        FIRST_HELPER
+        FIRST_VARIANT,
+        FIRST_HELPER = FIRST_VARIANT + COUNT(VARIANTS)
     } work;
 } WarmItem;
 
@@ -61,11 +73,17 @@ static bool survey_popular_headers(Task *task, const Project *project) {
     return true;
 }
 
-// Python's own flags hold -DNDEBUG.
-static bool index_for_setuptools(Task *task, const Project *project) {
+// A compiler may lack OpenMP, as clang does without libomp.
+static bool index_variant(Task *task, const Project *project, const Variant *variant) {
+    HostFlags flags = project->cpp_flags;
+    flags.dialect = (Strings){0};
+    strings_extend(task->arena, &flags.dialect, project->cpp_flags.dialect);
+    if (variant->has_openmp) ADD(task->arena, &flags.dialect, "-fopenmp");
     HeaderIndex index;
-    Core core = {.macros = "#define NDEBUG 1\n", .includes = "", .is_thin = true};
-    return load_index(task, project, &project->cpp_flags, &core, &index);
+    if (load_index(task, project, &flags, &variant->core, &index)) return true;
+    if (!variant->has_openmp || task->failure.status != KJIT_ERROR_COMPILE) return false;
+    task->failure = (Failure){0};
+    return true;
 }
 
 static bool precompile_full(Task *task, const Project *project) {
@@ -75,11 +93,13 @@ static bool precompile_full(Task *task, const Project *project) {
 
 static bool run_job(Task *task, void *item) {
     const WarmItem *job = item;
-    if (job->work == FIRST_HELPER + HELPER_PYBIND11 && job->project->compiler.is_clang) return true;
+    if (job->work >= FIRST_HELPER && is_pybind11s((Helper)(job->work - FIRST_HELPER)) &&
+        job->project->compiler.is_clang)
+        return true;
     if (job->work >= FIRST_HELPER) return build_helper(task, job->project, (Helper)(job->work - FIRST_HELPER));
+    if (job->work >= FIRST_VARIANT) return index_variant(task, job->project, &VARIANTS[job->work - FIRST_VARIANT]);
     if (job->work == PRECOMPILE_FULL) return precompile_full(task, job->project);
     if (job->work == SURVEY) return survey_popular_headers(task, job->project);
-    if (job->work == INDEX_FOR_SETUPTOOLS) return index_for_setuptools(task, job->project);
     if (job->work == LIST_MACROS) return list_macros(task, job->project);
     if (job->work == BINDING_CORE || job->work == OPTIMISED_BINDING_CORE)
         return precompile_core(task, job->project, job->project->cpp_flags, &(Core){"", REAL_BINDINGS_INCLUDE, false},

@@ -114,6 +114,35 @@ def test_a_gcc_that_loads_no_plugin(tmp_path, monkeypatch):
     assert shown(tmp_path, "") == len("Float")
 
 
+THREADS = """
+#include <ATen/Parallel.h>
+#include <ATen/core/Tensor.h>
+%s
+extern "C" int count() { int n = 0; %s return n; }
+"""
+PARALLEL = '_Pragma("omp parallel num_threads(3) reduction(+:n)") n++;'
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "count"),
+    [
+        ("", "n = 1;", 1),
+        ("", PARALLEL, 3),
+        ("#include <parallel/par_loop.h>", "n = 3;", 3),
+        ("", "at::parallel_for(0, 1, 1, [&](long, long) { n = 3; });", 3),
+    ],
+    ids=["unused", "pragma", "installed header", "PyTorch's header"],
+)
+def test_only_a_file_with_no_use_for_openmp_is_compiled_without(tmp_path, monkeypatch, capfd, before, body, count):
+    monkeypatch.setenv("KJIT_LOG", "1")
+    monkeypatch.setenv("KJIT_JOBS", "1")
+    flags = {"extra_cflags": ["-fopenmp", "-DAT_PARALLEL_OPENMP"], "extra_ldflags": ["-fopenmp"]}
+    library = build(tmp_path, {"a.cpp": THREADS % (before, body)}, is_python_module=False, **flags)
+    assert (ctypes.CDLL(library).count(), routes()) == (count, ["lean"])
+    (command,) = (line for line in capfd.readouterr().err.splitlines() if "/host.cpp -o " in line)
+    assert ("-fopenmp" in command) == (count == 3)
+
+
 MUCH_OF_PYBIND11 = """
 #include <pybind11/functional.h>
 #include <pybind11/numpy.h>
@@ -152,10 +181,11 @@ py::object from_the_other_file() { return py::make_tuple(Side::right, py::str("{
 """
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O3"])
-def test_pybind11s_own_code_comes_from_one_prebuilt_object(tmp_path, level):
+@pytest.mark.parametrize("flags", ["-O0", "-DNDEBUG -fwrapv"])
+def test_pybind11s_own_code_comes_from_one_prebuilt_object(tmp_path, monkeypatch, flags):
     """The second file finds the first's enumeration only if pybind11's statics are one for the library."""
-    module = build(tmp_path, {"a.cpp": MUCH_OF_PYBIND11, "b.cpp": OTHER_FILE}, extra_cflags=[level])
+    monkeypatch.setenv("KJIT_JOBS", "1")  # so that no header is made afterwards
+    module = build(tmp_path, {"a.cpp": MUCH_OF_PYBIND11, "b.cpp": OTHER_FILE}, extra_cflags=flags.split())
     assert routes() == ["lean", "lean"]
     square = type("Square", (module.Shape,), {"corners": lambda self: 4})()
     assert (module.corners(square), list(square), square == module.Shape()) == (4, [1, 2], False)

@@ -55,6 +55,13 @@ static void a_sources_own_namespace_is_not_pytorchs_of_that_name(void **state) {
     for (size_t i = 0; i < COUNT(users); i++) assert_non_null(strstr(excerpt_for(arena, index, users[i]), "Arg"));
 }
 
+static void names_of_two_kinds_that_differ_in_one_letter_stay_apart(void **state) {
+    Arena *arena = &((Bench *)*state)->arena;
+    HeaderIndex index = index_of(arena, "namespace c10 { void pop(int); }");
+    for (char letter = 'q'; letter <= 'z'; letter++)
+        assert_string_equal(excerpt_for(arena, index, arena_format(arena, "int x = std::po%c(2, 3);", letter)), "");
+}
+
 static HeaderIndex index_with_traits_if(Arena *arena, const char *condition) {
     return index_of(arena, arena_format(arena,
                                         "namespace torch::autograd { struct Node {}; } namespace c10 {"
@@ -123,6 +130,7 @@ int main(void) {
         ON_BENCH(a_class_brings_the_templates_that_it_befriends),
         ON_BENCH(an_iterator_brings_the_hooks_that_ranges_call),
         ON_BENCH(a_sources_own_namespace_is_not_pytorchs_of_that_name),
+        ON_BENCH(names_of_two_kinds_that_differ_in_one_letter_stay_apart),
         ON_BENCH(a_specialisation_for_subclasses_comes_with_their_base),
         ON_BENCH(a_specialisation_that_other_classes_can_match_is_always_there),
         ON_BENCH(what_a_template_of_the_core_may_find_is_noticed),

@@ -70,8 +70,8 @@ static void take(Excerpter *excerpter, size_t place, const Token *name) {
     }
     if (declaration->flags & NEEDS_FULL) {
         const Token *cause = excerpter->cause ? excerpter->cause : name;
-        object(excerpter, arena_format(excerpter->arena, "%.*s is beyond the thin binding layer", (int)cause->length,
-                                       cause->text));
+        object(excerpter, arena_format(excerpter->arena, "%.*s needs all of pybind11 or torch/library.h",
+                                       (int)cause->length, cause->text));
         return;
     }
     excerpter->taken[place] = true;

@@ -39,6 +39,11 @@ void add_key(IndexBuilder *builder, KeyKind kind, const void *name, size_t lengt
     PUSH(builder->arena, &builder->keys, (IndexKey){index_hash(kind, name, length), place});
 }
 
+bool has_word(const IndexBuilder *builder, KeyKind kind, const char *name) {
+    uint64_t hash = index_hash(kind, name, strlen(name));
+    return table_find(&builder->words, (const char *)&hash, sizeof hash);
+}
+
 void add_word(IndexBuilder *builder, KeyKind kind, const Token *name) {
     uint64_t hash = index_hash(kind, name->text, name->length);
     if (table_find(&builder->words, (const char *)&hash, sizeof hash)) return;

@@ -12,7 +12,8 @@ typedef struct {
     const Core *core;
 } Indexing;
 
-uint64_t index_hash(KeyKind kind, const void *name, size_t length) { return XXH3_64bits_withSeed(name, length, kind); }
+// As a seed, the kind would cancel against a short name's last letter: "pow" of one kind would be "pop" of another.
+uint64_t index_hash(KeyKind kind, const void *name, size_t length) { return XXH3_64bits(name, length) + kind; }
 
 HeaderIndex index_view(Bytes block) {
     HeaderIndex index = {.header = (IndexHeader *)block.data};

@@ -35,6 +35,7 @@ typedef enum {
     KEY_CORE_WORD, // any name in the core's code, whether PyTorch's or not
     KEY_CALLED,    // any that a template there calls without a qualifier
     KEY_CONDITION, // any name that an #if tests
+    KEY_PRESET,    // a #define of PyTorch's that comes before any test or use of its name
 } KeyKind;
 
 typedef struct {

@@ -38,9 +38,7 @@ typedef struct {
     const char *unfollowed;
 } Surveyor;
 
-static uint64_t hash_of(unsigned use, const char *name, size_t length) {
-    return XXH3_64bits_withSeed(name, length, use);
-}
+static uint64_t hash_of(unsigned use, const char *name, size_t length) { return XXH3_64bits(name, length) + use; }
 
 static void add_use(Surveyor *surveyor, unsigned use, const char *name, size_t length) {
     PUSH(surveyor->task->arena, &surveyor->hashes, hash_of(use, name, length));

@@ -15,6 +15,7 @@ static void weigh_macro(Arena *arena, const Project *project, const Token *direc
     const char *name = defined_name(arena, directive);
     bool comes_first = directive < use->includes.items[0], is_tested = index_has(&use->index, KEY_CONDITION, name);
     if (starts_with_any(name, HARMLESS_MACROS)) return;
+    if (index_has(&use->index, KEY_PRESET, directive->text)) return; // such as -DAT_PARALLEL_OPENMP
     if (equal(directive->text, "#define _GLIBCXX_USE_CXX11_ABI 1") && !project->torch.abi_flags.count)
         return; // as it is anyway
     EACH(flag, project->torch.abi_flags) {

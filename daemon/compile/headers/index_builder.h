@@ -30,6 +30,7 @@ uint32_t intern(IndexBuilder *builder, const char *text);
 uint32_t add_string(IndexBuilder *builder, const char *text);
 size_t add_declaration(IndexBuilder *builder, Declaration declaration);
 void add_key(IndexBuilder *builder, KeyKind kind, const void *name, size_t length, size_t place);
+bool has_word(const IndexBuilder *builder, KeyKind kind, const char *name);
 void add_word(IndexBuilder *builder, KeyKind kind, const Token *name);
 
 // The items are whole: every namespace that they open, they close. The arena is for passing needs.

@@ -11,13 +11,19 @@ static const char TORCH_FOLDERS[] = "torch/ ATen/ c10/ caffe2/ THC/ pybind11/ fm
 static const char GROUP_PRAGMA[] = "#pragma kjit group ";
 
 typedef struct {
+    const HeaderFile *file; // NULL in a first test that stands for those of several files
+    uint32_t line;
+} Place;
+
+typedef struct {
     IndexBuilder builder;
     const char *torch_dir;
     Strings search_dirs;
-    LIST(const HeaderFile *) open_files;
+    LIST(Place) open_files; // each but the last with the line of its latest #include
     uint32_t line;
     HeaderGroup group;
-    Table macros; // a defined macro's place, plus one
+    Table first_tests; // a Place for each name, in the files that have been opened
+    Table macros;      // a defined macro's place, plus one
     Arena scratch;
     Tokens stretch;
     int depth;
@@ -26,7 +32,7 @@ typedef struct {
 } Indexer;
 
 static const HeaderFile *current_file(const Indexer *indexer) {
-    return indexer->open_files.items[indexer->open_files.count - 1];
+    return indexer->open_files.items[indexer->open_files.count - 1].file;
 }
 
 static bool is_unqualified_call(const Token *name, const Token *first) {
@@ -69,18 +75,40 @@ static void end_stretch(Indexer *indexer) {
     indexer->has_torch_code = indexer->has_core_code = false;
 }
 
+static void add_test(Indexer *indexer, const Token *name, Place place) {
+    Arena *arena = indexer->builder.arena;
+    add_word(&indexer->builder, KEY_CONDITION, name);
+    Place *first = table_find(&indexer->first_tests, name->text, name->length);
+    if (first && first->file != place.file) first->file = NULL;
+    if (first) return;
+    *(first = NEW(arena, Place)) = place;
+    table_put(arena, &indexer->first_tests, token_string(arena, name), name->length, first);
+}
+
+// Whether the preprocessor may have come to a test of the name by now.
+static bool was_tested(const Indexer *indexer, const char *name) {
+    const Place *first = table_get(&indexer->first_tests, name);
+    for (size_t i = 0; first && i + 1 < indexer->open_files.count; i++)
+        if (indexer->open_files.items[i].file == first->file) return first->line <= indexer->open_files.items[i].line;
+    return first;
+}
+
 // The conditions are gone from the preprocessed text.
-static void add_conditions(Indexer *indexer, const char *path) {
+static void add_conditions(Indexer *indexer, const HeaderFile *file) {
     Arena arena = {0};
     Bytes text = {0};
+    const char *path = file->path;
     arena_read_file(&arena, path, MAX_INPUT_BYTES, &text);
+    const char *counted = text.data;
+    Place place = {file, 1};
     for (const char *at = text.data; at && (at = strchr(at, '#')); at++) {
         const char *word = at + 1 + strspn(at + 1, " \t");
         if (!starts_with(word, "if") && !starts_with(word, "elif")) continue;
         Lexer lexer = lexer_start(&arena, (Bytes){(char *)word, text.size - (size_t)(word - text.data)}, path);
         lexer_next(&lexer);
+        for (; counted < at; counted++) place.line += *counted == '\n';
         for (Token token; !((token = lexer_next(&lexer)).flags & STARTS_LINE);)
-            if (token.kind == TOKEN_NAME) add_word(&indexer->builder, KEY_CONDITION, &token);
+            if (token.kind == TOKEN_NAME) add_test(indexer, &token, place);
     }
     arena_free(&arena);
 }
@@ -125,7 +153,7 @@ static const HeaderFile *file_named(Indexer *indexer, const char *path) {
     }
     // These add overloads of abs and sqrt, which a source must have only if its own includes bring them.
     if (indexer->group == GROUP_CORE || one_of(name, "math.h stdlib.h")) file->flags |= IS_PRECOMPILED;
-    if (name != tidy) add_conditions(indexer, path);
+    if (name != tidy) add_conditions(indexer, file);
     return file;
 }
 
@@ -133,6 +161,7 @@ static const HeaderFile *file_named(Indexer *indexer, const char *path) {
 static void obey_line_marker(Indexer *indexer, const char *line) {
     char *rest;
     end_stretch(indexer);
+    indexer->open_files.items[indexer->open_files.count - 1].line = indexer->line;
     indexer->line = (uint32_t)strtoul(line + 1, &rest, 10);
     const char *closing = strrchr(rest, '"');
     if (!closing || closing < rest + 2) return;
@@ -142,9 +171,9 @@ static void obey_line_marker(Indexer *indexer, const char *line) {
         file_named(indexer, replace_all(arena, replace_all(arena, path, "\\\"", "\""), "\\\\", "\\"));
     if (starts_with(closing, "\" 2") && indexer->open_files.count > 1) indexer->open_files.count--;
     if (starts_with(closing, "\" 1"))
-        PUSH(indexer->builder.arena, &indexer->open_files, file);
+        PUSH(indexer->builder.arena, &indexer->open_files, (Place){.file = file});
     else
-        indexer->open_files.items[indexer->open_files.count - 1] = file;
+        indexer->open_files.items[indexer->open_files.count - 1].file = file;
 }
 
 static void obey_macro_directive(Indexer *indexer, const char *line) {
@@ -161,6 +190,8 @@ static void obey_macro_directive(Indexer *indexer, const char *line) {
                                                            .flags = file->flags | IS_MACRO,
                                                            .group = file->group});
         add_key(builder, KEY_NAME, name, strlen(name), place - 1);
+        if (has_text && !earlier && !was_tested(indexer, name) && !has_word(builder, KEY_WORD, name))
+            add_key(builder, KEY_PRESET, line, strlen(line), 0);
     }
     table_put(builder->arena, &indexer->macros, name, strlen(name), (void *)place); // NOLINT(performance-no-int-to-ptr)
 }
@@ -234,7 +265,7 @@ Reason index_headers(Arena *arena, Bytes text, const char *torch_dir, Strings se
                        .is_thin = is_thin};
     intern(&indexer.builder, "");
     add_declaration(&indexer.builder, (Declaration){.flags = IS_PRECOMPILED}); // the place of keys that need none
-    PUSH(arena, &indexer.open_files, file_named(&indexer, "<built-in>"));
+    PUSH(arena, &indexer.open_files, (Place){.file = file_named(&indexer, "<built-in>")});
     const char *copy = arena_copy(arena, text.data, text.size), *end = copy + text.size;
     for (char *at = (char *)copy, *stop; at < end; at = stop + 1) {
         stop = *at == '#' ? memchr(at, '\n', (size_t)(end - at)) : memmem(at, (size_t)(end - at), "\n#", 2);

@@ -154,6 +154,10 @@ static bool is_third_partys(const Oracle *oracle, const Include *include) {
 // Short lists of includes are asked about first, as they are the likeliest to have been asked about before.
 static const char *find_definition(Oracle *oracle, size_t include_count, const char *name) {
     size_t unasked = oracle->pass_macros.count ? 1 : 0, first_definer = 0, last_definer = 0, last_undefiner = unasked;
+    // Many a header has "#undef max", which changes nothing where none defines it.
+    if (!(uses_in(oracle, unasked, include_count, name, strlen(name)) & USE_DEFINES) &&
+        definition_after(oracle, unasked, name) == UNDEFINED)
+        return UNDEFINED;
     for (size_t i = unasked; i < include_count; i++) {
         unsigned uses = uses_in(oracle, i, i + 1, name, strlen(name));
         if (uses & USE_UNDEFINES) last_undefiner = i + 1, first_definer = last_definer = 0;
@@ -300,11 +304,12 @@ Installed *installed_headers(Task *task, const Project *project, const HostFlags
     return &oracle->base;
 }
 
-MacroState macro_after_include(Installed *installed, const char *header, const char *name) {
+MacroState guard_after_include(Installed *installed, const char *header, const char *name) {
     Oracle *oracle = (Oracle *)installed;
     size_t count = 0;
     while (count < oracle->includes.count && !equal(oracle->includes.items[count++].directive.text, header)) continue;
-    return state_of(find_definition(oracle, count, name));
+    bool may_be_defined = uses_in(oracle, 0, count, name, strlen(name)) & USE_DEFINES;
+    return may_be_defined ? state_of(definition_after(oracle, count, name)) : MACRO_UNDEFINED;
 }
 
 const char *installed_directives(Installed *installed) {

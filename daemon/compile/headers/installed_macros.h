@@ -10,8 +10,8 @@
 Installed *installed_headers(Task *task, const Project *project, const HostFlags *flags, Strings pass_macros,
                              Product *product);
 
-// Whether a macro was defined just after this one of the includes that it was told of.
-MacroState macro_after_include(Installed *installed, const char *header, const char *name);
+// Whether a header's guard was defined just after this one of the includes that it was told of.
+MacroState guard_after_include(Installed *installed, const char *header, const char *name);
 
 // Those includes, with the macros that their headers may use, as directives.
 const char *installed_directives(Installed *installed);

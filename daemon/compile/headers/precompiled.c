@@ -5,9 +5,9 @@
 
 #include "daemon/build/background.h"
 #include "daemon/compile/headers/instantiator.h"
+#include "daemon/compile/headers/pybind11_code.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
-#include "daemon/toolchain/glob.h"
 
 // In a smaller cache, a route's header would push out everything else.
 static const long long LEAST_CACHE_BYTES[] = {[ROUTE_LEAN] = 400LL << 20, [ROUTE_FULL] = 1100LL << 20};
@@ -25,17 +25,13 @@ Precompiled lean_core(Arena *arena, const Project *project, const HostFlags *fla
                      core->includes, core->is_thin ? "#include <kjit/thin.h>\n" : "");
     // Without the brackets, nvcc would list the marker's name as a file that it read.
     const char *text = arena_format(arena, "%s# 1 \"<core>\" 3\n%s", start, index->strings + index->header->core_text);
-    bool is_common = !*core->macros && flags->dialect.count == 1 &&
-                     equal(flags->dialect.items[0], project->torch.standard) &&
-                     (!*core->includes || equal(core->includes, REAL_BINDINGS_INCLUDE));
     // With -fpermissive, a specialisation that comes after its instantiation is only a warning.
     return (Precompiled){.project = project,
                          .flags = flags,
                          .route = ROUTE_LEAN,
                          .text = text,
                          .portable_text = start,
-                         .is_common = is_common,
-                         .is_thin = core->is_thin,
+                         .core = *core,
                          .instantiates = !strings_contain(flags->dialect, "-fpermissive")};
 }
 
@@ -44,24 +40,12 @@ Precompiled full_headers(Arena *arena, const Project *project, const HostFlags *
     return (Precompiled){.project = project, .flags = flags, .route = ROUTE_FULL, .text = text, .portable_text = text};
 }
 
-const char *pybind11_pragmas(Arena *arena, const Project *project, bool is_implementation) {
-    Text text = text_new(arena);
-    if (is_implementation) text_add(&text, "#pragma implementation \"pybind11\"\n");
-    Strings headers = glob_below(arena, project->torch.include_dir, "pybind11/{,detail/}*.h");
-    EACH(header, headers) {
-        text_add(&text, "#line 1 ");
-        text_add_c_string(&text, *header);
-        text_add(&text, "\n#pragma interface \"pybind11\"\n");
-    }
-    text_add(&text, "#line 1 \"core.h\"\n");
-    return text.data;
-}
-
-// The helper is built by CXX, with the common flags.
-bool leaves_out_pybind11(const Precompiled *header) {
-    const HostCompiler *compiler = &header->flags->compiler;
-    return header->is_common && !header->is_thin && header->instantiates && !compiler->is_clang &&
-           !header->project->is_compared && equal(compiler->proper, header->project->compiler.proper);
+bool is_common(const Precompiled *header) {
+    const Core *core = &header->core;
+    Strings dialect = header->flags->dialect;
+    return header->route == ROUTE_LEAN && !*core->macros && dialect.count == 1 &&
+           equal(dialect.items[0], header->project->torch.standard) &&
+           (!*core->includes || equal(core->includes, REAL_BINDINGS_INCLUDE));
 }
 
 // All that it takes to make a header, which may happen after its request has ended.
@@ -69,7 +53,6 @@ typedef struct {
     Key key;
     Route route;
     const char *text;
-    const char *pragmas; // come before the text only when it is precompiled, so they reach no other header; or NULL
     Strings command;
     bool instantiates;
     const HostCompiler *compiler; // only its command and identity, if it is to load the plugin; else NULL
@@ -93,8 +76,8 @@ static void set_note(Task *task, const char *subject, const Key *key, const char
 static bool make_precompiled(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Making *making = context;
-    const char *text = arena_format(arena, "%s%s", making->pragmas ? making->pragmas : "", making->text);
-    const char *folder = scratch_folder(task), *source = scratch_file(task, folder, "core.h", string_bytes(text));
+    const char *folder = scratch_folder(task),
+               *source = scratch_file(task, folder, "core.h", string_bytes(making->text));
     Strings command = {0};
     strings_extend(arena, &command, making->command);
     if (!source || !add_plugin(task, making, folder, &command)) return false;
@@ -129,41 +112,43 @@ static Strings shaping_flags(Arena *arena, const HostFlags *flags) {
     return shaping;
 }
 
-static Making describe_making(Task *task, const Precompiled *header, bool instantiates) {
+static bool describe_making(Task *task, const Precompiled *header, bool instantiates, Making *out) {
     Arena *arena = task->arena;
     const HostFlags *flags = header->flags;
     bool needs_plugin = instantiates && !flags->compiler.is_clang;
+    bool has_pragmas = instantiates && leaves_out_pybind11(header);
+    const char *text = has_pragmas ? without_pybind11s_code(task, header) : header->text;
+    if (!text) return false;
     Making making = {.route = header->route,
-                     .text = arena_format(arena, "%s%s", header->text, needs_plugin ? INSTANTIATE_PRAGMA : ""),
+                     .text = arena_format(arena, "%s%s", text, needs_plugin ? INSTANTIATE_PRAGMA : ""),
                      .command = header_command(task, header->project, &flags->compiler, (Strings){0}),
                      .instantiates = instantiates,
                      .compiler = needs_plugin ? &flags->compiler : NULL};
-    Strings shaping = header->is_common ? (Strings){0} : shaping_flags(arena, flags);
-    if (header->is_common && flags->optimised) ADD(arena, &shaping, "-O2"); // one serves every level
+    Strings shaping = is_common(header) ? (Strings){0} : shaping_flags(arena, flags);
+    if (is_common(header) && flags->optimised) ADD(arena, &shaping, "-O2"); // one serves every level
     strings_extend(arena, &making.command, shaping);
     strings_extend(arena, &making.command, flags->dialect);
     if (flags->compiler.is_clang) ADD(arena, &making.command, "-Xclang", "-fmodules-embed-all-files");
     if (flags->compiler.is_clang && instantiates) ADD(arena, &making.command, "-fpch-instantiate-templates");
-    if (instantiates && leaves_out_pybind11(header)) making.pragmas = pybind11_pragmas(arena, header->project, false);
     KeyBuilder key;
     key_start(&key, "precompiled header");
-    key_add(&key, making.pragmas);
     key_add_headers(&key, header->project, &flags->compiler, flags->dialect);
     key_add(&key, header->project->torch.root);
-    key_add(&key, header->text);
+    key_add(&key, text);
     key_add_strings(&key, header->project->cuda_include_dirs);
     key_add_strings(&key, shaping);
     key_add_number(&key, instantiates);
     making.key = key_finish(&key);
-    return making;
+    *out = making;
+    return true;
 }
 
 static bool plan_making(Task *task, const Precompiled *header, Making *out) {
-    *out = describe_making(task, header, header->instantiates);
+    if (!describe_making(task, header, header->instantiates, out)) return false;
     Instantiator plugin = {0};
     if (out->compiler && !find_instantiator(task, out->compiler, &plugin)) return false;
     if (plugin.problem || (out->instantiates && recall_note(task, "can't instantiate", &out->key)))
-        *out = describe_making(task, header, false);
+        return describe_making(task, header, false, out);
     return true;
 }
 
@@ -173,8 +158,7 @@ static CacheEntry *make_now(Task *task, const Precompiled *header, Making *makin
     CacheEntry *entry = run_lasting_step(task, &step);
     if (entry || !making->instantiates || task->failure.status != KJIT_ERROR_COMPILE) return entry;
     task->failure = (Failure){0};
-    *making = describe_making(task, header, false);
-    return make_now(task, header, making);
+    return describe_making(task, header, false, making) ? make_now(task, header, making) : NULL;
 }
 
 bool precompile(Task *task, const Precompiled *header) {
@@ -234,9 +218,9 @@ static bool text_gives_other_bytes(Arena *arena, const HostFlags *flags) {
 static bool is_worth_waiting_for(Task *task, const Precompiled *header, const Making *making) {
     const Request *request = task->request;
     bool is_for_many =
-        header->is_thin && header->project->sources.count >= READINGS_THAT_REPAY * (size_t)request->job_limit;
-    return is_for_many || making->pragmas ||
-           (header->is_common && text_gives_other_bytes(task->arena, header->flags)) ||
+        header->core.is_thin && header->project->sources.count >= READINGS_THAT_REPAY * (size_t)request->job_limit;
+    return is_for_many ||
+           (is_common(header) && (leaves_out_pybind11(header) || text_gives_other_bytes(task->arena, header->flags))) ||
            count_wish(task, &making->key) > BUILDS_THAT_READ_TEXT;
 }
 
@@ -254,7 +238,8 @@ bool add_precompiled(Task *task, const Precompiled *header, const char *folder, 
             make_later(task, &making);
         }
     }
-    const char *path = scratch_file(task, folder, "core.h", string_bytes(making.text));
+    bool keeps_pybind11 = !entry && is_common(header) && leaves_out_pybind11(header); // see pybind11_code.c
+    const char *path = scratch_file(task, folder, "core.h", string_bytes(keeps_pybind11 ? header->text : making.text));
     if (!path ||
         !(entry ? scratch_link(task, folder, "core.h.gch", entry) != NULL : add_plugin(task, &making, folder, command)))
         return false;

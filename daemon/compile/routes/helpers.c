@@ -1,11 +1,15 @@
 #include "daemon/compile/routes/helpers.h"
 
-#include "daemon/compile/headers/precompiled.h"
+#include "daemon/compile/headers/pybind11_code.h"
 #include "daemon/compile/lazy/lazy_object.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 
-static const char *const SOURCES[HELPER_COUNT] = {"modules.cpp", "operators.cpp", "variables.cpp", "pybind11.cpp"};
+static const char *const SOURCES[HELPER_COUNT] = {[HELPER_PYBIND11_NDEBUG] = "pybind11.cpp",
+                                                  [HELPER_MODULES] = "modules.cpp",
+                                                  [HELPER_OPERATORS] = "operators.cpp",
+                                                  [HELPER_VARIABLES] = "variables.cpp",
+                                                  [HELPER_PYBIND11] = "pybind11.cpp"};
 
 typedef struct {
     const Project *project;
@@ -41,7 +45,8 @@ static bool compile(Task *task, void *context, Product *product) {
 CacheEntry *build_helper(Task *task, const Project *project, Helper helper) {
     if (helper == HELPER_LAZY) return build_lazy_runtime(task, &project->compiler);
     HelperCompile job = {.project = project, .source = SOURCES[helper]};
-    if (helper == HELPER_PYBIND11) job.pragmas = pybind11_pragmas(task->arena, project, true);
+    if (is_pybind11s(helper) && !(job.pragmas = pragmas_for_helper(task, project))) return NULL;
+    if (helper == HELPER_PYBIND11_NDEBUG) job.pragmas = arena_format(task->arena, "%s%s", NDEBUG_MACRO, job.pragmas);
     KeyBuilder key;
     key_start(&key, job.source);
     key_add_headers(&key, project, &project->compiler, dialect(task->arena, &job));

@@ -2,6 +2,7 @@
 
 #include "build_id.h"
 #include "cache/inputs.h"
+#include "daemon/compile/headers/pybind11_code.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/syntax/lines.h"
@@ -12,6 +13,11 @@ typedef struct {
     const HostSource *source;
     Text text;
 } HostCompile;
+
+// The header's may lack a flag that this source has no use for.
+static const HostFlags *flags_for(const Unit *unit, const HostSource *source) {
+    return source->precompiled ? source->precompiled->flags : flags_of(unit->project, unit->source);
+}
 
 static const char *first_lines(Arena *arena, const Unit *unit, const HostSource *source) {
     Text text = text_new(arena);
@@ -78,10 +84,13 @@ static bool compile(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const HostCompile *job = context;
     const Unit *unit = job->unit;
-    const HostFlags *flags = flags_of(unit->project, unit->source);
+    const HostFlags *flags = flags_for(unit, job->source);
     const char *folder = scratch_folder(task), *path = scratch_file(task, folder, "host.cpp", text_bytes(&job->text));
     bool is_large = unit->plan.headers == REAL_HEADERS && unit->reaches_tensor;
-    if (!path || (job->source->excerpt && !write_excerpt(task, folder, job->source->excerpt))) return false;
+    const char *excerpt = job->source->excerpt;
+    const char *pragmas = job->source->precompiled ? pragmas_for_source(task, job->source->precompiled) : "";
+    if (!path || !pragmas || (excerpt && !write_excerpt(task, folder, arena_format(arena, "%s%s", pragmas, excerpt))))
+        return false;
     const char *object = arena_format(arena, "%s/host.o", folder), *depfile = arena_format(arena, "%s/host.d", folder);
     Strings command = header_command(task, unit->project, &flags->compiler, flags->others);
     strings_extend(arena, &command, flags->dialect);
@@ -103,7 +112,7 @@ static bool compile(Task *task, void *context, Product *product) {
 
 bool compile_host_object(Task *task, Unit *unit, const HostSource *source) {
     Arena *arena = task->arena;
-    const HostFlags *flags = flags_of(unit->project, unit->source);
+    const HostFlags *flags = flags_for(unit, source);
     Printer printer;
     printer_start(&printer, arena);
     printer.roots = unit->roots;

@@ -4,6 +4,8 @@
 #include "daemon/compile/headers/header_survey.h"
 #include "daemon/compile/headers/installed_macros.h"
 #include "daemon/compile/headers/late_overloads.h"
+#include "daemon/compile/headers/openmp.h"
+#include "daemon/compile/headers/pybind11_code.h"
 #include "daemon/compile/routes/helpers.h"
 #include "daemon/compile/routes/host_object.h"
 #include "daemon/compile/routes/mistakes.h"
@@ -155,23 +157,33 @@ static bool uses_global_maths(Tokens tokens) {
     return false;
 }
 
-// Those of PyTorch's headers that include <math.h> or <stdlib.h> leave these behind.
+static bool is_replaced(Arena *arena, const Unit *unit, const Token *token) {
+    return token->kind == TOKEN_INCLUDE && is_torch_header(arena, unit->project, token->text) &&
+           !(stays_in_place(token->text) && unit->plan.headers == REAL_BINDINGS);
+}
+
+// Those of PyTorch's headers that include <math.h> or <stdlib.h> leave these behind. Asking takes a second, so that is
+// done once for a run of them.
 bool without_torch_includes(Arena *arena, const Unit *unit, Tokens tokens, Tokens *out) {
     static const char *const guards[][2] = {{"_GLIBCXX_STDLIB_H", "stdlib.h"}, {"_GLIBCXX_MATH_H", "math.h"}};
     bool needs_maths = !unit->source->is_cuda && uses_global_maths(tokens), added[COUNT(guards)] = {false};
     *out = (Tokens){.items = NEW(arena, Token)};
+    Table seen = {0};
+    const char *latest = NULL; // of the run's headers, the last that is included for the first time
+    bool has_python = false;   // which includes both
     EACH(token, tokens) {
-        bool is_real_pybind =
-            token->kind == TOKEN_INCLUDE && stays_in_place(token->text) && unit->plan.headers == REAL_BINDINGS;
-        if (token->kind != TOKEN_INCLUDE || is_real_pybind || !is_torch_header(arena, unit->project, token->text)) {
+        if (!is_replaced(arena, unit, token)) {
             PUSH(arena, out, *token);
             continue;
         }
-        for (size_t i = 0; needs_maths && i < COUNT(guards); i++) {
+        if (!table_get(&seen, token->text)) latest = token->text;
+        table_add(arena, &seen, token->text);
+        has_python |= equal(token->text, "torch/extension.h");
+        if (!needs_maths || !latest || is_replaced(arena, unit, token + 1)) continue;
+        for (size_t i = 0; i < COUNT(guards); i++) {
             if (added[i]) continue;
-            MacroState state = equal(token->text, "torch/extension.h")
-                                   ? MACRO_DEFINED // through Python.h
-                                   : macro_after_include(unit->host_pass.installed, token->text, guards[i][0]);
+            MacroState state =
+                has_python ? MACRO_DEFINED : guard_after_include(unit->host_pass.installed, latest, guards[i][0]);
             if (state == MACRO_UNKNOWN) return false;
             added[i] = state == MACRO_DEFINED;
             if (added[i]) PUSH(arena, out, include_at(token, guards[i][1]));
@@ -219,7 +231,10 @@ Verdict compile_lean(Task *task, Unit *unit) {
             return judge_host_failure(task, unit);
         }
         unit->excerpt_bytes = strlen(headers.excerpt);
-        unit->built.needs_helper[HELPER_PYBIND11] = leaves_out_pybind11(&headers.core);
+        if (!unit->source->is_cuda && !drop_unused_openmp(task, &headers.core, headers.excerpt, source.tokens))
+            return failed(task);
+        Helper pybind11 = has_ndebug(&headers.core) ? HELPER_PYBIND11_NDEBUG : HELPER_PYBIND11;
+        unit->built.needs_helper[pybind11] = leaves_out_pybind11(&headers.core);
         source.precompiled = &headers.core;
         source.excerpt = headers.excerpt;
     }

@@ -5,7 +5,17 @@
 #include "daemon/compile/spec/project.h"
 #include "daemon/compile/split/host_half.h"
 
-typedef enum { HELPER_MODULES, HELPER_OPERATORS, HELPER_VARIABLES, HELPER_PYBIND11, HELPER_LAZY, HELPER_COUNT } Helper;
+// In the linker's order, where the first copy of a function counts. Without NDEBUG, pybind11's read a member that other
+// files' objects may lack.
+typedef enum {
+    HELPER_PYBIND11_NDEBUG,
+    HELPER_MODULES,
+    HELPER_OPERATORS,
+    HELPER_VARIABLES,
+    HELPER_PYBIND11,
+    HELPER_LAZY,
+    HELPER_COUNT
+} Helper;
 
 // One module of device code.
 typedef struct {

@@ -151,15 +151,19 @@ void key_add_sorted_flags(KeyBuilder *key, const HostFlags *flags) {
     key_add_number(key, (long long)flags->late_dirs.count);
 }
 
-Strings preprocessing_flags(Arena *arena, const HostFlags *flags) {
-    static const char only_for_code[] =
+bool is_only_for_code(const char *flag) {
+    static const char flags[] =
         "-fwrapv -fno-strict-overflow -fno-strict-aliasing -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer "
-        "-fno-plt "
-        "-fno-semantic-interposition -ffunction-sections -fdata-sections -fstack-clash-protection -funroll-loops "
+        "-fno-plt -fno-semantic-interposition -ffunction-sections -fdata-sections -fstack-clash-protection "
+        "-funroll-loops "
         "-ftree-vectorize -fno-tree-vectorize -fno-var-tracking -fno-var-tracking-assignments";
+    return one_of(flag, flags);
+}
+
+Strings preprocessing_flags(Arena *arena, const HostFlags *flags) {
     Strings kept = {0};
     EACH(flag, flags->dialect) {
-        if (!one_of(*flag, only_for_code)) ADD(arena, &kept, *flag);
+        if (!is_only_for_code(*flag)) ADD(arena, &kept, *flag);
     }
     return kept;
 }

@@ -12,6 +12,9 @@ bool sort_host_flags(Task *task, const Project *project, Strings compiler, Strin
 // What the flags come to, beyond their own text and the roots: a script, a file or a variable may have added to them.
 void key_add_sorted_flags(KeyBuilder *key, const HostFlags *flags);
 
+// Whether a flag of the dialect leaves the preprocessor's output and all layouts as they are.
+bool is_only_for_code(const char *flag);
+
 // Those of the dialect's flags that may change what the preprocessor makes of a header.
 Strings preprocessing_flags(Arena *arena, const HostFlags *flags);
 

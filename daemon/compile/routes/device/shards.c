@@ -6,7 +6,7 @@
 enum { TOKENS_FOR_NVRTC = 2048, TOKENS_FOR_NVCC = 8192, LEAST_WEIGHT = 128 };
 // Instances differ much in cost, so a file has more shards than most machines have cores. But nvcc reads its headers
 // anew for each, which is sheer loss where other files keep the cores busy.
-enum { SHARDS_FOR_NVRTC = 48, SHARDS_FOR_NVCC = 16, SHARDS_FOR_NVCC_AMONG_OTHERS = 8 };
+enum { SHARDS_FOR_NVRTC = 48, SHARDS_FOR_NVCC = 16, FEWEST_FOR_NVCC = 4, NVCC_SHARDS_IN_ALL = 32 };
 
 // Rounded, so that most edits move no instance to another shard.
 static size_t power_of_two_below(size_t number, size_t least) {
@@ -35,9 +35,11 @@ static bool needs_one_module(Arena *arena, const Unit *unit, const DeviceHalf *h
 }
 
 static size_t most_shards(const Unit *unit, const DeviceHalf *half) {
-    size_t others = 0;
-    EACH(source, unit->project->sources) others += source->is_cuda && source != unit->source;
-    return !half->library.is_real ? SHARDS_FOR_NVRTC : others < 2 ? SHARDS_FOR_NVCC : SHARDS_FOR_NVCC_AMONG_OTHERS;
+    if (!half->library.is_real) return SHARDS_FOR_NVRTC;
+    size_t files = 1;
+    EACH(source, unit->project->sources) files += source->is_cuda && source != unit->source;
+    size_t share = power_of_two_below(NVCC_SHARDS_IN_ALL / files, FEWEST_FOR_NVCC);
+    return share < SHARDS_FOR_NVCC ? share : SHARDS_FOR_NVCC;
 }
 
 // Neighbours stay together, as they share most of their text.

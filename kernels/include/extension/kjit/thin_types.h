@@ -22,6 +22,7 @@
     X(signed char) X(unsigned char) X(short) X(unsigned short) X(int) X(unsigned) X(unsigned long) X(long long) \
     X(unsigned long long) X(float) X(std::optional<int>) X(std::optional<float>) X(std::optional<std::vector<long>>) \
     X(std::vector<int>) X(std::vector<float>) X(std::vector<bool>) X(std::vector<unsigned long>) \
+    X(std::vector<unsigned char>) \
     X(std::vector<std::optional<at::Tensor>>) X(std::vector<std::vector<at::Tensor>>) X(std::vector<std::vector<long>>) \
     X(std::optional<const at::Tensor>) X(at::Generator) X(std::optional<at::Generator>)
 // clang-format on
