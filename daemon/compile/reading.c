@@ -5,6 +5,7 @@
 #include "cache/inputs.h"
 #include "daemon/build/process.h"
 #include "daemon/compile/flags.h"
+#include "daemon/compile/roots.h"
 #include "daemon/toolchain/diagnostics.h"
 
 // These give a path that need not show in the preprocessed text, nor whole in the object.
@@ -39,6 +40,12 @@ static bool ask_for_searched_dirs(Task *task, const Compilation *compilation, co
             strings_contain(compilation->installed_dirs, *folder) ||
             (starts_with_any(*folder, "/usr/lib/gcc/ /usr/include/ /usr/local/include/") && !is_folder(*folder));
         if (!is_compilers && !strings_contain(*out, *folder)) ADD(arena, out, *folder);
+    }
+    Strings targets = shorter_real_paths(task, compilation); // which the key has
+    EACH(folder, targets) {
+        if (is_folder(*folder) && !strings_contain(compilation->installed_dirs, *folder) &&
+            !strings_contain(*out, *folder))
+            ADD(arena, out, *folder);
     }
     return true;
 }

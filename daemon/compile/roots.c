@@ -68,6 +68,16 @@ static KeyedWords keyed_command(Arena *arena, const Compilation *compilation) {
     return words;
 }
 
+Strings shorter_real_paths(Task *task, const Compilation *compilation) {
+    Strings paths = {0};
+    for (const char **word = compilation->flags.items; *word; word++) {
+        const char *path = starts_with(*word, "-I") ? NULL : included_path(word);
+        const char *real = path ? real_path(task->arena, client_path(task, path)) : NULL;
+        if (real && strlen(real) < strlen(path)) ADD(task->arena, &paths, real);
+    }
+    return paths;
+}
+
 void key_add_command(Task *task, KeyBuilder *key, const Compilation *compilation) {
     KeyedWords words = keyed_command(task->arena, compilation);
     EACH(word, words) {
@@ -75,13 +85,10 @@ void key_add_command(Task *task, KeyBuilder *key, const Compilation *compilation
         key_add_number(key, (long long)word->root);
         key_add(key, word->after);
     }
-    // GCC names a system header by its real path where that is shorter, so no input would show a link's new target.
-    for (const char **word = compilation->flags.items; *word; word++) {
-        const char *path = starts_with(*word, "-I") ? NULL : included_path(word);
-        const char *real = path ? real_path(task->arena, client_path(task, path)) : NULL;
-        if (!real || strlen(real) >= strlen(path)) continue;
-        KeyedWord target = keyed(task->arena, compilation->roots, real, real);
-        key_add(key, target.root ? target.after : real);
+    Strings targets = shorter_real_paths(task, compilation); // no input would show a link's new target
+    EACH(real, targets) {
+        KeyedWord target = keyed(task->arena, compilation->roots, *real, *real);
+        key_add(key, target.root ? target.after : *real);
     }
 }
 

@@ -6,6 +6,10 @@
 
 void choose_roots(Task *task, Compilation *compilation);
 
+// GCC names a system header by its real path where that is shorter. These are the flags' folders that it would do so
+// for.
+Strings shorter_real_paths(Task *task, const Compilation *compilation);
+
 // Adds the flags and the source's path.
 void key_add_command(Task *task, KeyBuilder *key, const Compilation *compilation);
 

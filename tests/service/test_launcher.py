@@ -229,6 +229,19 @@ def test_a_second_checkout_hits_with_its_own_paths(tmp_path, compiler, source):
     assert (second / "build/x.d").read_text() == (first / "build/x.d").read_text().replace(str(first), str(second))
 
 
+def test_a_second_checkout_hits_with_system_headers_behind_a_link(tmp_path):
+    """As CMake names CUDA's headers. GCC lists them by their real paths."""
+    for value in (7, 8):
+        write(tmp_path / f"{value}/system.h", f"#define VALUE {value}\n")
+    link = tmp_path / "a-link-with-a-long-name"
+    for name, value, was_hit in (("one", 7, False), ("two", 7, True), ("two", 8, False)):
+        link.unlink(missing_ok=True)
+        link.symlink_to(str(value))
+        write(tmp_path / name / "f.cpp", "#include <system.h>\nint value() { return VALUE; }\n")
+        launch, _ = in_checkout(tmp_path / name, "c++", "f.cpp", "-isystem", link)
+        assert (launch.was_hit, value_of(tmp_path / name, "build/x.o")) == (was_hit, value)
+
+
 @pytest.mark.parametrize(
     ("text", "flags"),
     [("int value() { return sizeof(__FILE__); }", []), ("int value() { return 1; }", ["-g", "-gz"])],
@@ -331,9 +344,12 @@ def test_a_toolkit_is_made_of_nvidias_wheels(tmp_path):
     wheel = tmp_path / "site-packages/nvidia/cu13"
     write(wheel / "include/cuda_runtime.h", "")
     write(wheel / "lib/libcudart.so.13", "the runtime")
-    script(wheel / "bin/nvcc", "echo the wheel")
+    script(wheel / "bin/nvcc", 'echo the wheel; cat "$(dirname "$0")/../lib64/libcudart.so"')  # as nvcc links
     show = '"$CUDA_HOME/bin/nvcc" --version; cat "$CUDA_HOME/lib64/libcudart.so"'
-    assert run("run", "sh", "-c", show, KJIT_PYTHON=sys.executable, CUDA_HOME=wheel).stdout == "the wheel\nthe runtime"
+    assert (
+        run("run", "sh", "-c", show, KJIT_PYTHON=sys.executable, CUDA_HOME=wheel).stdout
+        == "the wheel\n" + "the runtime" * 2
+    )
 
 
 @needs_nvcc

@@ -45,6 +45,8 @@ def _build_with_nvcc(source: Path, folder: Path, flags: list[str]) -> str:
     if not nvcc:
         raise Error("a CUDA program needs PyTorch for CUDA, or nvcc")
     command = [command_line(), str(nvcc), str(source), "-o", program, *flags]
+    if (libraries := nvcc.parent.parent / "lib").joinpath("libcudart_static.a").exists():  # a wheel's nvcc tries lib64
+        command.append(f"-L{libraries}")
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise CompileError(done.stderr.strip(), done.stderr)

@@ -82,22 +82,31 @@ def _make_folder(shims: Path, scripts: dict[str, str], links: dict[str, str]) ->
     return folder
 
 
+def _complete_wheel(cache: Path, wheel: Path) -> Path:
+    """A wheel has lib/libcudart.so.13, while its nvcc and CMake look for lib64/libcudart.so beside nvcc's folder."""
+    links = {path.name: str(path) for path in wheel.iterdir() if path.name != "bin"}
+    links |= {f"bin/{path.name}": str(path) for path in (wheel / "bin").iterdir()}
+    for library in sorted((wheel / "lib").iterdir()):
+        links[f"lib64/{library.name}"] = str(library)
+        if ".so." in library.name:
+            links.setdefault(f"lib64/{library.name.split('.so.')[0]}.so", str(library))
+    return _make_folder(_own_folder(cache, "kjit-toolkits-"), {}, links)
+
+
 def _mirror_toolkit(shims: Path, nvcc: Path) -> Path:
     root = nvcc.parent.parent
     if not any((root / sign).exists() for sign in ("include/cuda_runtime.h", "targets")):  # a link in another bin
         root = nvcc.resolve().parent.parent
+    if "-packages/" in str(root) and (root / "lib").is_dir() and not (root / "lib64").exists():
+        root = _complete_wheel(shims.parent, root)
+        nvcc = root / "bin/nvcc"
     links = {path.name: str(path) for path in root.iterdir() if path.name != "bin"}
     links |= {f"bin/{name}": str(root / "bin" / name) for name in _CUDA_TOOLS.split() if (root / "bin" / name).exists()}
-    if "lib64" not in links and (root / "lib").is_dir() and "-packages/" in str(root):
-        for library in sorted((root / "lib").iterdir()):  # a wheel has libcudart.so.13, and nothing for -lcudart
-            links[f"lib64/{library.name}"] = str(library)
-            if ".so." in library.name:
-                links.setdefault(f"lib64/{library.name.split('.so.')[0]}.so", str(library))
     return _make_folder(shims, {"bin/nvcc": _script(nvcc)}, links)
 
 
-def _own_folder(cache: Path) -> Path:
-    shims = cache / f"{SHIM_MARK[1:]}{os.geteuid()}"
+def _own_folder(cache: Path, name: str = SHIM_MARK[1:]) -> Path:
+    shims = cache / f"{name}{os.geteuid()}"
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     shims.mkdir(mode=0o700, exist_ok=True)
     if shims.lstat().st_uid != os.geteuid() or shims.lstat().st_mode & 0o022:
