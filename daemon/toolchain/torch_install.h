@@ -21,6 +21,9 @@ typedef struct {
     const char *cuda_home; // as its loader has it, or NULL
     int cuda_major;        // that it was built with, or 0
     bool has_cuda;
+    // It is installed for one build alone, in a new folder each time. Indexes and precompiled headers then serve all
+    // such copies, though their line markers name the first.
+    bool is_isolated;
 } Torch;
 
 // From the request's "torch" and "python", and what that PyTorch's own loader answers.

@@ -79,7 +79,7 @@ bool load_index(Task *task, const Project *project, const HostFlags *flags, cons
     KeyBuilder key;
     key_start(&key, "header index " KJIT_HEADERS_RECIPE_ID);
     key_add_headers(&key, project, &flags->compiler, preprocessing_flags(task->arena, flags));
-    key_add(&key, project->torch.root); // its text has line directives
+    key_add(&key, project->torch.is_isolated ? NULL : project->torch.root); // its text has line directives
     key_add(&key, core->macros);
     key_add(&key, core->includes);
     key_add_number(&key, core->is_thin);

@@ -133,9 +133,9 @@ static bool describe_making(Task *task, const Precompiled *header, bool instanti
     KeyBuilder key;
     key_start(&key, "precompiled header");
     key_add_headers(&key, header->project, &flags->compiler, flags->dialect);
-    key_add(&key, header->project->torch.root);
+    key_add(&key, header->project->torch.is_isolated ? NULL : header->project->torch.root);
     key_add(&key, text);
-    key_add_strings(&key, header->project->cuda_include_dirs);
+    if (!header->project->torch.is_isolated) key_add_strings(&key, header->project->cuda_include_dirs);
     key_add_strings(&key, shaping);
     key_add_number(&key, instantiates);
     making.key = key_finish(&key);
@@ -234,7 +234,8 @@ bool add_precompiled(Task *task, const Precompiled *header, const char *folder, 
         access(request->service->cache_folder, W_OK) == 0) {
         if (is_worth_waiting_for(task, header, &making)) {
             if (!(entry = make_now(task, header, &making))) return false;
-        } else if (request->shared_job_limit != 1) { // it would take the only place
+        } else if (request->shared_job_limit != 1 &&      // it would take the only place
+                   !header->project->torch.is_isolated) { // its files would be gone
             make_later(task, &making);
         }
     }

@@ -8,6 +8,10 @@
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/compile/spec/installed_dirs.h"
 #include "daemon/compile/stages/plan.h"
+#include "daemon/syntax/names.h"
+
+// In the names of the folders where pip, build and uv install a package's build requirements.
+static const char ISOLATED_FOLDERS[] = "/pip-build-env- /build-env- /builds-v0/.tmp";
 
 static bool has_file(Arena *arena, const char *folder, const char *name) {
     return is_file(absolute_path(arena, folder, name));
@@ -96,6 +100,8 @@ static bool find_installations(Task *task, const Compilation *compilation, Comma
     if (has_file(arena, torch->root, "lib/libtorch_hip.so")) return decline(task, "this PyTorch is built for ROCm");
     if (!inspect_torch(task, torch)) return false;
     torch->has_cuda = torch->cuda_major;
+    // GCC knows a precompiled header's files by their contents, and Clang by their paths.
+    torch->is_isolated = !compilation->host.is_clang && name_contains(packages, strlen(packages), ISOLATED_FOLDERS);
     Strings loaders = torch->abi_flags; // CMake gives fewer
     torch->abi_flags = (Strings){0};
     EACH(flag, loaders) {
