@@ -149,3 +149,18 @@ def test_what_the_compiler_refuses_is_refused_in_its_words(tmp_path, code, flags
     words = ["c++", "-std=c++17", *flags, "-c", "f.cpp"]
     real = said(tmp_path, *words)
     assert real[0] and through_kjit(tmp_path, *words)[0] == real
+
+
+def test_a_warning_names_the_file_as_the_command_does(tmp_path):
+    write(tmp_path, {"f.cpp": "#include <c10/macros/Export.h>\nint f() { int unused; return 0; }\n"})
+    (status, _, warnings), log = through_kjit(tmp_path, *CXX, "-Wall", "-c", "f.cpp")
+    assert status == 0 and "\nf.cpp:2:15: warning: unused variable" in warnings and "has all of" not in log
+
+
+@needs_nvcc
+@pytest.mark.parametrize("body", ["int unused;", "struct Local { int n; } local = {1}; *x = local.n;"])
+def test_nvcc_keeps_a_file_without_pytorch_unless_nothing_would_differ(tmp_path, body):
+    write(tmp_path, {"k.cu": f"__global__ void k(int *x) {{ {body} }}\n"})
+    words = [*CUDA, "-arch=sm_90", "-c", "k.cu"]
+    outcome, log = through_kjit(tmp_path, *words)
+    assert outcome == said(tmp_path, *words) and "has all of" in log

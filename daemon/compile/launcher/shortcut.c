@@ -14,6 +14,8 @@ static bool check_unit(Task *task, const Unit *unit) {
     if (unit->built.missing_include.why) return decline(task, "%s", unit->built.missing_include.why);
     if (unit->host.borrowed_templates.count)
         return decline(task, "it launches %s, which another file defines", unit->host.borrowed_templates.items[0]);
+    if (!unit->has_torch && *warnings_of(task->arena, unit)) // nvcc's own words cost little here
+        return decline(task, "it has warnings");
     EACH(token, unit->host_pass.tokens) {
         if (name_contains(token->text, token->length, "__DATE__ __TIME__")) return decline(task, "it uses the time");
     }
@@ -35,7 +37,9 @@ static void report(Task *task, Compilation *compilation, const Unit *unit, Produ
     Arena *arena = task->arena;
     Text *errors = &compilation->outcome.errors;
     EACH(warning, compilation->stages.warnings) text_format(errors, "%s\n", *warning);
-    text_add(errors, warnings_of(arena, unit));
+    const char *warnings = warnings_of(arena, unit), *here = arena_format(arena, "%s/", client_folder(task));
+    bool names_from_here = *compilation->source != '/' && strlen(client_folder(task)) > 1;
+    text_add(errors, names_from_here ? replace_all(arena, warnings, here, "") : warnings);
     set_text(product, "route", ROUTE_NAMES[unit->route]);
     set_text(product, "compilers", compilers_of(arena, unit));
     set_text(product, "reason", reason_of(arena, unit));

@@ -24,6 +24,13 @@ static const char HOST_ONLY_FLAGS[] =
 
 static bool may_use_nvcc(const Project *project) { return project->nvcc && project->device_compiler != DEVICE_NVRTC; }
 
+// Without PyTorch's headers, nvcc's stages take a whole file in about the time that its tools take for a half.
+static bool gains_only_from_nvrtc(const Unit *unit) { return unit->project->is_launched && !unit->has_torch; }
+
+static bool is_given_up(const DeviceBuild *build) {
+    return gains_only_from_nvrtc(build->unit) && build->verdict.kind == DECLINED && build->verdict.lack == LACKS_ALL;
+}
+
 static Reason about_file(const DeviceBuild *build, const char *why) {
     return (Reason){.why = why, .file = build->unit->source->path, .line = 1};
 }
@@ -62,6 +69,7 @@ static bool needs_template_check(const DeviceBuild *build) {
 static Verdict run_shards(Task *task, DeviceBuild *build) {
     Arena *arena = task->arena;
     const Target *first = build->targets.items;
+    assert(first);
     LIST(DeviceJob) jobs = {0};
     EACH(target, build->targets) {
         EACH(shard, build->shards) {
@@ -123,7 +131,7 @@ static Verdict compile_device_half(Task *task, DeviceBuild *build) {
             if (verdict.kind == BUILT || verdict.kind == SYSTEM_FAILURE) return verdict;
             reason = verdict.reason.why ? verdict.reason : about_file(build, "NVRTC fails on it");
         }
-        if (project->is_launched && !build->unit->has_torch) return declined(LACKS_ALL, reason); // it would gain little
+        if (gains_only_from_nvrtc(build->unit)) return declined(LACKS_ALL, reason);
         build->why_nvcc = reason;
         build->uses_nvcc = true;
     }
@@ -219,7 +227,7 @@ static bool compile_side(Task *task, void *item) {
     Halves *halves = side->halves;
     if (side->is_host) return (halves->host_verdict = halves->compile_host(task, halves->unit)).kind == BUILT;
     halves->device.verdict = compile_device_half(task, &halves->device);
-    return true;
+    return !is_given_up(&halves->device);
 }
 
 // An error in the lines that name the instances may come of the guess.
@@ -258,7 +266,10 @@ Verdict compile_halves(Task *task, Unit *unit, Verdict (*compile_host)(Task *, U
     if (has_guess && prefers_lazy_stages(unit, build->instances.count)) return for_lazy_stages;
     build->may_defer = unit->project->lazy_settings && (!has_guess || build->instances.count >= FEWEST_DEFERRED);
     bool runs_beside = has_guess && !build->may_defer;
+    if (!has_guess && gains_only_from_nvrtc(unit)) // its host half might be compiled for nothing
+        return declined(LACKS_ALL, about_file(build, "only a compiler can tell which kernels it launches"));
     in_parallel_until_failure(task, compile_side, sides, runs_beside ? 2 : 1, sizeof(Side));
+    if (is_given_up(build)) return build->verdict;
     if (halves.host_verdict.kind != BUILT) return halves.host_verdict;
 
     Bytes object;
