@@ -34,7 +34,7 @@ static void add_folder(Task *task, SearchedFolders *folders, const char *spelled
 
 static SearchedFolders searched_folders(Task *task, Strings options, const HostCompiler *host) {
     SearchedFolders folders = {0};
-    for (const char **word = options.items; *word; word++)
+    for (const char **word = options.items; word && *word; word++)
         if (included_path(word) && !forced_header(word))
             add_folder(task, &folders, included_path(word), !starts_with(*word, "-I"));
     Strings variable = strings_split(task->arena, client_variable(task, "CPATH"), ':');
@@ -174,8 +174,8 @@ static Strings bare_command(Arena *arena, const Compilation *compilation) {
 
 static bool read_host_command(Task *task, const Compilation *compilation, Strings command, CommandProject *named) {
     Project *project = &named->project;
-    Strings given = {.items = command.items + 1, .count = command.count - 1}, flags, compiler = {0};
-    ADD(task->arena, &compiler, compilation->program);
+    Strings given = {0}, flags, compiler = {0};
+    EACH(word, command) ADD(task->arena, word == command.items ? &compiler : &given, *word);
     named->folders = searched_folders(task, given, &compilation->host);
     return check_tool_options(task, compilation->flags) && find_installations(task, compilation, named, given) &&
            with_standard(task, &compilation->host, given, &flags) &&
