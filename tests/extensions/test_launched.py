@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sysconfig
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -83,7 +84,7 @@ def test_any_linker_links_the_objects(tmp_path, runtime):
         assert launched.first(torch.zeros(1)) == torch.ops.launched.first(torch.zeros(1)) == 7
         torch.ops.launched.second(torch.zeros(1).half())
     """
-    reached = calls_reached(runtime, tmp_path, program, tmp_path)
+    reached = calls_reached(runtime, tmp_path, textwrap.dedent(program), tmp_path)
     assert ["first" in call.kernel for call in reached] == [True, True, False] and "second" in reached[2].kernel
     write(tmp_path, {"empty.cu": "__global__ void k() {}"})
     said(

@@ -6,6 +6,7 @@
 #include "daemon/compile/launcher/files_read.h"
 #include "daemon/compile/launcher/whole_object.h"
 #include "daemon/compile/routes/report.h"
+#include "daemon/compile/stages/pipeline.h"
 
 static const char *const VARIABLES[] = {"KJIT_ROUTE", "KJIT_DEVICE_COMPILER", "KJIT_STRICT"};
 
@@ -46,7 +47,8 @@ static void report(Task *task, Compilation *compilation, const Unit *unit, Produ
     const Project *project = unit->project;
     bool names_sources =
         flags_of(project, unit->source)->debug || project->nvcc_flags.debug || project->nvcc_flags.line_info;
-    if (names_sources || strstr(errors->data, client_folder(task))) inputs_pin(product->inputs);
+    bool has_own_names = unit->built.is_nvccs && exports_private_names(product->payload);
+    if (names_sources || has_own_names || strstr(errors->data, client_folder(task))) inputs_pin(product->inputs);
 }
 
 static bool try_ladder(Task *task, Compilation *compilation, Product *product) {

@@ -32,7 +32,7 @@ static Strings preprocessor_command(Task *task, const Compilation *compilation) 
 // nvcc gives an anonymous namespace a name from the source's path, so that two copies of a file stay apart. A copy's
 // object will do unless a linker could see such a name twice: it is exported from a library, or the file defines
 // nothing that would stop two copies from being linked together. libcu++'s own, such as `ignore`, hold no state.
-static bool exports_private_names(Bytes output) {
+bool exports_private_names(Bytes output) {
     ElfFile elf;
     if (!elf_open(&elf, output.data, output.size)) return false;
     bool has_private_name = false, has_strong_definition = false;

@@ -10,3 +10,6 @@ bool run_pipeline(Task *task, Compilation *compilation, Reading *reading, Produc
 
 // As compile_for_host.
 bool compile_by_stages(Task *task, Compilation *compilation, Product *product);
+
+// Whether a linker could see a name that nvcc has made from the source's path.
+bool exports_private_names(Bytes output);
