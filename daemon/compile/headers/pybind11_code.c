@@ -45,6 +45,7 @@ bool has_ndebug(const Precompiled *header) { return equal(header->core.macros, N
 bool leaves_out_pybind11(const Precompiled *header) {
     const Project *project = header->project;
     const HostFlags *flags = header->flags;
+    if (project->torch.is_isolated) return false; // the pragmas name its folder, so nothing would be used twice
     EACH(flag, flags->dialect) {
         if (!equal(*flag, project->torch.standard) && !is_only_for_code(*flag) &&
             !one_of(*flag, "-fopenmp -Ofast -ffast-math -mfma -mf16c") &&
