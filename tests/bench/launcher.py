@@ -99,7 +99,7 @@ def checkout(top, text, version):
     (top / "build").mkdir(parents=True, exist_ok=True)
     (top / "include").mkdir(exist_ok=True)
     (top / "include/version.h").write_text(f"#define VERSION {version}\n")
-    (top / "k.cu").write_text(f'#include "version.h"\n{text}')
+    (top / "k.cu").write_text(f'#include "version.h"\n{text}int version() {{ return VERSION; }}\n')
     for path in (top / "k.cu", top / "include/version.h"):
         os.utime(path, (0, 0))
     time.sleep(1.1)  # ccache distrusts a file that is younger
@@ -143,7 +143,14 @@ def measure_file(folder, title, text, flags):
 
     miss("kjit")  # tries snapshots with these flags, once
     race_clocks(f"{title}, a miss", miss, ["kjit", "nvcc"], 3, miss_targets(0.7, 1.05), ["nvcc"])
-    race_clocks(f"{title}, an edit", lambda name: miss(name, False), ["kjit", "nvcc"], 1, miss_targets(0.7, 1.05), None)
+    race_clocks(
+        f"{title}, an edit of all its code",
+        lambda name: miss(name, False),
+        ["kjit", "nvcc"],
+        1,
+        miss_targets(0.7, 1.05),
+        None,
+    )
 
     caches = [name for name in LAUNCHERS if name != "nvcc"]
     if "ccache" in caches:
@@ -212,7 +219,8 @@ def copy_of_add2(folder):
 
 
 def race_add2(what, build):
-    build("kjit")  # prepares PyTorch's headers, once
+    for _ in range(3):  # the third build waits until PyTorch's headers are precompiled for these flags
+        build("kjit")
     race_clocks(what, build, ["kjit", "plain"], 1, [(clock, "0.05x", 0.05) for clock in ("wall", "processor")], None)
 
 
@@ -227,7 +235,12 @@ def measure_cmake(folder):
             f"-DPython_EXECUTABLE={sys.executable}",
             "-DTORCH_CUDA_ARCH_LIST=9.0",
         ]
-        subprocess.run(["cmake", "-GNinja", "-Bbuild", *options], cwd=top, check=True, capture_output=True)
+        subprocess.run(
+            ["cmake", "-GNinja", "-Bbuild", "-DCMAKE_BUILD_TYPE=Release", *options],
+            cwd=top,
+            check=True,
+            capture_output=True,
+        )
         return clocked(["cmake", "--build", "build"], top)
 
     race_add2("add2, `cmake --build`", build)
