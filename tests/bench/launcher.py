@@ -203,9 +203,13 @@ def measure_tvm_ffi(folder):
 
     targets = miss_targets(1 / 3, 1.05)
     race_clocks("a second tvm-ffi kernel", second, ["kjit", "nvcc"], 3, targets, None)
-    deadline = time.monotonic() + 120
-    while time.monotonic() < deadline and not any(each["kind"] == "headers" for each in ask("cache", "ls")["entries"]):
-        time.sleep(1)
+    for _ in range(10):
+        if any(each["kind"] == "headers" for each in ask("cache", "ls")["entries"]):
+            break
+        build("kjit")
+        time.sleep(3)
+    else:
+        raise TimeoutError("the header was not precompiled")
     race_clocks("a later one, with g++'s header precompiled", build, ["kjit", "nvcc"], 3, targets, None)
 
 
