@@ -25,7 +25,6 @@ _warned: dict[Any, Any] = {}
 
 _PYTHON = {
     "include_dir": os.path.realpath(sysconfig.get_path("include", scheme="posix_prefix")),
-    "abi": sysconfig.get_config_var("SOABI"),
     "executable": sys.executable,
     "version": ".".join(map(str, sys.version_info[:3])),
 }
