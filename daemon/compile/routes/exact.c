@@ -121,7 +121,7 @@ static bool run_compiler(Task *task, const ExactCompile *job, Strings command, C
     if (!add_searched_dirs(task, job, &run)) return false;
     Compilation compilation;
     if (find_stages(task, job, command, &compilation)) {
-        if (make_by_stages(task, &compilation, &logged, run, product)) return true;
+        if (make_by_stages(task, job->project, &compilation, &logged, run, product)) return true;
         if (task->failure.status != KJIT_ERROR_REQUEST) return false;
     }
     task->failure = (Failure){0};

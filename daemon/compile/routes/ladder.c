@@ -35,11 +35,13 @@ static Route route_of(const Unit *unit, Plan plan) {
     return unit->reaches_tensor || !unit->project->allows[ROUTE_LEAN] ? ROUTE_FULL : ROUTE_LEAN;
 }
 
-// An excerpt gains nothing for a file without PyTorch's headers, and only nvcc takes a whole .cu file.
+// Only nvcc takes a whole .cu file. Without a tensor's headers an excerpt gains little there, and loses the snapshots
+// that files with the same includes share.
 static Plan first_possible(const Unit *unit, Plan plan) {
     const Project *project = unit->project;
     if (project->is_launched && !unit->has_torch && (!unit->source->is_cuda || plan.has_nvcc_host)) return EXACT_PLAN;
-    if (!plan.is_split && !(unit->source->is_cuda && unit->has_torch && project->nvcc)) return EXACT_PLAN;
+    bool wants_excerpt = unit->reaches_tensor || (unit->has_torch && !project->allows[ROUTE_EXACT]);
+    if (!plan.is_split && !(unit->source->is_cuda && wants_excerpt && project->nvcc)) return EXACT_PLAN;
     if (!project->allows[ROUTE_LEAN]) plan.headers = REAL_HEADERS;
     if (plan.headers == REAL_HEADERS && plan.has_nvcc_host) return EXACT_PLAN;
     return route_of(unit, plan) == ROUTE_FULL && !project->allows[ROUTE_FULL] ? EXACT_PLAN : plan;

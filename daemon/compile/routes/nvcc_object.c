@@ -114,7 +114,7 @@ static bool compile(Task *task, void *context, Product *product) {
                                .stages = passes.stages};
     LoggedSource logged = logged_source(task, unit->project, unit->source);
     CompilerRun run = {.installed_dirs = logged.installed_dirs, .generated_dir = folder};
-    if (!make_by_stages(task, &compilation, &logged, run, product)) {
+    if (!make_by_stages(task, unit->project, &compilation, &logged, run, product)) {
         if (task->failure.is_crash || task->failure.status == KJIT_ERROR_REQUEST)
             task->failure.status = KJIT_ERROR_COMPILE; // nvcc may take the user's own text
         return false;

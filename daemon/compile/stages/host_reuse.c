@@ -19,8 +19,7 @@ static Step step_for(Task *task, const FilePasses *passes, const char *section) 
     const Stage *host_compile = passes->host_compile->run.stage;
     KeyBuilder key;
     key_start(&key, "host object " KJIT_COMPILE_RECIPE_ID);
-    key_add(&key, compilation->toolkit.identity);
-    key_add(&key, compilation->host.identity);
+    key_add(&key, compilation->identity);
     key_add(&key, section);
     key_add_strings(&key, passes->host.job->run.stage->command);
     EACH(word, host_compile->command) key_add(&key, replace_all(task->arena, *word, passes->folder, STAGE_FOLDER));
