@@ -174,6 +174,16 @@ def test_an_edit_recompiles_only_its_kernel_and_the_used_instances_at_once(uses,
     assert [call.kernel for call in calls] == [SCALE_1] and done.stdout.endswith("error 98\n")
 
 
+def test_files_share_their_includes_and_still_know_their_names(main, runtime, tmp_path):
+    write(tmp_path / "shared.h", "__device__ inline const char *file(const char *n = __builtin_FILE()) { return n; }\n")
+    text = '#include "shared.h"\n__global__ void k(const char **name) { *name = file(); }\n'
+    text += "const void *address_of_scale() { return (const void *)k; }\nint use(char, int *) { return 0; }\n"
+    build(tmp_path, text, main, "first.cu")
+    assert "made a snapshot" not in build(tmp_path, text, main, "second.cu").log
+    (call,) = run_recorded(runtime, tmp_path, [tmp_path / "program", "g"])[1]
+    assert b"second.cu\0" in call.module.read_bytes()
+
+
 def changed(program, old, new, place):
     """A copy with another string of the same length."""
     place.write_bytes(program.read_bytes().replace(old.encode(), new.encode()))

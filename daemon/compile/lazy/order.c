@@ -98,7 +98,8 @@ static bool compile_pass(Task *task, void *item) {
     FrontEnd cicc = {.command = command_for(task->arena, shop, TOOL_CICC, job->pass->cicc,
                                             megabytes_of_stage(STAGE_CICC, (long long)job->text.size)),
                      .identity = shop->tools.identity.hex,
-                     .folder = shop->folder};
+                     .folder = shop->folder,
+                     .is_lazy = true};
     ADD(task->arena, &cicc.reads, shop->order->recipe->module_id_file, job->pass->input);
     Outcome outcome;
     return scratch_file(task, shop->folder, job->pass->input, job->text) && run_front_end(task, &cicc, &outcome) &&

@@ -7,15 +7,16 @@
 #include "daemon/device/kept_code.h"
 #include "daemon/toolchain/glob.h"
 
-bool make_by_stages(Task *task, const Project *project, Compilation *compilation, const LoggedSource *logged, CompilerRun run,
-                    Product *product) {
+bool make_by_stages(Task *task, const Project *project, Compilation *compilation, const LoggedSource *logged,
+                    CompilerRun run, Product *product) {
     Arena *arena = task->arena;
     Reading reading = {.folder = run.generated_dir};
     Outcome *outcome = &compilation->outcome;
     *outcome = new_outcome(arena);
     ADD(arena, &compilation->stages.variables, "LC_ALL=C"); // kjit reads these messages
     compilation->installed_dirs = run.installed_dirs;
-    compilation->identity = arena_format(arena, "%s %s %s", compilation->toolkit.identity, compilation->host.identity, project->installed_identity.hex);
+    compilation->identity = arena_format(arena, "%s %s %s", compilation->toolkit.identity, compilation->host.identity,
+                                         project->installed_identity.hex);
     compilation->raises = true;
     task->request->compiles++;
     bool is_made = run_pipeline(task, compilation, &reading, product);

@@ -7,5 +7,5 @@
 
 // The compilation has its stages, and `run` all but its depfile and start. The stages' files are left in the run's
 // folder. Sets the product's payload, log, inputs and device code. Fails with KJIT_ERROR_REQUEST if it is declined.
-bool make_by_stages(Task *task, const Project *project, Compilation *compilation, const LoggedSource *logged, CompilerRun run,
-                    Product *product);
+bool make_by_stages(Task *task, const Project *project, Compilation *compilation, const LoggedSource *logged,
+                    CompilerRun run, Product *product);

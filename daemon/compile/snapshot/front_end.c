@@ -164,9 +164,12 @@ static bool deliver(const Run *run, const Outcome *printed, Outcome *out) {
     return true;
 }
 
-// A program that can ask for its file's name must be told the real one, and then shares no prefix with other sources.
-static const char *name_for_markers(Run *run, const char *source, Bytes text) {
-    if (strstr(text.data, "__builtin_FILE") || strstr(text.data, "__builtin_source_location")) return source;
+// Code that can ask for its file's name must be told the real one. With the stand-in only before that code, the
+// program no longer warns of the source's unused functions, and line information lists the file twice. Where those
+// matter there is no stand-in, and no prefix is shared with other sources.
+static const char *name_for_markers(Run *run, const char *source, bool can_ask) {
+    if (can_ask && (!run->front_end->is_lazy || hides_paths_in_output(run->front_end->command.arguments)))
+        return source;
     bool is_absolute = *source == '/';
     PUSH(run->task->arena, &run->aliases, (Alias){.stand_in = SOURCE_STAND_IN + 1, .real = source + is_absolute});
     return SOURCE_STAND_IN + !is_absolute;
@@ -181,7 +184,8 @@ static bool write_input(Run *run, Arena *passing, Prefixes *out) {
                              ? source_of_text(arena, text)
                              : NULL;
     if (!source || !is_plain(source) || strstr(text.data, STAND_IN) || !plan_errand(run, &context)) return false;
-    Prefixes found = find_prefixes(passing, text, name_for_markers(run, source, text), &context);
+    bool can_ask = strstr(text.data, "__builtin_FILE") || strstr(text.data, "__builtin_source_location");
+    Prefixes found = find_prefixes(passing, text, name_for_markers(run, source, can_ask), can_ask, &context);
     EACH(prefix, found.list) PUSH(arena, &out->list, *prefix);
     const char *path = arena_format(arena, "%s/%s", run->errand.folder, base_name(SNAPSHOT_INPUT));
     return found.list.count && write_file(path, found.text.data, found.text.size);

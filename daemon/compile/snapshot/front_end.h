@@ -10,6 +10,7 @@ typedef struct {
     const char *identity; // of the toolkit
     const char *folder;
     Strings reads; // the names of those files that it doesn't write
+    bool is_lazy;  // so it gives only some of nvcc's warnings in any case
 } FrontEnd;
 
 // Whether the word is the name or path of a file, and not an option.

@@ -136,7 +136,7 @@ bool run_host_stage(Task *task, const HostStage *stage, Outcome *out) {
     key_add_strings(&key, stage->options);
     key_add_strings(&key, folders_searched(task, stage->compilation, stage->options));
     Key context = key_finish(&key);
-    Prefixes prefixes = find_prefixes(arena, text, "source.cu", &context);
+    Prefixes prefixes = find_prefixes(arena, text, "source.cu", false, &context);
     const Prefix *prefix = prefixes.list.items;
     const char *header = prefix ? arena_copy(arena, prefixes.text.data, prefix->size) : "";
     const char *pragmas = prefix ? pragmas_to_repeat(arena, header) : NULL;

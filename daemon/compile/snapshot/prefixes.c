@@ -26,9 +26,15 @@ const char *source_of_text(Arena *arena, Bytes text) {
     return quote ? arena_copy(arena, quote + 1, strcspn(quote + 1, "\"\n")) : NULL;
 }
 
-Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, const Key *context) {
+static bool is_before_code(const char *marker) {
+    const char *next = next_line(marker);
+    return !quote_of_marker(next + strspn(next, " \t\r\n"));
+}
+
+Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, bool spares_code, const Key *context) {
     Prefixes prefixes = {0};
-    const char *quoted = arena_format(arena, "\"%s\"", source_of_text(arena, text)), *copied = text.data;
+    const char *source = source_of_text(arena, text), *quoted = arena_format(arena, "\"%s\"", source),
+               *copied = text.data;
     Text renamed = text_new(arena);
     KeyBuilder key;
     key_start(&key, context->hex);
@@ -47,6 +53,7 @@ Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, const Key
             PUSH(arena, &prefixes.list,
                  (Prefix){.size = keyed, .given_size = (size_t)(line - text.data), .key = key_finish(&key)});
         }
+        if (spares_code && is_before_code(line)) new_name = source;
         text_format(&renamed, "%.*s\"%s\"", (int)(quote - line), line, new_name);
         copied = quote + strlen(quoted);
     }

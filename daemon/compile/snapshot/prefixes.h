@@ -16,8 +16,9 @@ typedef struct {
 // The name in the line marker that the text begins with, or NULL.
 const char *source_of_text(Arena *arena, Bytes text);
 
-// The text that is returned has `new_name` for the source in its line markers. `context` goes into each key.
-Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, const Key *context);
+// The text that is returned has `new_name` for the source in its line markers: with `spares_code`, only
+// in those before its own first line of code. `context` goes into each key.
+Prefixes find_prefixes(Arena *arena, Bytes text, const char *new_name, bool spares_code, const Key *context);
 
 // The daemon remembers the latest few hundred.
 void note_coming(const Prefix *prefix);

@@ -6,7 +6,7 @@
 
 // Warning 2912 is of `if constexpr` before C++17.
 static const char HEAD[] =
-    "#pragma nv_diag_suppress 2912\n"
+    "# 1 \"<kjit>\"\n#pragma nv_diag_suppress 2912\n"
     "__attribute__((host)) __attribute__((device)) constexpr long long __kjit_hash(const char *__name) { "
     "unsigned long long __hash = 14695981039346656037ULL; "
     "for (; *__name; __name++) __hash = (__hash ^ (unsigned char)*__name) * 1099511628211ULL; "
@@ -27,6 +27,7 @@ Bytes guard_text(Arena *arena, Bytes text, KernelBodies kernels, KernelInstances
     if (at > text.size || (kernels.count && kernels.items->start < at)) return text;
     text_add_bytes(&out, text.data, at);
     text_add(&out, HEAD);
+    text_add_bytes(&out, text.data, at);
     EACH(kernel, kernels) {
         if (!kernel->is_template && is_wanted(kernel, wanted)) continue;
         text_add_bytes(&out, text.data + at, kernel->start - at);

@@ -89,6 +89,7 @@ static bool guard_job(Task *task, const FilePasses *passes, const TextPass *pass
     stage->command = with_replaced(arena, stage->command, stage->input, input);
     stage->input = input;
     job->run.stage = stage;
+    job->run.is_lazy = passes->compilation->is_lazy;
     job->run.reads = with_replaced(arena, job->run.reads, old_name, name);
     return scratch_file(task, passes->folder, name,
                         guard_text(arena, pass->text, pass->parts.kernels, (KernelInstances){0}));

@@ -50,8 +50,11 @@ static bool command_of(Task *task, const StageRun *run, Command *out) {
 }
 
 static FrontEnd front_end_of(const StageRun *run, Command command) {
-    return (FrontEnd){
-        .command = command, .identity = run->compilation->toolkit.identity, .folder = run->folder, .reads = run->reads};
+    return (FrontEnd){.command = command,
+                      .identity = run->compilation->toolkit.identity,
+                      .folder = run->folder,
+                      .reads = run->reads,
+                      .is_lazy = run->is_lazy};
 }
 
 static bool run_program(Task *task, StageRun *run) {
@@ -112,6 +115,7 @@ static bool key_of_stage(Task *task, const StageRun *run, Key *out) {
     key_start(&key, "stage " KJIT_COMPILE_RECIPE_ID);
     key_add(&key, run->compilation->toolkit.identity);
     key_add_strings(&key, run->stage->command);
+    key_add_number(&key, run->is_lazy);
     if (hides_paths_in_output(run->stage->options)) key_add(&key, client_folder(task));
     EACH(name, run->reads) {
         Bytes file;

@@ -9,6 +9,7 @@ typedef struct {
     const char *folder;    // stands for STAGE_FOLDER
     Strings reads, writes; // names in it
     const char *depfile;   // for a run of the host compiler
+    bool is_lazy;          // it reads a guarded text, for a lazy object
     Outcome outcome;
     Key key; // of its step, once it has run as one
 } StageRun;
