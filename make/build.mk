@@ -18,7 +18,8 @@ PRELOAD_OBJECTS := $(call objects_in,daemon/compile/snapshot/preload)
 DAEMON_OBJECTS := $(filter-out $(STORES_PLUGIN_OBJECTS) $(PRELOAD_OBJECTS),$(call objects_in,daemon cache)) $(LIBRARY_OBJECTS)
 CLI_OBJECTS := $(call objects_in,client/cli util)
 LIBRARY_LIBS := -ljansson -lxxhash -lm -ldl
-DAEMON_LIBS := -luv -lsqlite3 -lzstd -l:libstdc++.so.6 $(LIBRARY_LIBS)
+ZSTD := $(shell $(CC) $(CPPFLAGS) -include zstd.h -M -x c /dev/null > /dev/null 2>&1 && echo -lzstd)
+DAEMON_LIBS := -luv -lsqlite3 $(ZSTD) -l:libstdc++.so.6 $(LIBRARY_LIBS)
 KERNEL_HEADERS := $(call files_in,kernels/include,*)
 
 .PHONY: all clean FORCE

@@ -26,7 +26,10 @@ void explain_command(Task *task, const CompilerCommand *command, bool has_failed
         json_object_set_new(file, "compilers", json_lossy_string(compilers, strlen(compilers)));
         json_object_set_new(file, "reason", json_string(get_string_or(compilation->meta, "reason", "")));
         int architectures = count_architectures(compilation);
-        if (architectures > 1)
+        if (compilation->is_nvcc && !compilation->is_lazy)
+            add_advice(explanation, seconds_in(file, "cicc ptxas"),
+                       "set KJIT_LAZY=1, to compile each kernel at its first use");
+        if (architectures > 1 && !compilation->is_lazy)
             add_advice(explanation, seconds_in(file, "cicc ptxas") * (architectures - 1) / architectures,
                        "build for one GPU architecture only");
     }

@@ -1,31 +1,16 @@
 #include "daemon/compile/lazy/envelope.h"
 
 #include <stdlib.h>
-#include <zstd.h>
 
 #include "build_id.h"
+#include "daemon/compile/lazy/packing.h"
 #include "kernels/include/lazy/interface.h"
-
-// The texts of a file's passes are much alike, and the window lets each be stored as its differences from the last.
-enum { LEVEL = 3, WINDOW_BITS = 27 };
-
-static Bytes pack(Arena *arena, Bytes texts) {
-    ZSTD_CCtx *context = allocated(ZSTD_createCCtx());
-    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, LEVEL);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_enableLongDistanceMatching, true);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_windowLog, WINDOW_BITS);
-    size_t room = ZSTD_compressBound(texts.size);
-    char *packed = arena_own(arena, free, allocated(malloc(room)));
-    size_t size = ZSTD_compress2(context, packed, room, texts.data, texts.size);
-    ZSTD_freeCCtx(context);
-    return (Bytes){packed, ZSTD_isError(size) ? 0 : size};
-}
 
 Bytes seal_envelope(Task *task, const json_t *description, Bytes texts, bool raises) {
     Arena *arena = task->arena;
     const char *json = description ? arena_own(arena, free, json_dumps(description, JSON_COMPACT)) : NULL;
-    Bytes packed = pack(arena, texts);
-    if (!json || !packed.size) return (Bytes){0};
+    Bytes packed = pack_texts(arena, texts);
+    if (!json || !packed.data) return (Bytes){0};
     Text body = text_new(arena), whole = text_new(arena);
     text_add_bytes(&body, json, strlen(json) + 1);
     text_add_bytes(&body, packed.data, packed.size);
@@ -60,16 +45,6 @@ static bool read_envelope(Arena *arena, Bytes bytes, Envelope *out) {
 bool open_envelope(Task *task, Bytes recipe, Envelope *out) {
     return read_envelope(task->arena, recipe, out) ||
            task_fail(task, KJIT_ERROR_REQUEST, "this lazy build is damaged, or is of a later kjit: upgrade or rebuild");
-}
-
-bool unpack_texts(Task *task, const Envelope *envelope, Bytes *out) {
-    Bytes packed = envelope->packed_texts;
-    unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
-    if (size <= MAX_PAYLOAD_BYTES) {
-        *out = (Bytes){arena_alloc(task->arena, size + 1), size};
-        if (ZSTD_decompress(out->data, size, packed.data, packed.size) == size) return true;
-    }
-    return task_fail(task, KJIT_ERROR_REQUEST, "the text in this lazy build is damaged: build it again");
 }
 
 Envelopes envelopes_in(Task *task, Bytes file) {

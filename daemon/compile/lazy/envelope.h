@@ -5,7 +5,7 @@
 //     KjitRecipeHead, the path of `kjit` and a NUL     as kernels/include/lazy/interface.h says
 //     32 hexadecimal digits                            the key_of all that follows
 //     a JSON object and a NUL                          its "format" says which kind of recipe it is
-//     one zstd frame                                   the texts
+//     the texts                                        as packing.h says
 #pragma once
 
 #include "daemon/build/request.h"
@@ -20,9 +20,6 @@ Bytes seal_envelope(Task *task, const json_t *description, Bytes texts, bool rai
 
 // It points into the recipe.
 bool open_envelope(Task *task, Bytes recipe, Envelope *out);
-
-// A NUL follows them.
-bool unpack_texts(Task *task, const Envelope *envelope, Bytes *out);
 
 // In a library, a program, an object or an archive.
 typedef LIST(Envelope) Envelopes;

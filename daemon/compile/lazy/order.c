@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/compile/lazy/packing.h"
 #include "daemon/compile/snapshot/snapshot.h"
 
 // Machine code runs on later minor versions of its own major one. PTX runs on anything later.
@@ -118,7 +119,7 @@ bool compile_to_ptx(Task *task, const LazyOrder *order, KernelInstances wanted, 
     const StageRecipe *recipe = order->recipe;
     Workshop shop;
     Bytes texts;
-    if (!open_workshop(task, order, &shop) || !unpack_texts(task, &recipe->envelope, &texts) ||
+    if (!open_workshop(task, order, &shop) || !unpack_texts(task, recipe->envelope.packed_texts, &texts) ||
         !scratch_file(task, shop.folder, recipe->module_id_file, string_bytes(recipe->module_id)))
         return false;
     LIST(PassToCompile) jobs = {0};
