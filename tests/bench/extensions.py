@@ -17,7 +17,7 @@ from support import BUILD, CASES, HAS_GPU, stop_daemon
 OURS, THEIRS = "kjit.cpp_extension", "torch.utils.cpp_extension"
 NAMES = ["trilinear", "inline", "cpu_op", "int_add", "add2"]
 RUNNABLE = NAMES if HAS_GPU else ["cpu_op"]
-GAIN_BY_COMPILER = {"g++": 60, "clang++": 80}
+GAIN_BY_COMPILER = {"g++": 100, "clang++": 80}
 
 # Host code calls a function that only nvcc has, which kjit learns from a failed compile: the file can't be split.
 NEEDS_NVCC = """#include <torch/types.h>
@@ -76,6 +76,19 @@ RUNGS = {
     "whose device half needs nvcc": ({"kernel": "*x = ({ float y = *x; y * y; });"}, 4),
     "with CUB on the host": ({"more": "#include <cub/device/device_reduce.cuh>", "host": HOST_CUB}, 15),
 }
+# C++ files, each with its flags and the gain over PyTorch that it should have after `kjit warm`.
+HOST_FILE = """#include <torch/extension.h>
+{more}
+torch::Tensor f(torch::Tensor x) {{ {host} return x * HOST_EDIT; }}
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ m.def("f", f); {binding} }}
+"""
+HOST_FILES = {
+    "no flag": ({}, [], 100),
+    "a class": (RUNGS["with a class"][0], [], 25),
+    "an autograd function": (RUNGS["with an autograd function"][0], [], 8),
+    **{flag: ({}, [flag], 8) for flag in ("-fopenmp", "-march=native", "-std=c++20", "-Ofast", "-DNDEBUG")},
+}
+LOAD_WITH_FLAGS = LOAD + "flags, sources = sources[1:], sources[:1]; print(load(extra_cflags=flags)[1])"
 INSTANCE = """
 template <int N> __global__ void k%d(float *x) { float v = *x; %s *x = v + %s; }
 template __global__ void k%d<1>(float *);
@@ -121,6 +134,14 @@ class Bench:
     def fall_back(self, loader):
         return self.ask(loader, "-c", LOAD_ONCE, loader, "needs_nvcc", self.folder / "needs_nvcc.cu")
 
+    def host_file(self, loader, name, edit=1):
+        parts, flags, _ = HOST_FILES[name]
+        module = f"host_{list(HOST_FILES).index(name)}"
+        path = self.folder / f"{module}.cpp"
+        text = HOST_FILE.format(**{"more": "", "host": "", "binding": "", **parts})
+        path.write_text(text.replace("HOST_EDIT", str(edit)))
+        return self.ask(loader, "-c", LOAD_WITH_FLAGS, loader, module, path, *flags)
+
     def copy_of_trilinear(self, name):
         return shutil.copytree(CASES / "trilinear", self.folder / name, copy_function=shutil.copyfile)
 
@@ -138,6 +159,7 @@ class Bench:
     def cold_pytorch(self):
         jobs = {"setup": lambda: self.setup_rebuild(THEIRS), "exact": lambda: self.fall_back(THEIRS)} if HAS_GPU else {}
         jobs |= {name: lambda name=name: self.load(THEIRS, name) for name in NAMES}
+        jobs |= {name: lambda name=name: self.host_file(THEIRS, name) for name in HOST_FILES}
         with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
             futures = {name: pool.submit(job) for name, job in jobs.items()}
         return {name: future.result() for name, future in futures.items()}
@@ -146,7 +168,7 @@ class Bench:
         """PyTorch's builds are those with its default compiler."""
         variables = {"CXX": "clang++", "CC": "clang"} if compiler == "clang++" else {}
         seconds = timed(lambda: run("kjit", "warm", KJIT_PYTHON=sys.executable, **variables))
-        shortest = min(cold.values())
+        shortest = min(cold[name] for name in NAMES)
         row(f"kjit warm, {compiler}", duration(seconds), duration(shortest), "faster", seconds < shortest)
         ratios = []
         for name in NAMES:
@@ -156,6 +178,19 @@ class Bench:
             row(f"never seen, {compiler}: {name}", ours, duration(cold[name]), "15x", ratios[-1] >= 15)
         mean, target = statistics.geometric_mean(ratios), GAIN_BY_COMPILER[compiler]
         row(f"never seen, {compiler}: geometric mean", f"{mean:.0f}x", "", f"{target}x", mean >= target)
+
+    def host_files(self, cold):
+        """By the third build with a flag, its precompiled header is there."""
+        for name, (_, flags, target) in HOST_FILES.items():
+            seconds = self.host_file(OURS, name)
+            ratio = cold[name] / seconds
+            ours = f"{duration(seconds)} ({ratio:.0f}x)"
+            row(f"a C++ file with {name}", ours, duration(cold[name]), f"{target}x", ratio >= target)
+            if name == "no flag":
+                plain = seconds
+            if flags:
+                *_, later = (self.host_file(OURS, name, edit) for edit in (2, 3, 4))
+                row(f"its fourth build with {name}", duration(later), duration(plain), "1.5x", later <= 1.5 * plain)
 
     def headers(self):
         kept = entries("headers")
@@ -187,10 +222,10 @@ class Bench:
         stop_daemon(cache)
         row(
             f"empty cache: {name}",
-            f"{duration(seconds)} ({seconds / cold[name]:.2f}x)",
+            f"{duration(seconds)} ({cold[name] / seconds:.1f}x)",
             duration(cold[name]),
-            "1.2x",
-            seconds <= 1.2 * cold[name],
+            "4x",
+            4 * seconds <= cold[name],
         )
 
     def kernel_edit(self):
@@ -276,7 +311,7 @@ def main():
         cold = bench.cold_pytorch()
         start_table("Extensions")
         parts = [lambda: bench.never_seen(cold, "g++"), bench.cached, lambda: bench.first_load(cold)]
-        parts += [bench.rungs, bench.headers, bench.instances]
+        parts += [bench.rungs, bench.headers, lambda: bench.host_files(cold), bench.instances]
         if shutil.which("clang++"):
             parts.append(lambda: bench.never_seen(cold, "clang++"))
         if HAS_GPU:
