@@ -37,6 +37,7 @@ INSTALLED = {
     """,
     "first/chosen.h": "#define FROM_CHOSEN 2\n#define QUOTE(x) #x\n",
     "cuda_caller.h": "#define IN(name) <first/name.h>\n#include IN(chosen)\n",
+    "cuda_paster.h": "#define IN(a, b) <first/a##b.h>\n#include IN(cho, sen)\n",
     "names_plugin.h": "#define PLUGIN <plugin.h>\n",
     "plugin.h": "#define FROM_PLUGIN 3\n",
 }
@@ -89,7 +90,8 @@ def test_a_comma_that_an_installed_macro_gives(tmp_path, monkeypatch, installed,
     ("start", "right", "route"),
     [
         ("#include <cuda_chooser.h>", 2, "lean"),
-        ("#include <cuda_caller.h>", 2, "exact"),
+        ("#include <cuda_caller.h>", 2, "lean"),
+        ("#include <cuda_paster.h>", 2, "exact"),
         ("#define PLUGIN <plugin.h>\n#include <cuda_chooser.h>", 3, "exact"),
         ("#include <names_plugin.h>\n#include <cuda_chooser.h>", 3, "exact"),
     ],

@@ -137,6 +137,24 @@ def test_errors_and_containers_cross_to_python():
         module.sizes(torch.tensor(1), "a scalar")
 
 
+WITH_A_CLASS = """
+enum class Side { left, right };
+struct Box { Side side = Side::right; int64_t size(torch::Tensor x) { return x.numel(); } };
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+    py::enum_<Side>(m, "Side", py::module_local()).value("left", Side::left).value("right", Side::right);
+    py::class_<Box> box(m, "Box", py::module_local());
+    box.def(py::init()).def_readwrite("side", &Box::side).def("size", &Box::size);
+}
+"""
+
+
+@pytest.mark.parametrize("flag", ["-fopenmp", "-DNDEBUG"])
+def test_a_class(flag):
+    """With g++, pybind11's own code is prebuilt: over the common precompiled header, and then over text."""
+    module = load_inline(f"classes_{flag[2:]}", WITH_A_CLASS, extra_cflags=[flag])
+    assert (module.Box().side, module.Box().size(torch.ones(3))) == (module.Side.right, 3)
+
+
 HALF_KERNEL = """
 #include <cooperative_groups.h>
 template <class T> __global__ void clamp(T *x, int64_t n) {

@@ -136,8 +136,21 @@ static void read_header(Surveyor *surveyor, const char *path) {
     arena_free(&arena);
 }
 
+// The body of a macro with one parameter, for that argument. `rest` follows its name. NULL for any other macro.
+static const char *substituted(Arena *arena, const char *rest, const char *argument) {
+    Tokens tokens = tokenize(arena, string_bytes(rest), "");
+    const Token *parameter = tokens.items + 1;
+    if (*rest != '(' || tokens.count < 3 || parameter->kind != TOKEN_NAME || !is(parameter + 1, ")")) return NULL;
+    Text body = text_new(arena);
+    for (const Token *token = parameter + 2; token->kind; token++) {
+        if (is(token, "#")) return NULL;
+        text_format(&body, " %s", same_text(token, parameter) ? argument : token_string(arena, token));
+    }
+    return body.data;
+}
+
 // Adds what the text may expand to, with each macro defined in any of the ways that the survey has seen, or not at all.
-// False if that takes a macro with arguments, or has no end.
+// False if that takes pasting, quoting or several arguments, or has no end.
 static bool add_spellings(Surveyor *surveyor, const char *text, int depth, Strings *out) {
     Arena *arena = surveyor->task->arena;
     Tokens tokens = tokenize(arena, string_bytes(text), "");
@@ -151,10 +164,14 @@ static bool add_spellings(Surveyor *surveyor, const char *text, int depth, Strin
         if (token->kind == TOKEN_NAME && !strings_contain(surveyor->naming_words, word))
             ADD(arena, &surveyor->naming_words, word);
         const Strings *known = table_get(&surveyor->definitions, word);
+        const Token *closing = known && is(token + 1, "(") ? closing_bracket(token + 1) : NULL;
+        if (closing && !closing->kind) return false;
         for (size_t i = 0; known && i < known->count; i++) {
             const char *body = known->items[i] + token->length;
-            if (*body == '(' || !add_spellings(surveyor, body, depth + 1, &values)) return false;
+            if (closing) body = substituted(arena, body, spell(arena, token + 2, closing));
+            if (!body || (!closing && *body == '(') || !add_spellings(surveyor, body, depth + 1, &values)) return false;
         }
+        if (closing) token += closing - token;
         if (starts.count * values.count > MAX_SPELLINGS) return false;
         EACH(start, starts)
             EACH(value, values) ADD(arena, &longer, arena_format(arena, "%s%s", *start, *value));
@@ -164,7 +181,8 @@ static bool add_spellings(Surveyor *surveyor, const char *text, int depth, Strin
     return true;
 }
 
-// Thrust has "#define HEADER <SYSTEM_ROOT/detail/sort.h>" and then "#include HEADER".
+// Thrust has "#define HEADER <SYSTEM_ROOT/detail/sort.h>" and then "#include HEADER", or, in later
+// versions, "#include HEADER(sort.h)".
 static void follow_computed_includes(Surveyor *surveyor) {
     Arena *arena = surveyor->task->arena;
     EACH(include, surveyor->computed) {
