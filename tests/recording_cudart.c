@@ -76,9 +76,13 @@ int __cudaLaunchKernel(const void *stub) { return reach("launch", stub); }
 // NOLINTEND(bugprone-reserved-identifier)
 
 // GPUS lists the compute capabilities of those that there seem to be, two digits and a space for each.
-int cudaGetDeviceCount(int *count) { return *count = getenv("GPUS") ? (int)(strlen(getenv("GPUS")) + 1) / 3 : 0, 0; }
+static const char *gpus(void) {
+    const char *listed = getenv("GPUS");
+    return listed ? listed : "";
+}
+int cudaGetDeviceCount(int *count) { return *count = (int)(strlen(gpus()) + 1) / 3, 0; }
 int cudaDeviceGetAttribute(int *value, int attribute, int device) {
-    return *value = getenv("GPUS")[3 * device + attribute - MAJOR_VERSION] - '0', 0;
+    return *value = gpus()[3 * device + attribute - MAJOR_VERSION] - '0', 0;
 }
 
 int cudaMemcpyToSymbol(const void *shadow) { return reach("variable", shadow); }

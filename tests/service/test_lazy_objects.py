@@ -184,6 +184,40 @@ def test_files_share_their_includes_and_still_know_their_names(main, runtime, tm
     assert b"second.cu\0" in call.module.read_bytes()
 
 
+SPELLINGS = """\ufeff// ядро\r
+#define BOTH(name) __global__ void name##_a(int *x) { *x = 1; } __global__ void name##_b(int *x) { *x = 2; }
+BOTH(macro)
+extern "C" { __global__ void __launch_bounds__(64) in_c(int *x) { *x = sizeof R"(}
+# 1 "not a marker")" + '}'; } }
+template <class T> __global__ void k(T *x) { extern __shared__ int tile[]; __shared__ T own[4];
+    own[*x] = tile[1]; *x = own[1]; }
+template <> __global__ void k<char>(char *x) { if (*x) return; *x = 4; }
+template __global__ void k<long>(long *);
+template <bool B> struct If { using type = void; constexpr operator bool() const { return B; } };
+template <class... T> __global__ typename If<If<true>{}>::type many(T... all) { __nanosleep(sizeof...(all)); }
+namespace a { inline namespace b { static __global__ void inner(const __grid_constant__ int n) { __nanosleep(n); } } }
+const void *kernels[] = {(void *)macro_a, (void *)macro_b, (void *)in_c, (void *)k<int>, (void *)k<char>,
+                         (void *)k<long>, (void *)many<int, float>, (void *)a::inner};
+int main() { for (const void *kernel : kernels) cudaFuncSetAttribute(kernel, cudaFuncAttributeMax, 0); }
+"""
+
+
+@pytest.mark.parametrize(
+    "flags", [["-std=c++14", "-lineinfo"], ["-std=c++20", "-Werror=all-warnings"]], ids=["14", "20"]
+)
+def test_each_way_to_write_a_kernel_gives_nvccs_instructions(runtime, tmp_path, flags):
+    write(tmp_path / "я дро.cu", SPELLINGS)
+    command = [NVCC, "-arch=sm_90", *flags, "я дро.cu"]
+    assert plain(tmp_path, *command, "-cubin", "-o", "k.cubin")[0] == 0
+    launch = Launch(tmp_path, *command, "-cudart=shared", f"-Xlinker=-rpath={toolkit()}/lib64", KJIT_LAZY="1")
+    assert launch.said == (0, "", "")
+    done, calls = run_recorded(runtime, tmp_path, [tmp_path / "a.out"], GPUS="90")
+    assert len(calls) == 8, done.stderr
+    for call in calls:
+        assert call.kernels() == {call.kernel}
+        assert call.instructions() == call._replace(module=tmp_path / "k.cubin").instructions() != ""
+
+
 def changed(program, old, new, place):
     """A copy with another string of the same length."""
     place.write_bytes(program.read_bytes().replace(old.encode(), new.encode()))

@@ -35,7 +35,7 @@ static bool run_host_compiler(Task *task, const HostCompiler *compiler, Strings 
 
 static bool make_runtime(Task *task, void *context, Product *product) {
     const char *folder = scratch_folder(task);
-    Strings arguments = strings_split(task->arena, "-x c -std=gnu11 -O2 -fPIC -fexceptions -w -c", ' ');
+    Strings arguments = strings_split(task->arena, "-x c -std=c11 -D_GNU_SOURCE -O2 -fPIC -fexceptions -w -c", ' ');
     ADD(task->arena, &arguments, own_headers(task, "lazy/runtime.c"));
     return folder && run_host_compiler(task, context, arguments, absolute_path(task->arena, folder, "runtime.o"),
                                        &product->payload);

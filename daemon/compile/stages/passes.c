@@ -7,7 +7,7 @@
 static const char UNFOLLOWED_OPTIONS[] = "--device-c -lto -flto -emit-llvm --emit-optix-ir";
 
 const char *value_in_command(const Stage *stage, const char *option) {
-    EACH(word, stage->command) {
+    for (const char **word = stage->command.items; *word; word++) {
         if (equal(*word, option)) return word[1];
         if (starts_with(*word, option) && (*word)[strlen(option)] == '=') return *word + strlen(option) + 1;
     }

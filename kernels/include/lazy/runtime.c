@@ -3,7 +3,6 @@
 //
 // Everything here is weak and hidden: a library of many lazy objects has one copy, and shares it with no other library.
 // The lock is never held while kjit works.
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier)
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
