@@ -7,15 +7,19 @@ from service_support import write
 
 pytestmark = needs_nvcc
 
-SOURCE = """__device__ int helper();
+SOURCE = """constexpr int line(int n = __builtin_LINE()) { return n; }
+int before() { return 1; }
+const int LINE = line();
+__device__ int helper();
 int helper() { return 3; }
 constexpr int limit() { return 4; }
 template <int N> __global__ void k(int *x) { *x = N + helper() + limit(); }
-__global__ void other(int *x) { *x = 6; }
+__global__ void other(int *x) { *x = 6 + LINE; }
 int run(int *x) {
     k<1><<<1, 1>>>(x);
     return 7;
 }
+int after() { return line(); }
 """
 COMMAND = [NVCC, "-arch=sm_90", "-diag-suppress=20037", "-c", "k.cu"]
 
@@ -32,13 +36,21 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize(
     ("old", "new", "runs_host", "runs_device"),
     [
-        ("*x = N +", "int unused;\n*x = 2 * N +", False, True),
+        ("*x = N +", "int unused; *x = 2 * N +", False, True),
         ("return 7;", "\nreturn 8;", True, False),
+        ("return 1;", "\nreturn 1;", True, True),
         ("k<1>", "k<2>", True, True),
         ("return 3;", "return 5;", True, True),
         ("return 4;", "return 5;", True, True),
     ],
-    ids=["kernel", "host", "another instance", "declared __device__ earlier", "constexpr"],
+    ids=[
+        "kernel",
+        "host",
+        "a line that a kernel knows",
+        "another instance",
+        "declared __device__ earlier",
+        "constexpr",
+    ],
 )
 def test_an_edit_runs_what_it_must(folder, old, new, runs_host, runs_device):
     command = [*COMMAND, "--expt-relaxed-constexpr"]

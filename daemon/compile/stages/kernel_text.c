@@ -1,5 +1,6 @@
 #include "daemon/compile/stages/kernel_text.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 
 #include "daemon/support/table.h"
@@ -8,17 +9,31 @@
 static const char *const PLACE_BUILTINS[] = {"__builtin_LINE", "__builtin_COLUMN", "__builtin_FILE",
                                              "__builtin_source_location"};
 
-// A range of the reader's tokens.
+// How far the reader has got in its two streams.
 typedef struct {
-    size_t start, end;
-    Token name; // of a host function; none for a kernel
-} Body;
+    size_t token, place;
+} Position;
+
+// What a digest may leave out: a kernel's body, or what only the host compiler heeds. That is a plain function's body,
+// and where that function or a plain declaration stands.
+typedef struct {
+    Position start, end;
+    bool is_kernel;
+    Token name;
+} Omission;
+
+typedef struct {
+    uint64_t file; // a hash of its name
+    uint32_t line, column;
+} Place;
 
 // What has been read of a declaration at namespace scope.
 typedef struct {
     Token name; // the word before its first parenthesis
     bool is_scope, is_template, is_kernel, is_device, is_friend;
-    bool is_kept; // whatever it is, it is no plain function
+    bool is_kept;     // whatever it is, it is no plain function
+    bool is_constant; // if it is no function, device code may read it
+    Position start;
 } Head;
 
 typedef struct {
@@ -26,11 +41,11 @@ typedef struct {
     Bytes text;
     Lexer lexer;
     Token token, previous, next;
-    Token file, next_file; // of the latest line marker
-    uint32_t line_shift, line, next_line;
+    Place place, next_place;
+    uint32_t line_shift; // from the lexer's lines to those of the markers
     bool has_lines;
-    Text tokens; // as they are hashed
-    LIST(Body) bodies;
+    Text tokens, places; // as they are hashed
+    LIST(Omission) omissions;
     Table device_names;
 } Reader;
 
@@ -40,7 +55,8 @@ static bool is_mark(const Token *token, char mark) { return token->length == 1 &
 static Token next_token(Reader *reader) {
     for (;;) {
         Token token = lexer_next(&reader->lexer);
-        reader->next_line = token.line + reader->line_shift;
+        reader->next_place.line = token.line + reader->line_shift;
+        reader->next_place.column = token.column;
         if (!is_mark(&token, '#') || !(token.flags & STARTS_LINE)) return token;
         reader->lexer.at = strchrnul(token.text, '\n');
         char *rest;
@@ -50,22 +66,16 @@ static Token next_token(Reader *reader) {
             return (Token){
                 .text = token.text, .length = (uint32_t)(reader->lexer.at - token.text), .kind = TOKEN_PRAGMA};
         reader->line_shift = (uint32_t)line - token.line - 1;
-        if (quote) reader->next_file = (Token){.text = rest, .length = (uint32_t)(quote - rest)};
+        if (quote) reader->next_place.file = XXH3_64bits(rest, (size_t)(quote - rest));
     }
 }
 
 static void advance(Reader *reader) {
     Token token = reader->next;
-    if (reader->has_lines) {
-        if (reader->file.text != reader->next_file.text)
-            text_add_bytes(&reader->tokens, reader->next_file.text, reader->next_file.length);
-        uint32_t place[] = {reader->next_line, token.column};
-        text_add_bytes(&reader->tokens, (const char *)place, sizeof place);
-    }
     reader->previous = reader->token;
     reader->token = token;
-    reader->file = reader->next_file;
-    reader->line = reader->next_line;
+    reader->place = reader->next_place;
+    if (reader->has_lines) text_add_bytes(&reader->places, (const char *)&reader->place, sizeof reader->place);
     reader->next = next_token(reader);
     // The lexer makes two tokens of ">>", which "> >" must not equal.
     bool is_joined = is_mark(&token, '>') && !(reader->next.flags & AFTER_SPACE);
@@ -118,35 +128,38 @@ static bool continues_declaration(const Token *next) {
     return !is_any(next, "; } :: ~") && !starts_with(next->text, "[[");
 }
 
-static Key place_of(const Reader *reader) {
-    KeyBuilder key;
-    key_start(&key, "place");
-    key_add_bytes(&key, reader->file.text, reader->file.length);
-    key_add_number(&key, reader->line);
-    return key_finish(&key);
+static Position position_of(const Reader *reader) { return (Position){reader->tokens.size, reader->places.size}; }
+
+static void add_between(KeyBuilder *key, const Reader *reader, Position start, Position end) {
+    key_add_bytes(key, reader->tokens.data + start.token, end.token - start.token);
+    key_add_bytes(key, reader->places.data + start.place, end.place - start.place);
 }
 
 // Returns whether the declaration has ended.
 static bool read_block(Reader *reader, Head *head, KernelText *out) {
     KernelBody kernel = {.start = (size_t)(reader->token.text - reader->text.data), .is_template = head->is_template};
-    if (head->is_kernel) kernel.place = place_of(reader);
-    Body body = {.start = reader->tokens.size};
+    if (head->is_kernel) kernel.place = key_of(&reader->place, offsetof(Place, column));
+    Omission body = {.start = position_of(reader), .is_kernel = head->is_kernel};
     bool follows_parameters = is_mark(&reader->previous, ')') || is(&reader->previous, "noexcept");
     bool has_device_code = skip_brackets(reader);
-    body.end = reader->tokens.size;
+    body.end = position_of(reader);
     if (continues_declaration(&reader->next) || reader->token.kind == TOKEN_END) {
         head->is_kept = true;
         return false;
     }
     if (head->is_kernel) {
         kernel.end = (size_t)(reader->token.text + 1 - reader->text.data);
-        kernel.digest = key_of(reader->tokens.data + body.start, body.end - body.start);
+        KeyBuilder key;
+        key_start(&key, "body");
+        add_between(&key, reader, body.start, body.end);
+        kernel.digest = key_finish(&key);
         PUSH(reader->arena, &out->kernels, kernel);
-        PUSH(reader->arena, &reader->bodies, body);
+        PUSH(reader->arena, &reader->omissions, body);
     } else if (follows_parameters && head->name.length && !head->is_kept && !head->is_device && !has_device_code &&
                !is_mark(&reader->next, ';')) {
         body.name = head->name;
-        PUSH(reader->arena, &reader->bodies, body);
+        body.start.place = head->start.place;
+        PUSH(reader->arena, &reader->omissions, body);
     }
     return true;
 }
@@ -157,6 +170,7 @@ static void read_word(Reader *reader, Head *head) {
     const Token *token = &reader->token, *previous = &reader->previous;
     bool is_parameter = is_mark(previous, '<') || is_mark(previous, ',');
     if (is(token, "__attribute__")) read_attribute(reader, head);
+    head->is_constant |= is_any(token, "const typedef");
     if (is(token, "namespace") && !is(previous, "using")) head->is_scope = true;
     if (is_any(token, "constexpr consteval auto operator requires concept struct union enum") ||
         (is(token, "class") && !is_parameter))
@@ -173,6 +187,14 @@ static void read_parentheses(Reader *reader, Head *head, bool is_qualified) {
     head->is_kept |= skip_brackets(reader);
 }
 
+// The last mark of `struct A {};` or of a namespace counts as one too.
+static void end_plain_declaration(Reader *reader, const Head *head) {
+    if (head->is_kept || head->is_constant || head->is_device || head->is_kernel) return;
+    Position end = position_of(reader);
+    PUSH(reader->arena, &reader->omissions,
+         (Omission){.start = {end.token, head->start.place}, .end = end, .name = head->name});
+}
+
 static void read_declarations(Reader *reader, KernelText *out) {
     Head head = {0};
     for (bool is_qualified = false; reader->next.kind != TOKEN_END;) {
@@ -180,11 +202,12 @@ static void read_declarations(Reader *reader, KernelText *out) {
         advance(reader);
         const Token *token = &reader->token;
         is_qualified = is(&reader->previous, "::");
-        bool has_ended = is_mark(token, ';') || is_mark(token, '}');
+        bool is_last_mark = is_mark(token, ';') || is_mark(token, '}'), has_ended = is_last_mark;
         if (token->kind == TOKEN_NAME) {
             read_word(reader, &head);
         } else if (is_mark(token, '{')) {
-            has_ended = head.is_scope || reader->previous.kind == TOKEN_LITERAL || read_block(reader, &head, out);
+            head.is_scope |= reader->previous.kind == TOKEN_LITERAL;
+            has_ended = head.is_scope || read_block(reader, &head, out);
         } else if (is_mark(token, '(')) {
             read_parentheses(reader, &head, follows_qualified_name);
         } else if (is_mark(token, '<') && is(&reader->previous, "template")) {
@@ -195,7 +218,8 @@ static void read_declarations(Reader *reader, KernelText *out) {
         }
         if (!has_ended) continue;
         if (head.is_device) note_device_name(reader, &head.name);
-        head = (Head){0};
+        if (reader->has_lines && (is_last_mark || head.is_scope)) end_plain_declaration(reader, &head);
+        head = (Head){.start = position_of(reader)};
     }
 }
 
@@ -203,15 +227,15 @@ static void read_declarations(Reader *reader, KernelText *out) {
 static Key digest_of(const Reader *reader, bool keeps_host_bodies) {
     KeyBuilder key;
     key_start(&key, "text");
-    size_t at = 0;
-    EACH(body, reader->bodies) {
-        const Token *name = &body->name;
-        if (name->length && (keeps_host_bodies || table_find(&reader->device_names, name->text, name->length)))
-            continue;
-        key_add_bytes(&key, reader->tokens.data + at, body->start - at);
-        at = body->end;
+    Position at = {0};
+    EACH(omission, reader->omissions) {
+        const Token *name = &omission->name;
+        bool is_devices = name->length && table_find(&reader->device_names, name->text, name->length);
+        if (!omission->is_kernel && (keeps_host_bodies || is_devices)) continue;
+        add_between(&key, reader, at, omission->start);
+        at = omission->end;
     }
-    key_add_bytes(&key, reader->tokens.data + at, reader->tokens.size - at);
+    add_between(&key, reader, at, position_of(reader));
     return key_finish(&key);
 }
 
@@ -221,7 +245,8 @@ KernelText read_kernel_text(Arena *arena, Bytes text, bool has_line_info) {
                      .text = text,
                      .lexer = lexer_start(&own, text, ""),
                      .has_lines = has_line_info,
-                     .tokens = text_new(&own)};
+                     .tokens = text_new(&own),
+                     .places = text_new(&own)};
     for (size_t i = 0; i < COUNT(PLACE_BUILTINS); i++)
         reader.has_lines |= memmem(text.data, text.size, PLACE_BUILTINS[i], strlen(PLACE_BUILTINS[i])) != NULL;
     reader.next = next_token(&reader);
