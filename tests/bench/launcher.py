@@ -278,7 +278,7 @@ def main():
         print("nvcc is not on the PATH, so kjit nvcc is not measured")
         return
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    os.environ["KJIT_PYTHON"] = sys.executable
+    os.environ.update(KJIT_PYTHON=sys.executable, KJIT_IDLE_SECONDS="3600")  # the daemon outlasts a plain build
     with empty_caches() as folder:
         os.environ["CCACHE_DIR"] = str(folder / "ccache")
         compile_in(checkout(folder / "first", SMALL, 0), [KJIT], [])  # identifies the compilers, once
