@@ -6,11 +6,11 @@
 #include "daemon/compile/flags.h"
 #include "daemon/compile/snapshot/pool.h"
 
-static const char SOURCE_STAND_IN[] = "/" STAND_IN "source.cu";
+static const char SOURCE_ALIAS[] = "/" ALIAS_MARK "source.cu";
 static const char LOCALE_VARIABLES[] = "LC_ALL LC_CTYPE LC_MESSAGES LANG LANGUAGE";
 
 typedef struct {
-    const char *stand_in, *real;
+    const char *name, *real;
     bool is_output;
 } Alias;
 
@@ -60,14 +60,14 @@ Key key_of_options(Task *task, const FrontEnd *front_end) {
 static bool is_plain(const char *name) {
     for (const char *at = name; *at; at++)
         if (*at < ' ' || *at > '~' || strchr("\"\\?", *at)) return false;
-    return strlen(name) < PATH_MAX && !strstr(name, STAND_IN);
+    return strlen(name) < PATH_MAX && !strstr(name, ALIAS_MARK);
 }
 
 static const char *add_alias(Run *run, size_t position, const char *real, bool is_output) {
     const char *suffix = strrchr(base_name(real), '.');
-    const char *stand_in = arena_format(run->task->arena, STAND_IN "%zu_%s", position, suffix ? suffix : "");
-    PUSH(run->task->arena, &run->aliases, (Alias){.stand_in = stand_in, .real = real, .is_output = is_output});
-    return stand_in;
+    const char *alias_name = arena_format(run->task->arena, ALIAS_MARK "%zu_%s", position, suffix ? suffix : "");
+    PUSH(run->task->arena, &run->aliases, (Alias){.name = alias_name, .real = real, .is_output = is_output});
+    return alias_name;
 }
 
 static bool add_file_word(Run *run, const char *const *word) {
@@ -78,19 +78,19 @@ static bool add_file_word(Run *run, const char *const *word) {
     if (!is_plain(*word)) return false;
     if (*word == input_of(front_end)) {
         given = SNAPSHOT_INPUT;
-        PUSH(arena, &run->aliases, (Alias){.stand_in = base_name(given), .real = name});
+        PUSH(arena, &run->aliases, (Alias){.name = base_name(given), .real = name});
     } else if (name) {
         bool is_read = strings_contain(front_end->reads, name);
-        const char *stand_in = add_alias(run, position, name, !is_read);
-        if (is_read && symlink(*word, arena_format(arena, "%s/%s", run->errand.folder, stand_in)) != 0) return false;
-        given = arena_format(arena, SNAPSHOT_FOLDER "/%s", stand_in);
-    } else if (!names_the_source(word) || !makes_module_id(front_end)) { // a hash of a stand-in can't be undone
+        const char *alias_name = add_alias(run, position, name, !is_read);
+        if (is_read && symlink(*word, arena_format(arena, "%s/%s", run->errand.folder, alias_name)) != 0) return false;
+        given = arena_format(arena, SNAPSHOT_FOLDER "/%s", alias_name);
+    } else if (!names_the_source(word) || !makes_module_id(front_end)) { // a hash of an alias can't be undone
         given = add_alias(run, position, *word, false);
     }
     if (names_the_source(word)) {
         Order *order = &run->errand.order;
         format_path(equal(word[-1], SOURCE_NAME_OPTION) ? order->source_name : order->source_path, "%s", given);
-        if (is_cudafe(front_end)) given = STAND_IN; // cicc copies its arguments, so no fork can have others
+        if (is_cudafe(front_end)) given = ALIAS_MARK; // cicc copies its arguments, so no fork can have others
     }
     ADD(arena, &run->errand.command.arguments, given);
     return true;
@@ -120,23 +120,23 @@ static bool plan_errand(Run *run, Key *context) {
     return true;
 }
 
-// False for a stand-in that is in another form, or in a file that is no text.
+// False for an alias that is in another form, or in a file that is no text.
 static bool restore_names(const Run *run, Bytes *contents) {
     Arena *arena = run->task->arena;
-    if (!memmem(contents->data, contents->size, STAND_IN, strlen(STAND_IN))) return true;
+    if (!memmem(contents->data, contents->size, ALIAS_MARK, strlen(ALIAS_MARK))) return true;
     if (strlen(contents->data) != contents->size) return false;
     Text text = text_new(arena);
     const char *rest = contents->data;
-    for (const char *at; (at = strstr(rest, STAND_IN));) {
+    for (const char *at; (at = strstr(rest, ALIAS_MARK));) {
         const Alias *alias = run->aliases.items;
-        while (alias->stand_in && !starts_with(at, alias->stand_in)) alias++;
-        if (!alias->stand_in) return false;
+        while (alias->name && !starts_with(at, alias->name)) alias++;
+        if (!alias->name) return false;
         size_t before = (size_t)(at - rest), folder = strlen(SNAPSHOT_FOLDER "/");
         bool is_in_folder = before >= folder && starts_with(at - folder, SNAPSHOT_FOLDER "/");
         text_add_bytes(&text, rest, is_in_folder ? before - folder : before);
         if (is_in_folder) text_format(&text, "%s/", run->front_end->folder);
         text_add(&text, alias->real);
-        rest = at + strlen(alias->stand_in);
+        rest = at + strlen(alias->name);
     }
     text_add(&text, rest);
     *contents = text_bytes(&text);
@@ -154,7 +154,7 @@ static bool deliver(const Run *run, const Outcome *printed, Outcome *out) {
     text_add(&out->errors, errors.data);
     out->status = printed->status;
     EACH(alias, run->aliases) {
-        const char *written = arena_format(arena, "%s/%s", run->errand.folder, alias->stand_in);
+        const char *written = arena_format(arena, "%s/%s", run->errand.folder, alias->name);
         if (!alias->is_output || !is_file(written)) continue;
         Bytes file;
         if (!arena_read_file(arena, written, MAX_PAYLOAD_BYTES, &file) || !restore_names(run, &file) ||
@@ -164,15 +164,15 @@ static bool deliver(const Run *run, const Outcome *printed, Outcome *out) {
     return true;
 }
 
-// Code that can ask for its file's name must be told the real one. With the stand-in only before that code, the
+// Code that can ask for its file's name must be told the real one. With the alias only before that code, the
 // program no longer warns of the source's unused functions, and line information lists the file twice. Where those
-// matter there is no stand-in, and no prefix is shared with other sources.
+// matter there is no alias, and no prefix is shared with other sources.
 static const char *name_for_markers(Run *run, const char *source, bool can_ask) {
     if (can_ask && (!run->front_end->is_lazy || hides_paths_in_output(run->front_end->command.arguments)))
         return source;
     bool is_absolute = *source == '/';
-    PUSH(run->task->arena, &run->aliases, (Alias){.stand_in = SOURCE_STAND_IN + 1, .real = source + is_absolute});
-    return SOURCE_STAND_IN + !is_absolute;
+    PUSH(run->task->arena, &run->aliases, (Alias){.name = SOURCE_ALIAS + 1, .real = source + is_absolute});
+    return SOURCE_ALIAS + !is_absolute;
 }
 
 // A text has megabytes, and many requests may wait in the queue, so `passing` holds it only until it is written.
@@ -183,7 +183,7 @@ static bool write_input(Run *run, Arena *passing, Prefixes *out) {
     const char *source = arena_read_file(passing, input_of(run->front_end), MAX_PAYLOAD_BYTES, &text)
                              ? source_of_text(arena, text)
                              : NULL;
-    if (!source || !is_plain(source) || strstr(text.data, STAND_IN) || !plan_errand(run, &context)) return false;
+    if (!source || !is_plain(source) || strstr(text.data, ALIAS_MARK) || !plan_errand(run, &context)) return false;
     bool can_ask = strstr(text.data, "__builtin_FILE") || strstr(text.data, "__builtin_source_location");
     Prefixes found = find_prefixes(passing, text, name_for_markers(run, source, can_ask), can_ask, &context);
     EACH(prefix, found.list) PUSH(arena, &out->list, *prefix);

@@ -1,5 +1,5 @@
 // Runs cudafe++ or cicc from a snapshot. Files differ in their names as well as their text, so the program is given
-// stand-ins for the names, and its outputs get the real ones back.
+// aliases for the names, and its outputs get the real ones back.
 #pragma once
 
 #include "daemon/compile/snapshot/process.h"

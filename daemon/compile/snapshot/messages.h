@@ -11,8 +11,8 @@ enum { SNAPSHOT_CHANNEL = 3, SNAPSHOT_FOLDER_FD = 100 };
 
 // In each process, these lead to the folder of its own order.
 #define SNAPSHOT_FOLDER "/proc/self/fd/100"
-#define STAND_IN "kjit_stand_in_"
-#define SNAPSHOT_INPUT SNAPSHOT_FOLDER "/" STAND_IN "input.ii"
+#define ALIAS_MARK "kjit_alias_"
+#define SNAPSHOT_INPUT SNAPSHOT_FOLDER "/" ALIAS_MARK "input.ii"
 
 // The descriptors that come with an order.
 enum { ORDER_FOLDER, ORDER_OUT, ORDER_ERRORS, ORDER_REPORT, ORDER_DESCRIPTORS };

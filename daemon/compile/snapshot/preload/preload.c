@@ -151,7 +151,7 @@ static FILE *open_stream(const char *function, const char *path, const char *mod
         if (stream) __fsetlocking(stream, FSETLOCKING_BYCALLER);
         return stream;
     }
-    if (!is_fork && strstr(path, STAND_IN) && strcmp(path, SNAPSHOT_INPUT) != 0) {
+    if (!is_fork && strstr(path, ALIAS_MARK) && strcmp(path, SNAPSHOT_INPUT) != 0) {
         require(has_opened_input);
         become_snapshot();
     }
