@@ -52,7 +52,7 @@ def snapshots():
     ],
     ids=["declarations", "a definition", "__builtin_FILE"],
 )
-def test_another_source_goes_on_from_the_includes(tmp_path, more, name, is_shared):
+def test_another_source_goes_on_from_the_includes(tmp_path, fresh_cache, more, name, is_shared):
     write(tmp_path / "shared.h", more + SHARED)
     first = write(tmp_path / "one/first.cu", SOURCE.replace("NAME", name))
     assert Launch(first.parent, NVCC, f"-I{tmp_path}", "-lineinfo", "-c", first).said[0] == 0
