@@ -43,6 +43,7 @@ def snapshots():
     return [child for child in psutil.Process(report("daemon", "status")["pid"]).children() if child.name() != "kjitd"]
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("more", "name", "is_shared"),
     [
@@ -74,6 +75,7 @@ def test_errors_and_a_lost_snapshot(tmp_path, fresh_cache):
     wait_until(lambda: all(has_ended(process.pid) for process in kept))
 
 
+@pytest.mark.unsanitized
 def test_flags_under_which_a_snapshot_differs_get_none(tmp_path):
     """Debugging information spells the source's name in numbers."""
     write(tmp_path / "k.cu", "__global__ void k() {}\n")
