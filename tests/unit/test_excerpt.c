@@ -101,6 +101,8 @@ static void what_a_template_of_the_core_may_find_is_noticed(void **state) {
         "inline namespace v1 { void show(PyObject *__restrict__ object); }",
         "template <class Any> void show(Any value);",
         "namespace mine { bool operator<(c10::Tensor a, c10::Tensor b); }",
+        "namespace mine { template <class> struct Box; bool operator<(c10::Box<int> a, c10::Box<int> b); }",
+        "namespace mine { template <class> struct Box; } using c10::Box; bool operator<(Box<int> a, Box<int> b);",
         "template <class Any> struct c10::Traits<Any *> {};",
         "template <> c10::Box<int>::Box() {}",
         "namespace c10 { INSTALLED_MACRO(void show(Tensor t);) }",
@@ -118,6 +120,8 @@ static void what_none_can_find_is_harmless(void **state) {
         "template <class Any> __global__ void show(Any *values);",
         "struct Mine {}; namespace c10 { void show(Mine); } template <> struct c10::Traits<Mine> {};",
         "float4 operator+(const float4 &a, float b);",
+        "namespace mine { using other::show; template <class> struct Traits; template <> struct Traits<int> {}; }",
+        "namespace mine { template <class> struct Box; template <class Any> bool operator<(Box<Any> a, Any b); }",
         "template <class Any> struct Own; template <> struct Own<int> {};",
         "struct Mine { void show(c10::Tensor); }; void Mine::show(PyObject *object) {}",
     };

@@ -10,11 +10,21 @@ typedef struct {
     Arena *arena;
     const HeaderIndex *index;
     Table classes, aliases; // the source's own
+    Table scoped_classes;   // those so far in namespaces of its own, as "glm::vec"
     bool has_inline_namespace;
 } Search;
 
 static bool has_word(const Search *search, KeyKind kind, const Token *name) {
     return index_find(search->index, kind, name->text, name->length).count;
+}
+
+static bool is_in_own_namespace(const Search *search, const Item *item) {
+    return *item->scope && !search->has_inline_namespace &&
+           !index_find(search->index, KEY_NAMESPACE, item->scope, strcspn(item->scope, ":")).count;
+}
+
+static const char *scoped_name(const Search *search, const Item *item, const Token *name) {
+    return arena_format(search->arena, "%s%.*s", item->scope, (int)name->length, name->text);
 }
 
 static bool is_template_parameter(const Item *item, const Token *name) {
@@ -34,6 +44,9 @@ static bool is_spelled_as_type(const Token *name) {
 // A class of the source's own, or a type of another library's, such as float4.
 static bool is_unknown_to_core(const Search *search, const Item *item, const Token *name) {
     if (name->kind != TOKEN_NAME || is_template_parameter(item, name) || has_name(&search->aliases, name)) return false;
+    if (name > item->begin && !is(name - 1, "::") && is(name + 1, "<") &&
+        table_get(&search->scoped_classes, scoped_name(search, item, name)))
+        return true;
     if (!has_word(search, KEY_CORE_WORD, name) && has_name(&search->classes, name)) return true;
     bool stands_as_type = name[1].kind == TOKEN_NAME || is_any(name + 1, "& && * <");
     return stands_as_type && is_spelled_as_type(name) && !has_word(search, KEY_CORE_WORD, name) &&
@@ -71,8 +84,8 @@ static bool is_global_type(const Search *search, const Token *name) {
 // A template finds a later function only in the namespaces of its arguments' types.
 static bool may_share_namespace_with_argument(const Search *search, const Item *function) {
     const char *scope = function->scope;
+    if (is_in_own_namespace(search, function)) return false;
     if (*scope && index_find(search->index, KEY_NAMESPACE, scope, strcspn(scope, ":")).count) return true;
-    if (*scope && !search->has_inline_namespace) return false;
     for (const Token *at = function->parameters, *end = closing_bracket(at); at < end; at++)
         if (is_global_type(search, at)) return true;
     return function->marks & MARK_TEMPLATE;
@@ -90,14 +103,15 @@ static bool may_be_found(const Search *search, const Item *item) {
     if (passes_overload_to_macro(search, item)) return true;
     if (item->marks & MARK_SPECIALIZATION) {
         const Token *end = item->parameters ? closing_bracket(item->parameters) : item->end;
-        bool is_own_template = item->name && !has_word(search, KEY_CORE_WORD, item->name);
+        bool is_own_template =
+            is_in_own_namespace(search, item) || (item->name && !has_word(search, KEY_CORE_WORD, item->name));
         return !is_own_template && !names_unknown_type(search, item, item->specifiers, end);
     }
     // namespace c10 { using mine::operator<<; }
     if (is(item->specifiers, "using") && !is_using_directive(item) &&
         find_token(item->begin, item->end, "=") == item->end)
         return find_word(item->begin, item->end, "operator") ||
-               (*item->scope && has_word(search, KEY_CALLED, item->end - 2));
+               (*item->scope && !is_in_own_namespace(search, item) && has_word(search, KEY_CALLED, item->end - 2));
     // A qualified name defines what is declared already, and host code can't call device code.
     if (item->kind != ITEM_FUNCTION || (item->marks & MARK_INSTANTIATION) || declarator_start(item) != item->name ||
         ((item->marks & (MARK_GLOBAL | MARK_DEVICE)) && !(item->marks & MARK_HOST)))
@@ -121,6 +135,11 @@ const Token *find_late_overload(Arena *arena, const HeaderIndex *index, Tokens s
     }
     EACH(item, items) {
         if (item->kind <= ITEM_OTHER && may_be_found(&search, item)) return item->begin;
+        if (item->kind != ITEM_OTHER || (item->marks & (MARK_CLASS | MARK_ALIAS)) != MARK_CLASS ||
+            !is_in_own_namespace(&search, item))
+            continue;
+        TokenRefs names = declared_names(arena, item);
+        if (names.count) table_add(arena, &search.scoped_classes, scoped_name(&search, item, names.items[0]));
     }
     return NULL;
 }

@@ -26,13 +26,16 @@ static bool has_word(const char *text, const char *end, const char *word) {
     return false;
 }
 
-// libstdc++ always defines macros such as _PSTL_PRAGMA_SIMD, which count only where they are used.
+static bool line_starts(const char *line, const char *end, const char *start) {
+    return (size_t)(end - line) >= strlen(start) && !memcmp(line, start, strlen(start));
+}
+
+// libstdc++ always defines macros such as _PSTL_PRAGMA_SIMD, which count only where they are used, and Python always
+// defines _REENTRANT.
 static bool mentions_openmp(const char *text, size_t length) {
     for (const char *line = text, *end; line < text + length; line = end + 1) {
         if (!(end = memchr(line, '\n', (size_t)(text + length - line)))) end = text + length;
-        if (end - line > (ptrdiff_t)strlen("#define _PSTL_") &&
-            !memcmp(line, "#define _PSTL_", strlen("#define _PSTL_")))
-            continue;
+        if (line_starts(line, end, "#define _PSTL_") || line_starts(line, end, "#define _REENTRANT ")) continue;
         if (has_word(line, end, "omp") || has_word(line, end, "_OPENMP") || has_word(line, end, "_REENTRANT") ||
             memmem(line, (size_t)(end - line), "_PSTL_", strlen("_PSTL_")))
             return true;
