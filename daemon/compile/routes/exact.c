@@ -81,7 +81,7 @@ static bool add_searched_dirs(Task *task, const ExactCompile *job, CompilerRun *
 static bool find_stages(Task *task, const ExactCompile *job, Strings command, Compilation *out) {
     const Project *project = job->project;
     CompilerCommand read;
-    if (!job->source->is_cuda || !project->nvcc_passes.preprocess ||
+    if (!job->source->is_cuda || project->is_reference || !project->nvcc_passes.preprocess ||
         !read_compiler_command(task, command, NULL, &read) || read.link.count)
         return false;
     *out = read.compilations.items[0];
@@ -101,6 +101,8 @@ static bool run_whole_command(Task *task, const ExactCompile *job, Strings comma
     const char *object = arena_format(arena, "%s/object.o", run.generated_dir);
     run.depfile = arena_format(arena, "%s/object.d", run.generated_dir);
     ADD(arena, &command, "-MD", "-MF", run.depfile, "-o", object);
+    // Otherwise the object names a temporary file, after nvcc's process id.
+    if (source->is_cuda && job->project->nvcc_passes.cudafe) ADD(arena, &command, "--objdir-as-tempdir");
     // A .s file is not preprocessed, so nothing else writes its depfile.
     if (ends_with(source->path, ".s") &&
         !scratch_file(task, run.generated_dir, base_name(run.depfile), string_bytes("\n")))
@@ -167,6 +169,7 @@ CacheEntry *compile_exactly(Task *task, const Project *project, const Source *so
     key_start(&key, "exact object " KJIT_EXTENSION_RECIPE_ID);
     key_add_headers(&key, project, &flags_of(project, source)->compiler, (Strings){0});
     if (source->is_cuda) key_add(&key, project->device_identity.hex);
+    key_add_number(&key, source->is_cuda && project->is_reference);
     key_add_laziness(task, &key, source->is_cuda && project->has_lazy_stages);
     key_add_relocated(arena, &key, job.command, job.roots);
     key_add_sorted_flags(&key, flags_of(project, source));

@@ -60,6 +60,7 @@ typedef struct {
     bool is_launched; // by a compiler's own command, which nvcc's stages serve well unless it reads PyTorch's headers
     bool has_unasked_debugging; // only Python's own flags hold -g, so the build needn't name its folder
     bool is_compared;           // by `kjit check`, so g++ must see the bodies that PyTorch's build does
+    bool is_reference;          // what that compares with, so nvcc itself runs, and kjit has no hand in its stages
     bool allows[ROUTE_COUNT];
     bool is_strict;              // KJIT_STRICT
     bool has_lazy_stages;        // kernels may be left for their first use

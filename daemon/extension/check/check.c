@@ -27,6 +27,7 @@ static void change_request(Task *task, const char *name, json_t *value) {
 static bool read_changed(Task *task, Extension *out) { return read_extension(task, out) && study_nvcc(task, out); }
 
 static Extension only_exact(Extension extension) {
+    extension.project.is_reference = true;
     for (int route = 0; route < ROUTE_COUNT; route++) extension.project.allows[route] = route == ROUTE_EXACT;
     return extension;
 }
