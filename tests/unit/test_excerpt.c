@@ -58,7 +58,7 @@ static void a_sources_own_namespace_is_not_pytorchs_of_that_name(void **state) {
 static void names_of_two_kinds_that_differ_in_one_letter_stay_apart(void **state) {
     Arena *arena = &((Bench *)*state)->arena;
     HeaderIndex index = index_of(arena, "namespace c10 { void pop(int); }");
-    for (char letter = 'q'; letter <= 'z'; letter++)
+    for (int letter = 'q'; letter <= 'z'; letter++)
         assert_string_equal(excerpt_for(arena, index, arena_format(arena, "int x = std::po%c(2, 3);", letter)), "");
 }
 
