@@ -178,6 +178,7 @@ static void note_once(Preprocessor *pp, const char *path) {
 static void include(Preprocessor *pp, Tokens operand) {
     HeaderName header = header_name(pp, operand);
     const char *path = find_user_header(pp, header);
+    if (path && pp->request->included) ADD(pp->arena, pp->request->included, path);
     if (!path)
         keep_directive(pp, TOKEN_INCLUDE, header.name);
     else if (!table_get(&pp->included_once, identity_of(pp, path)))

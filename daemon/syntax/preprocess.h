@@ -35,6 +35,7 @@ typedef struct {
     const char *preamble;     // includes that come before the text
     bool is_strict;           // -std=c++17 rather than gnu++17
     json_t *inputs;           // receives the files read and looked for, if not NULL
+    Strings *included;        // receives the user's headers that are included, if not NULL
     Installed *installed;     // NULL asks for a best effort, in which installed headers define nothing
 } PreprocessRequest;
 

@@ -135,6 +135,19 @@ def test_the_depfile_is_the_compilers_in_each_checkout(tmp_path, kind):
     assert (folder / "f.o").read_bytes() != before
 
 
+def test_a_header_that_is_only_asked_about_counts_for_the_cache_and_not_the_depfile(tmp_path):
+    text = '#include <ATen/core/Tensor.h>\n#if __has_include("there.h")\nint there;\n#endif\n'
+    write(tmp_path, {"f.cpp": f"{text}// {tmp_path.name}", "there.h": ""})
+    outcome, log = through_kjit(tmp_path, *CXX, "f.cpp", "-MD", "-c")
+    assert outcome == (0, "", "") and "has all of" not in log
+    said(tmp_path, *CXX, "f.cpp", "-M", "-MF", "real.d")
+    assert prerequisites(tmp_path, "f.d") == prerequisites(tmp_path, "real.d")
+    assert b"there\0" in (tmp_path / "f.o").read_bytes()
+    (tmp_path / "there.h").unlink()
+    through_kjit(tmp_path, *CXX, "f.cpp", "-MD", "-c")
+    assert b"there\0" not in (tmp_path / "f.o").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("code", "flags"),
     [

@@ -2,17 +2,17 @@
 // build to list PyTorch's, so it is asked only about the includes of installed headers, and its answer is a step.
 #include "daemon/compile/launcher/files_read.h"
 
-#include "cache/inputs.h"
 #include "daemon/compile/headers/installed_macros.h"
 #include "daemon/compile/routes/passes.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 
-// One pass's installed includes.
+// One pass's includes.
 typedef struct {
     const Unit *unit;
     const char *packages; // the folder that holds PyTorch, which is a new one in each isolated build of pip's
     const char *directives;
+    Strings users_headers;
     Strings command;
     Strings paths;
 } Question;
@@ -73,6 +73,7 @@ static Question question_about(Task *task, const Unit *unit, const Pass *pass, S
     return (Question){.unit = unit,
                       .packages = folder_of(task->arena, unit->project->torch.root),
                       .directives = installed_directives(pass->installed),
+                      .users_headers = pass->included,
                       .command = command};
 }
 
@@ -116,14 +117,6 @@ static bool add_installed(Task *task, const CommandProject *named, Strings paths
     return true;
 }
 
-static void add_users(Task *task, const Unit *unit, Table *seen, Strings *out) {
-    const char *path;
-    json_t *state;
-    json_object_foreach(json_object_get(unit->reading.inputs, "files"), path, state) {
-        if (json_is_string(state)) add_once(task->arena, seen, out, path);
-    }
-}
-
 bool list_files_read(Task *task, const CommandProject *named, Unit *unit, Strings *out) {
     const Project *project = unit->project;
     LIST(Question) questions = {0};
@@ -138,8 +131,8 @@ bool list_files_read(Task *task, const CommandProject *named, Unit *unit, String
     Table seen = {0};
     *out = (Strings){0};
     add_once(task->arena, &seen, out, unit->source->path);
-    add_users(task, unit, &seen, out);
     EACH(question, questions) {
+        EACH(header, question->users_headers) add_once(task->arena, &seen, out, *header);
         if (!add_installed(task, named, question->paths, &seen, out)) return false;
     }
     return true;

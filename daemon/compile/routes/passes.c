@@ -69,6 +69,7 @@ Verdict preprocess_unit(Task *task, Unit *unit, const Architecture *architecture
                                  .preamble = source->preamble,
                                  .is_strict = !starts_with(flags->dialect.items[0], "-std=gnu"),
                                  .inputs = unit->reading.inputs,
+                                 .included = &out->included,
                                  .installed = out->installed};
     task->failure = (Failure){0};
     Reason reason = preprocess(arena, &request, &out->tokens);

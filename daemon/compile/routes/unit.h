@@ -27,6 +27,7 @@ typedef struct {
 // A source as one pass of a compiler sees it.
 typedef struct {
     Tokens tokens;
+    Strings included; // the user's headers
     Installed *installed;
 } Pass;
 
