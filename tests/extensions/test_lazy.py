@@ -194,7 +194,8 @@ def test_a_mistake_in_an_instance_that_is_never_used_comes_from_the_build(tmp_pa
 
 def test_a_graphs_node_is_a_first_use(uses):
     node = "void add() { cudaKernelNodeParams node = {(void *)scale<9>}; cudaGraphAddKernelNode(0, 0, 0, 0, &node); }"
-    (reached,) = uses({"a.cu": module_with(SCALING + node, 'm.def("add", add);')}, "module.add()")
+    kernels = SCALING.replace("*= Factor", "-= Factor")  # so that no other test has cached its batch
+    (reached,) = uses({"a.cu": module_with(kernels + node, 'm.def("add", add);')}, "module.add()")
     assert reached.call == "node" and reached.kernels() == {"_Z5scaleILi9EEvPf"}
 
 
