@@ -257,6 +257,7 @@ def test_an_object_that_depends_on_its_folder_stays_there(tmp_path, text, flags)
 
 
 @needs_nvcc
+@pytest.mark.unsanitized
 def test_two_copies_of_a_private_file_link_together(tmp_path):
     for name in ("one", "two"):
         write(tmp_path / name / "k.cu", "namespace { __global__ void k() {} void *kept = (void *)k; }\n")
@@ -353,6 +354,7 @@ def test_a_toolkit_is_made_of_nvidias_wheels(tmp_path):
 
 
 @needs_nvcc
+@pytest.mark.unsanitized
 def test_kjit_run_builds_and_runs_a_program(tmp_path):
     write(tmp_path / "main.cu", "#include <cstdio>\nint main(int, char **words) { puts(words[1]); return 3; }\n")
     write(tmp_path / "bare/sitecustomize.py", "import sys\nsys.modules['torch'] = None\n")

@@ -39,9 +39,9 @@ def folder(tmp_path_factory):
         ("*x = N +", "int unused; *x = 2 * N +", False, True),
         ("return 7;", "\nreturn 8;", True, False),
         ("return 1;", "\nreturn 1;", True, True),
-        ("k<1>", "k<2>", True, True),
-        ("return 3;", "return 5;", True, True),
-        ("return 4;", "return 5;", True, True),
+        pytest.param("k<1>", "k<2>", True, True, marks=pytest.mark.unsanitized),
+        pytest.param("return 3;", "return 5;", True, True, marks=pytest.mark.unsanitized),
+        pytest.param("return 4;", "return 5;", True, True, marks=pytest.mark.unsanitized),
     ],
     ids=[
         "kernel",

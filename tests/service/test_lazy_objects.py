@@ -174,7 +174,8 @@ def test_an_edit_recompiles_only_its_kernel_and_the_used_instances_at_once(uses,
     assert [call.kernel for call in calls] == [SCALE_1] and done.stdout.endswith("error 98\n")
 
 
-def test_files_share_their_includes_and_still_know_their_names(main, runtime, tmp_path):
+@pytest.mark.unsanitized
+def test_files_share_their_includes_and_still_know_their_names(main, runtime, fresh_cache, tmp_path):
     write(tmp_path / "shared.h", "__device__ inline const char *file(const char *n = __builtin_FILE()) { return n; }\n")
     text = '#include "shared.h"\n__global__ void k(const char **name) { *name = file(); }\n'
     text += "const void *address_of_scale() { return (const void *)k; }\nint use(char, int *) { return 0; }\n"
@@ -238,6 +239,7 @@ def test_a_damaged_recipe_is_refused(built, runtime, tmp_path):
     assert not calls and "damaged" in done.stderr
 
 
+@pytest.mark.unsanitized
 def test_a_toolkit_that_has_moved_is_found_or_asked_for(uses, main, runtime, fresh_cache, tmp_path):
     copy = tmp_path / "cuda"
     shutil.copytree(toolkit() / "bin", copy / "bin")
@@ -259,6 +261,7 @@ def test_a_toolkit_that_has_moved_is_found_or_asked_for(uses, main, runtime, fre
     [("__managed__ int m;", "-O1"), ("", "-G"), ("", "-rdc=true"), ("int f() { return missing; }", "-O1")],
     ids=["managed", "debugging", "relocatable", "mistake"],
 )
+@pytest.mark.unsanitized
 def test_what_cannot_be_lazy_is_nvccs_own(tmp_path, text, flag):
     write(tmp_path / "k.cu", text + "\n__global__ void k() {}\n")
     launch = Launch(tmp_path, NVCC, flag, "-c", "k.cu", KJIT_LAZY="1")

@@ -84,6 +84,7 @@ def test_flags_under_which_a_snapshot_differs_get_none(tmp_path):
     assert (tmp_path / "ours.ptx").read_text() == (tmp_path / "nvcc.ptx").read_text()
 
 
+@pytest.mark.unsanitized
 def test_includes_that_come_again_are_precompiled(tmp_path, fresh_cache):
     write(tmp_path / "shared.h", "template <class T> T twice(T value) { return value + value; }\n")
     text = "#include <shared.h>\n__global__ void k() {}\nint run(int x) { k<<<1, 1>>>(); return twice(x) + MORE; }\n"
