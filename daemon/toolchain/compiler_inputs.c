@@ -220,11 +220,21 @@ static void record_existence_tests(Recorder *recorder, Bytes text) {
     }
 }
 
-// The quote after .include is escaped in C++, and bare in an assembly source.
-static bool names_assembler_input(Bytes text) {
-    static const char *const directives[] = {".incbin", ".include \\\"", ".include \"", ".include\t\""};
-    for (size_t i = 0; text.size && i < COUNT(directives); i++)
-        if (memmem(text.data, text.size, directives[i], strlen(directives[i]))) return true;
+static bool has_word_at(const char *at, const char *end, const char *directive) {
+    return (size_t)(end - at) >= strlen(directive) && !strncasecmp(at, directive, strlen(directive));
+}
+
+// In C++, the quote after .include may be escaped, and so may a tab before it.
+bool names_assembler_input(Bytes text) {
+    if (!text.size) return false;
+    const char *end = text.data + text.size;
+    for (const char *at = text.data; (at = memchr(at, '.', (size_t)(end - at))); at++) {
+        if (has_word_at(at, end, ".incbin")) return true;
+        if (!has_word_at(at, end, ".include")) continue;
+        const char *next = at + strlen(".include");
+        while (next < end && strchr(" \t\\t", *next)) next++;
+        if (next < end && *next == '"') return true;
+    }
     return false;
 }
 

@@ -19,6 +19,9 @@ double note_compiler_start(void);
 // Adds the user's headers to the product's inputs, and the paths where a new file would shadow any header.
 void record_compiler_inputs(Task *task, const CompilerRun *run, Product *product);
 
+// Whether the text may have the assembler read a file, which the compiler's depfile doesn't list.
+bool names_assembler_input(Bytes text);
+
 // The prerequisites in a Makefile rule.
 Strings parse_depfile(Arena *arena, const char *text);
 

@@ -70,3 +70,13 @@ def test_a_mistake_in_a_kernel_is_worded_as_nvcc_does(folder):
     Launch(folder, *command)
     write(folder / "k.cu", SOURCE.replace("*x = 6", "*x = missing"))
     assert Launch(folder, *command).said == plain(folder, *command)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("directive", ['R"(.include "part.s")"', r'".INCLUDE\t\"part.s\""'], ids=["raw", "escaped"])
+def test_an_edit_of_what_the_assembler_includes_is_an_edit_of_host_code(tmp_path, directive):
+    write(tmp_path / "k.cu", f"asm({directive});\n__global__ void k() {{}}\n")
+    for word in ("first", "second"):
+        write(tmp_path / "part.s", f'.pushsection .rodata\n.asciz "the {word} part"\n.popsection\n')
+        assert Launch(tmp_path, *COMMAND).said == (0, "", "")
+        assert f"the {word} part".encode() in (tmp_path / "k.o").read_bytes()

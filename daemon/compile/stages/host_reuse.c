@@ -86,14 +86,8 @@ static bool describe_object(Task *task, void *context, Product *product) {
     return true;
 }
 
-// The assembler's own includes are in no depfile.
-static bool may_include_in_assembly(Bytes text) {
-    return memmem(text.data, text.size, ".incbin", strlen(".incbin")) ||
-           memmem(text.data, text.size, ".include \\\"", strlen(".include \\\""));
-}
-
 void keep_host_object(Task *task, const FilePasses *passes, const char *section, Bytes object) {
-    if (!is_silent(passes->host.job) || !is_silent(passes->host_compile) || may_include_in_assembly(passes->host.text))
+    if (!is_silent(passes->host.job) || !is_silent(passes->host_compile) || names_assembler_input(passes->host.text))
         return;
     Keeping keeping = {.passes = passes, .object = with_section(task->arena, object, section, string_bytes("emptied"))};
     Step step = step_for(task, passes, section);
