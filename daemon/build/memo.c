@@ -74,9 +74,22 @@ static Key stamp(const json_t *files) {
     return key_finish(&key);
 }
 
-static json_t *read_note(Task *task, const Key *question) {
-    const char *text = arena_own(task->arena, free, cache_note(task->request->service->cache, question->hex));
+const char *read_note(Task *task, const char *name) {
+    return arena_own(task->arena, free, cache_note(task->request->service->cache, name));
+}
+
+void write_note(Task *task, const char *name, const char *text) {
+    cache_set_note(task->request->service->cache, name, text);
+}
+
+json_t *read_json_note(Task *task, const char *name) {
+    const char *text = read_note(task, name);
     return text ? arena_json(task->arena, json_loads(text, 0, NULL)) : NULL;
+}
+
+void write_json_note(Task *task, const char *name, const json_t *value) {
+    char *text = allocated(json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15)));
+    write_note(task, name, arena_own(task->arena, free, text));
 }
 
 static json_t *answer_if_it_holds(const json_t *note) {
@@ -85,7 +98,9 @@ static json_t *answer_if_it_holds(const json_t *note) {
     return equal(now.hex, get_string_or(note, "stamp", "")) ? json_object_get(note, "answer") : NULL;
 }
 
-json_t *peek_at_memo(Task *task, const Key *question) { return answer_if_it_holds(read_note(task, question)); }
+json_t *peek_at_memo(Task *task, const Key *question) {
+    return answer_if_it_holds(read_json_note(task, question->hex));
+}
 
 // For a run of hits. Another host's changes to a shared disk raise no events, so the files are looked at each second
 // too.
@@ -103,7 +118,7 @@ static json_t *look_up_on_loop(Task *task, const Key *question) {
     double now = monotonic_seconds();
     bool is_watched = i < COUNT(recent) && recent[i].answer && recent[i].changes == changes;
     if (is_watched && now < recent[i].checked + 1) return arena_json(task->arena, json_incref(recent[i].answer));
-    const json_t *note = read_note(task, question);
+    const json_t *note = read_json_note(task, question->hex);
     if (i < COUNT(recent) && note && !is_watched)
         is_watched = watch_for_changes(task->arena, json_object_get(note, "files"));
     json_t *answer = answer_if_it_holds(note);
@@ -131,8 +146,7 @@ json_t *remember_memo(Task *task, const Key *question, json_t *answer, Strings f
     Key now = stamp(paths);
     json_t *note = arena_json(
         task->arena, allocated(json_pack("{s:o,s:o,s:s}", "answer", answer, "files", paths, "stamp", now.hex)));
-    cache_set_note(task->request->service->cache, question->hex,
-                   arena_own(task->arena, free, allocated(json_dumps(note, JSON_COMPACT))));
+    write_json_note(task, question->hex, note);
     mark_answered(question);
     return answer;
 }

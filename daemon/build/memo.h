@@ -13,3 +13,9 @@ json_t *peek_at_memo(Task *task, const Key *question);
 
 // Takes the answer, and returns it as recall_memo would.
 json_t *remember_memo(Task *task, const Key *question, json_t *answer, Strings files);
+
+// Plain notes of the cache's, which depend on no file. What is read belongs to the task's arena, or is NULL.
+const char *read_note(Task *task, const char *name);
+void write_note(Task *task, const char *name, const char *text);
+json_t *read_json_note(Task *task, const char *name);
+void write_json_note(Task *task, const char *name, const json_t *value);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "daemon/build/memo.h"
 #include "daemon/build/timeline/joining.h"
 #include "daemon/build/timeline/status.h"
 #include "daemon/build/timeline/table.h"
@@ -149,18 +150,8 @@ void add_advice(json_t *explanation, double seconds, const char *advice) {
         add_saving(explanation, seconds, advice);
 }
 
-static json_t *read_note(Task *task, const char *name) {
-    const char *text = arena_own(task->arena, free, cache_note(task->request->service->cache, name));
-    return text ? arena_json(task->arena, json_loads(text, 0, NULL)) : NULL;
-}
-
-static void write_note(Task *task, const char *name, const json_t *value) {
-    char *text = allocated(json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15)));
-    cache_set_note(task->request->service->cache, name, arena_own(task->arena, free, text));
-}
-
 static json_t *read_kept(Task *task) {
-    json_t *kept = read_note(task, KEPT_NOTE);
+    json_t *kept = read_json_note(task, KEPT_NOTE);
     return json_is_array(kept) ? kept : arena_json(task->arena, json_array());
 }
 
@@ -173,12 +164,12 @@ static void store(Task *task, json_t *kept, const char *identity, json_t *explan
     const char *note = arena_format(
         task->arena, "%s",
         get_string_or(json_array_get(kept, place), "note", arena_format(task->arena, "explanation %zu", place)));
-    write_note(task, note, explanation);
+    write_json_note(task, note, explanation);
     json_array_remove(kept, place);
     json_array_insert_new(
         kept, 0,
         json_pack("{s:s,s:s,s:s}", "name", get_string(explanation, "name"), "identity", identity, "note", note));
-    write_note(task, KEPT_NOTE, kept);
+    write_json_note(task, KEPT_NOTE, kept);
 }
 
 void keep_explanation(Task *task, json_t *explanation) {
@@ -196,16 +187,16 @@ void keep_command_explanation(Task *task, json_t *explanation) {
     pthread_mutex_lock(&notes_lock);
     json_t *kept = read_kept(task);
     const char *note = get_string(json_array_get(kept, place_of(kept, "identity", run)), "note");
-    store(task, kept, run, join_explanations(task->arena, note ? read_note(task, note) : NULL, explanation));
+    store(task, kept, run, join_explanations(task->arena, note ? read_json_note(task, note) : NULL, explanation));
     pthread_mutex_unlock(&notes_lock);
 }
 
 bool explain_build(Task *task, Frame *reply) {
     const char *name;
     if (!read_text(task, task->request->frame.header, "name", &name)) return false;
-    const json_t *kept = read_note(task, KEPT_NOTE);
+    const json_t *kept = read_json_note(task, KEPT_NOTE);
     const char *note = get_string(json_array_get(kept, name ? place_of(kept, "name", name) : 0), "note");
-    json_t *explanation = note ? read_note(task, note) : NULL;
+    json_t *explanation = note ? read_json_note(task, note) : NULL;
     if (explanation && (!name || equal(name, get_string_or(explanation, "name", "")))) {
         reply->header = json_incref(explanation);
         return true;

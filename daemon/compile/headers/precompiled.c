@@ -1,9 +1,9 @@
 #include "daemon/compile/headers/precompiled.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon/build/background.h"
+#include "daemon/build/memo.h"
 #include "daemon/compile/headers/instantiator.h"
 #include "daemon/compile/headers/pybind11_code.h"
 #include "daemon/compile/spec/commands.h"
@@ -65,12 +65,11 @@ static bool add_plugin(Task *task, const Making *making, const char *folder, Str
 }
 
 static const char *recall_note(Task *task, const char *subject, const Key *key) {
-    const char *name = arena_format(task->arena, "%s %s", subject, key->hex);
-    return arena_own(task->arena, free, cache_note(task->request->service->cache, name));
+    return read_note(task, arena_format(task->arena, "%s %s", subject, key->hex));
 }
 
 static void set_note(Task *task, const char *subject, const Key *key, const char *value) {
-    cache_set_note(task->request->service->cache, arena_format(task->arena, "%s %s", subject, key->hex), value);
+    write_note(task, arena_format(task->arena, "%s %s", subject, key->hex), value);
 }
 
 static bool make_precompiled(Task *task, void *context, Product *product) {

@@ -1,6 +1,6 @@
 #include "daemon/compile/lazy/history.h"
 
-#include <stdlib.h>
+#include "daemon/build/memo.h"
 
 static Key name_of_note(const StageRecipe *recipe, const KernelInstance *instance) {
     KeyBuilder key;
@@ -10,21 +10,17 @@ static Key name_of_note(const StageRecipe *recipe, const KernelInstance *instanc
     return key_finish(&key);
 }
 
-static const char *read_note(Task *task, const Key *name) {
-    return arena_own(task->arena, free, cache_note(task->request->service->cache, name->hex));
-}
-
 void remember_instance(Task *task, const LazyOrder *order, const KernelInstance *instance) {
     Key name = name_of_note(order->recipe, instance);
-    const char *gpus = strings_join(task->arena, order->gpus, " "), *noted = read_note(task, &name);
-    if (!noted || !equal(noted, gpus)) cache_set_note(task->request->service->cache, name.hex, gpus);
+    const char *gpus = strings_join(task->arena, order->gpus, " "), *noted = read_note(task, name.hex);
+    if (!noted || !equal(noted, gpus)) write_note(task, name.hex, gpus);
 }
 
 KernelInstances instances_used_before(Task *task, const StageRecipe *recipe, Strings *gpus) {
     KernelInstances used = {0};
     EACH(instance, recipe->instances) {
         Key name = name_of_note(recipe, instance);
-        const char *noted = *instance->id ? read_note(task, &name) : NULL;
+        const char *noted = *instance->id ? read_note(task, name.hex) : NULL;
         if (!noted) continue;
         PUSH(task->arena, &used, *instance);
         if (gpus) *gpus = strings_split(task->arena, noted, ' ');

@@ -1,9 +1,8 @@
 #include "daemon/compile/snapshot/host_header.h"
 
-#include <stdlib.h>
-
 #include "build_id.h"
 #include "daemon/build/background.h"
+#include "daemon/build/memo.h"
 #include "daemon/compile/flags.h"
 #include "daemon/compile/snapshot/prefixes.h"
 
@@ -141,8 +140,7 @@ bool run_host_stage(Task *task, const HostStage *stage, Outcome *out) {
     const char *header = prefix ? arena_copy(arena, prefixes.text.data, prefix->size) : "";
     const char *pragmas = prefix ? pragmas_to_repeat(arena, header) : NULL;
     const char *noisy = prefix ? arena_format(arena, "noisy %s", prefix->key.hex) : NULL;
-    if (!pragmas || arena_own(arena, free, cache_note(request->service->cache, noisy)))
-        return run_tool(task, stage->command, out);
+    if (!pragmas || read_note(task, noisy)) return run_tool(task, stage->command, out);
     Step step = step_for(prefix->key, NULL);
     const CacheEntry *entry = step_find(task, &step);
     if (!entry && has_come_before(prefix) && request->shared_job_limit != 1)
@@ -153,6 +151,6 @@ bool run_host_stage(Task *task, const HostStage *stage, Outcome *out) {
     if (!compile_rest(task, stage, entry, header, rest, out)) return false;
     if (!out->status && !out->out.size && !out->errors.size) return true;
     // Messages are taken from a plain run: within the header, the pragmas no longer silence any.
-    if (!out->status) cache_set_note(request->service->cache, noisy, "");
+    if (!out->status) write_note(task, noisy, "");
     return run_tool(task, stage->command, out);
 }

@@ -1,8 +1,7 @@
 #include "daemon/compile/stages/device_reuse.h"
 
-#include <stdlib.h>
-
 #include "build_id.h"
+#include "daemon/build/memo.h"
 #include "daemon/device/ptx_slices.h"
 
 // The note of this name holds the key of cicc's step.
@@ -17,13 +16,6 @@ static Key name_of_note(Task *task, const FilePasses *passes, const TextPass *pa
     return key_finish(&key);
 }
 
-static const json_t *read_note(Task *task, const FilePasses *passes, const TextPass *pass) {
-    char *text = cache_note(task->request->service->cache, name_of_note(task, passes, pass).hex);
-    json_t *note = text ? arena_json(task->arena, json_loads(text, 0, NULL)) : NULL;
-    free(text);
-    return note;
-}
-
 void note_device_code(Task *task, const FilePasses *passes) {
     Bytes module_id;
     if (!read_stage_file(task, passes, passes->module_id, &module_id)) return;
@@ -32,8 +24,7 @@ void note_device_code(Task *task, const FilePasses *passes) {
         json_t *note =
             arena_json(task->arena, json_pack("{s:s,s:s,s:s}", "step", pass->job->run.key.hex, "module_id",
                                               module_id.data, "text", key_of(pass->text.data, pass->text.size).hex));
-        const char *text = note ? arena_own(task->arena, free, json_dumps(note, JSON_COMPACT)) : NULL;
-        if (text) cache_set_note(task->request->service->cache, name_of_note(task, passes, pass).hex, text);
+        if (note) write_json_note(task, name_of_note(task, passes, pass).hex, note);
     }
 }
 
@@ -72,7 +63,7 @@ static bool recall_passes(Task *task, FilePasses *passes, const json_t *const *n
 void reuse_device_code(Task *task, FilePasses *passes) {
     const json_t **notes = NEW_ARRAY(task->arena, const json_t *, passes->devices.count), **note = notes;
     EACH(pass, passes->devices) {
-        if (!(*note = read_note(task, passes, pass)) ||
+        if (!(*note = read_json_note(task, name_of_note(task, passes, pass).hex)) ||
             equal(get_string_or(*note++, "text", ""), key_of(pass->text.data, pass->text.size).hex))
             return;
     }
