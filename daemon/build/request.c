@@ -176,13 +176,25 @@ void add_notice(Task *task, const char *format, ...) {
     va_end(arguments);
 }
 
+static void add_progress(Task *task, const char *format, va_list arguments) {
+    const char *line = arena_format(task->arena, "kjit: %s\n", arena_vformat(task->arena, format, arguments));
+    append_line(task->request, &task->request->unsent_progress, line);
+    task->request->wake_loop();
+}
+
 void send_progress(Task *task, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    const char *line = arena_format(task->arena, "kjit: %s\n", arena_vformat(task->arena, format, arguments));
+    add_progress(task, format, arguments);
     va_end(arguments);
-    append_line(task->request, &task->request->unsent_progress, line);
-    task->request->wake_loop();
+}
+
+void log_progress(Task *task, const char *format, ...) {
+    if (!client_variable(task, "KJIT_LOG")) return;
+    va_list arguments;
+    va_start(arguments, format);
+    add_progress(task, format, arguments);
+    va_end(arguments);
 }
 
 static void *take_items(void *opaque) {

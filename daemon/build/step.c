@@ -97,7 +97,7 @@ static bool make(Task *task, Step *step, Product *product) {
     if (folders_have_changed(task->request)) product->is_transient = true; // its key may be of other headers
     if (product->is_transient) json_object_set_new(product->meta, "transient", json_true());
     product->is_transient |= product->is_provisional;
-    if (client_variable(task, "KJIT_LOG")) send_progress(task, "made %s %s in %.3f s", step->kind, step->name, seconds);
+    log_progress(task, "made %s %s in %.3f s", step->kind, step->name, seconds);
     return true;
 }
 
@@ -206,8 +206,7 @@ void count_outcome(Task *task, const Step *step, const CacheEntry *entry) {
     cache_count(cache, hit ? COUNTER_HITS : COUNTER_MISSES, 1);
     cache_count(cache, COUNTER_COMPILES, task->request->compiles);
     if (hit) cache_count(cache, COUNTER_SECONDS_SAVED, get_number(entry->meta, "seconds"));
-    if (hit && client_variable(task, "KJIT_LOG"))
-        send_progress(task, "found %s %s in the cache", step->kind, step->name);
+    if (hit) log_progress(task, "found %s %s in the cache", step->kind, step->name);
 }
 
 bool entry_payload(Task *task, const CacheEntry *entry, Bytes *out) {

@@ -117,8 +117,7 @@ bool run_compiler_command(Task *task, Frame *reply) {
     if (answer(task, words, reply)) return true;
     if (is_cancelled(task)) return false;
     const char *why = task->failure.message;
-    if (client_variable(task, "KJIT_LOG"))
-        send_progress(task, "leaving this to %s: %s", base_name(words.items[0]), why);
+    log_progress(task, "leaving this to %s: %s", base_name(words.items[0]), why);
     reply->header = json_pack("{s:o}", "declined", json_lossy_string(why, strlen(why)));
     return true;
 }

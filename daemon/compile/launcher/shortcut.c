@@ -71,9 +71,9 @@ static bool make(Task *task, Compilation *compilation, Product *product) {
     if (try_ladder(task, compilation, product)) return true;
     const char *why = task->failure.message;
     set_text(product, "reason", why);
-    if (*why && client_variable(task, "KJIT_LOG"))
-        send_progress(task, "%s has all of %s: %s", base_name(compilation->program), base_name(compilation->source),
-                      why);
+    if (*why)
+        log_progress(task, "%s has all of %s: %s", base_name(compilation->program), base_name(compilation->source),
+                     why);
     return false;
 }
 

@@ -118,8 +118,7 @@ bool make_lazy_object(Task *task, FilePasses *passes, Product *product) {
         return true;
     }
     if (passes->host_compile->run.outcome.status) return true;
-    if (client_variable(task, "KJIT_LOG"))
-        send_progress(task, "%s can't be built lazily", compilation_name(passes->compilation));
+    log_progress(task, "%s can't be built lazily", compilation_name(passes->compilation));
     passes->host_compile->run.depfile = depfile;
     EACH(job, passes->jobs) {
         if (job->run.stage->kind != STAGE_PREPROCESS) reset_job(task->arena, job);

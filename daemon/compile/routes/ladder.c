@@ -158,9 +158,7 @@ static Verdict try_fast_plans(Task *task, Unit *unit, Key *key) {
         unit->reason = verdict.reason;
         unit->last_failure = verdict.failure;
         if (verdict.failure.is_crash) *key = (Key){""}; // it may not happen again
-        if (client_variable(task, "KJIT_LOG"))
-            send_progress(task, "stepping down at %s:%u: %s", verdict.reason.file, verdict.reason.line,
-                          verdict.reason.why);
+        log_progress(task, "stepping down at %s:%u: %s", verdict.reason.file, verdict.reason.line, verdict.reason.why);
         unit->plan = next_plan(task, unit, &verdict);
     }
     if (verdict.kind != MISTAKE || verdict.is_certain) return verdict;

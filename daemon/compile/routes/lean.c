@@ -128,9 +128,9 @@ Verdict choose_lean_headers(Task *task, Unit *unit, Tokens code, LeanHeaders *ou
     out->core = lean_core(arena, project, flags, &core, &use.index);
     const Token *overload = find_late_overload(arena, &use.index, unit->host_pass.tokens);
     if (overload) out->core.instantiates = false;
-    if (overload && client_variable(task, "KJIT_LOG"))
-        send_progress(task, "%s:%u may change the headers' templates, so they are instantiated again", overload->file,
-                      overload->line);
+    if (overload)
+        log_progress(task, "%s:%u may change the headers' templates, so they are instantiated again", overload->file,
+                     overload->line);
     // Until the C++ frontend declares a namespace of that name, torch::cuda means at::cuda.
     bool has_frontend = includes_reach(unit->host_pass.installed, "torch/cuda.h");
     bool has_real_operators = !core.is_thin && any_name_contains(&unit->host.names, "TORCH_LIBRARY");

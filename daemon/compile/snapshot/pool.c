@@ -77,9 +77,9 @@ Served take_snapshot(Task *task, const Prefixes *prefixes, Errand *errand, Snaps
     if (snapshot->state != BROKEN) served = snapshot->state == READY ? SNAPSHOT_SERVED : SNAPSHOT_STOPPED;
     pthread_mutex_unlock(&lock);
     if (served != SNAPSHOT_SERVED) release_snapshot(snapshot, false);
-    if (served == SNAPSHOT_SERVED && client_variable(task, "KJIT_LOG"))
-        send_progress(task, "%s a snapshot of %s, %d MB", found ? "found" : "made",
-                      base_name(errand->command.arguments.items[0]), snapshot->process.megabytes);
+    if (served == SNAPSHOT_SERVED)
+        log_progress(task, "%s a snapshot of %s, %d MB", found ? "found" : "made",
+                     base_name(errand->command.arguments.items[0]), snapshot->process.megabytes);
     *out = snapshot;
     return served;
 }

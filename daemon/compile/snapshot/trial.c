@@ -106,8 +106,8 @@ Served try_snapshots(Task *task, const FrontEnd *front_end) {
     Strings evidence = {0};
     ADD(task->arena, &evidence, program, preloaded_library(task));
     remember_memo(task, &question, json_pack("{s:b}", "works", served == SNAPSHOT_SERVED), evidence);
-    if (served == SNAPSHOT_UNFIT && client_variable(task, "KJIT_LOG"))
-        send_progress(task, "a snapshot of %s differs from a plain run with these flags, so none is used",
-                      base_name(program));
+    if (served == SNAPSHOT_UNFIT)
+        log_progress(task, "a snapshot of %s differs from a plain run with these flags, so none is used",
+                     base_name(program));
     return served;
 }

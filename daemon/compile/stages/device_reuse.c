@@ -68,8 +68,7 @@ void reuse_device_code(Task *task, FilePasses *passes) {
             return;
     }
     if (recall_passes(task, passes, notes)) {
-        if (client_variable(task, "KJIT_LOG"))
-            send_progress(task, "the device code of %s is as it was", compilation_name(passes->compilation));
+        log_progress(task, "the device code of %s is as it was", compilation_name(passes->compilation));
         return;
     }
     reset_job(task->arena, passes->host.job);
