@@ -1,9 +1,7 @@
 #include "daemon/doctor/fatbin.h"
-#include "daemon/compile/lazy/order.h"
-
-#include <stdlib.h>
 
 #include "daemon/compile/routes/device/fatbin_format.h"
+#include "daemon/toolchain/target.h"
 
 enum { MOST_ARCHITECTURES = 128 };
 

@@ -171,3 +171,13 @@ bool report_device(Task *task, Frame *reply) {
     reply->header = json_pack("{s:s,s:o}", "target", target, "name", json_lossy_string(name, strlen(name)));
     return true;
 }
+
+long number_of_target(const char *target) { return strtol(strchr(target, '_') + 1, NULL, 10); }
+
+// Machine code runs on later minor versions of its own major one. PTX runs on anything later.
+bool runs_on(const char *target, const char *gpu) {
+    char *variant;
+    long device = strtol(gpu + strlen("sm_"), NULL, 10), built = strtol(strchr(target, '_') + 1, &variant, 10);
+    bool crosses_majors = starts_with(target, "compute") && !*variant;
+    return *variant == 'a' ? built == device : built <= device && (crosses_majors || built / 10 == device / 10);
+}

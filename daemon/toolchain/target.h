@@ -12,6 +12,12 @@ const char *detected_target(Task *task);
 // The variant that the flags ask for, where it runs on the target: sm_90a on sm_90, and sm_100f on sm_100 or sm_103.
 const char *variant_of_target(const NvccFlags *flags, const char *target);
 
+// 90 for "sm_90a" and "compute_90".
+long number_of_target(const char *target);
+
+// Whether a GPU, such as "sm_89", can run code for a target, such as "sm_80" or "compute_75".
+bool runs_on(const char *target, const char *gpu);
+
 // Whether it is the plain architecture of one of NVIDIA's recent GPUs, or of the client's. Leaves the failure alone.
 bool is_real_gpu(Task *task, const char *target);
 

@@ -1,22 +1,13 @@
 #include "daemon/compile/lazy/order.h"
 
-#include <stdlib.h>
-
 #include "daemon/compile/lazy/packing.h"
 #include "daemon/compile/snapshot/snapshot.h"
-
-// Machine code runs on later minor versions of its own major one. PTX runs on anything later.
-bool runs_on(const char *target, const char *gpu) {
-    char *variant;
-    long device = strtol(gpu + strlen("sm_"), NULL, 10), built = strtol(strchr(target, '_') + 1, &variant, 10);
-    bool crosses_majors = starts_with(target, "compute") && !*variant;
-    return *variant == 'a' ? built == device : built <= device && (crosses_majors || built / 10 == device / 10);
-}
+#include "daemon/toolchain/target.h"
 
 Strings gpus_of_recipe(Arena *arena, const StageRecipe *recipe) {
     Strings gpus = {0};
     EACH(image, recipe->images) {
-        const char *gpu = arena_format(arena, "sm_%ld", strtol(strchr(image->target, '_') + 1, NULL, 10));
+        const char *gpu = arena_format(arena, "sm_%ld", number_of_target(image->target));
         if (!strings_contain(gpus, gpu)) ADD(arena, &gpus, gpu);
     }
     return gpus;
@@ -25,7 +16,7 @@ Strings gpus_of_recipe(Arena *arena, const StageRecipe *recipe) {
 // Machine code before PTX, and then the latest.
 static long rank_of(const RecipeImage *image) {
     enum { ABOVE_ANY_PTX = 100000 };
-    return strtol(strchr(image->target, '_') + 1, NULL, 10) + (image->ptxas.count ? ABOVE_ANY_PTX : 0);
+    return number_of_target(image->target) + (image->ptxas.count ? ABOVE_ANY_PTX : 0);
 }
 
 static bool is_best_for(const StageRecipe *recipe, const RecipeImage *image, const char *gpu) {

@@ -9,9 +9,6 @@ typedef struct {
     LIST(const RecipeImage *) images;
 } LazyOrder;
 
-// Whether a GPU, such as "sm_89", can run code for a target, such as "sm_80" or "compute_75".
-bool runs_on(const char *target, const char *gpu);
-
 // One for each architecture that it names.
 Strings gpus_of_recipe(Arena *arena, const StageRecipe *recipe);
 

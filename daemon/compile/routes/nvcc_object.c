@@ -3,12 +3,12 @@
 // A host half has stubs in place of the source's kernels, so its device code is only the libraries' kernels that it
 // launches. Those are a module of their own, which must share nothing with the device half's.
 #include "daemon/compile/routes/nvcc_object.h"
-#include "daemon/compile/lazy/envelope.h"
 
 #include <stdlib.h>
 
 #include "build_id.h"
 #include "cache/inputs.h"
+#include "daemon/compile/lazy/envelope.h"
 #include "daemon/compile/routes/exact.h"
 #include "daemon/compile/routes/host_object.h"
 #include "daemon/compile/routes/lean.h"
