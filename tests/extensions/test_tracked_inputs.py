@@ -64,8 +64,9 @@ def test_a_folder_that_comes_to_be(tmp_path):
     follows(tmp_path, source, lambda value: header_in(tmp_path / str(value))(value), extra_cflags=flags)
 
 
-def test_a_file_that_the_assembler_includes(tmp_path):
-    source = f'asm(".text\\n.globl probe\\nprobe: .include \\"{tmp_path}/body.s\\"");'
+@pytest.mark.parametrize("directive", [".include", ".INCLUDE"])
+def test_a_file_that_the_assembler_includes(tmp_path, directive):
+    source = f'asm(".text\\n.globl probe\\nprobe: {directive} \\"{tmp_path}/body.s\\"");'
     body = "mov $%d, %%eax; ret\n" if subprocess.getoutput("uname -m") == "x86_64" else "mov w0, #%d; ret\n"
     follows(tmp_path, source, lambda value: write(tmp_path, {"body.s": body % value}))
 

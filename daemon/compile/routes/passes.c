@@ -20,10 +20,13 @@ static const char COMMON_SOURCE[] =
 static const char COMMON_CUDA_INCLUDES[] = "#include <cuda.h>\n#include <cuda_fp16.h>\n"
                                            "#include <ATen/cuda/CUDAContext.h>\n#include <c10/cuda/CUDAGuard.h>\n";
 
-// The assembler opens files that only PyTorch's own command can track.
-static const Token *find_assembler_input(Tokens tokens) {
+// The assembler opens files that only PyTorch's own command can track. Unlike names_assembler_input, this asks for no
+// quote after the directive, as the file's name may be in another literal.
+static const Token *find_assembler_input(Arena *arena, Tokens tokens) {
     EACH(token, tokens) {
-        if (token->kind == TOKEN_LITERAL && name_contains(token->text, token->length, ".incbin .include")) return token;
+        if (token->kind != TOKEN_LITERAL) continue;
+        const char *text = token_string(arena, token);
+        if (strcasestr(text, ".incbin") || strcasestr(text, ".include")) return token;
     }
     return NULL;
 }
@@ -43,7 +46,7 @@ static Reason check_tokens(Arena *arena, const Pass *pass) {
     if (use) return because_of(use, arena_format(arena, "it uses %s", token_string(arena, use)));
     use = find_preprocessor_pragma(pass->tokens);
     if (use) return because_of(use, "a _Pragma is meant for the preprocessor");
-    use = find_word(pass->tokens.items, end, "asm __asm __asm__") ? find_assembler_input(pass->tokens) : NULL;
+    use = find_word(pass->tokens.items, end, "asm __asm __asm__") ? find_assembler_input(arena, pass->tokens) : NULL;
     return use ? because_of(use, "its assembly includes a file") : find_shadowed_header(pass->installed);
 }
 
