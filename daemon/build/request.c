@@ -189,8 +189,14 @@ void send_progress(Task *task, const char *format, ...) {
     va_end(arguments);
 }
 
+static bool wants_log(Task *task) { return client_variable(task, "KJIT_LOG"); }
+
+void log_command(Task *task, Strings arguments) {
+    if (wants_log(task)) send_progress(task, "%s", strings_join(task->arena, arguments, " "));
+}
+
 void log_progress(Task *task, const char *format, ...) {
-    if (!client_variable(task, "KJIT_LOG")) return;
+    if (!wants_log(task)) return;
     va_list arguments;
     va_start(arguments, format);
     add_progress(task, format, arguments);

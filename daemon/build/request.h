@@ -102,7 +102,10 @@ bool parse_size(Task *task, const char *name, const char *text, long long *out);
 
 void add_notice(Task *task, const char *format, ...) PRINTF_LIKE(2);
 void send_progress(Task *task, const char *format, ...) PRINTF_LIKE(2);
-void log_progress(Task *task, const char *format, ...) PRINTF_LIKE(2); // only if the client has KJIT_LOG
+
+// These send progress only if the client has KJIT_LOG.
+void log_progress(Task *task, const char *format, ...) PRINTF_LIKE(2);
+void log_command(Task *task, Strings arguments);
 
 // Calls work(task, item) for each of `count` items, on threads. The first item's failure becomes the parent's.
 bool in_parallel(Task *task, bool (*work)(Task *, void *), void *items, size_t count, size_t item_size);

@@ -20,7 +20,7 @@ bool run_tool(Task *task, Command command, Outcome *out) {
     command.keeps_locale = true;
     command.output = memory_file("kjit-output", "", 0);
     if (command.output < 0) return task_fail(task, KJIT_ERROR_SYSTEM, "can't hold its output: %s", strerror(errno));
-    log_progress(task, "%s", strings_join(task->arena, command.arguments, " "));
+    log_command(task, command.arguments);
     Output output;
     bool has_run = run_command(task, &command, &output);
     add_written(&out->out, command.output);

@@ -92,7 +92,7 @@ static bool run_stage(Task *task, NvccRun *run, const Stage *stage, Strings more
     for (const char **word = stage->command.items + 1; *word; word++)
         ADD(arena, &command.arguments, placed(arena, run, *word));
     strings_extend(arena, &command.arguments, more);
-    log_progress(task, "%s", strings_join(arena, command.arguments, " "));
+    log_command(task, command.arguments);
     Output output;
     if (!run_command(task, &command, &output)) return false;
     text_add(&run->log, output.text);

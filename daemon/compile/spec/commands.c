@@ -26,7 +26,7 @@ bool make_output(Task *task, const LoggedSource *source, Strings arguments, int 
                  Product *product) {
     Output printed;
     task->request->compiles++;
-    log_progress(task, "%s", strings_join(task->arena, arguments, " "));
+    log_command(task, arguments);
     if (!run_command(task, &(Command){.arguments = arguments, .megabytes = megabytes}, &printed)) return false;
     if (!printed.succeeded) return fail_with_log(task, printed.text, source);
     json_object_set_new(product->meta, "log", json_lossy_string(printed.text, strlen(printed.text)));

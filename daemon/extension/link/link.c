@@ -132,7 +132,7 @@ static bool try_gold(Task *task, const char *folder, Strings arguments, bool *is
     strings_extend(task->arena, &command.arguments, arguments);
     ADD(task->arena, &command.arguments, "-fuse-ld=gold", "-o", "output");
     task->request->compiles++;
-    log_progress(task, "%s", strings_join(task->arena, command.arguments, " "));
+    log_command(task, command.arguments);
     Output printed = {0};
     bool has_run = run_command(task, &command, &printed);
     *is_linked = printed.succeeded;
