@@ -166,7 +166,7 @@ static void check_architectures(Examination *exam, const char *target) {
     else
         target = choose_target(exam->examined.task, target);
     if (!target || !starts_with(target, "sm_") || can_run_on(exam->architectures, target)) return;
-    int number = major_version(target + strlen("sm_"));
+    int number = (int)number_of_target(target);
     add_problem(&exam->examined, "gpu_architecture",
                 arena_format(exam->arena, "rebuild it with TORCH_CUDA_ARCH_LIST=%d.%d", number / 10, number % 10),
                 "it has GPU code for %s, and none of that runs on %s",

@@ -8,6 +8,7 @@
 #include "daemon/kernel/description.h"
 #include "daemon/kernel/probing.h"
 #include "daemon/support/table.h"
+#include "daemon/toolchain/target.h"
 
 enum { MOST_NAMES = 1024 };
 static const char PROBE[] = "kjit_member<";
@@ -72,7 +73,7 @@ static Strings possible_members(Arena *arena, Items outline, const char *type) {
 
 Strings add_member_probes(Task *task, KernelSource *source, const char *type) {
     Arena *arena = task->arena;
-    long architecture = starts_with(source->target, "sm_") ? strtol(source->target + strlen("sm_"), NULL, 10) : 75;
+    long architecture = starts_with(source->target, "sm_") ? number_of_target(source->target) : 75;
     Preview preview = preview_source(
         task, source, arena_format(arena, "#define __CUDACC__ 1\n#define __CUDA_ARCH__ %ld0\n", architecture));
     Strings names = possible_members(arena, preview.items, type);

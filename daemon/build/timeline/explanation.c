@@ -1,7 +1,6 @@
 #include "daemon/build/timeline/explanation.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "daemon/build/memo.h"
 #include "daemon/build/timeline/joining.h"

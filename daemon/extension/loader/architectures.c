@@ -159,8 +159,7 @@ static bool choose_for_rocm(Task *task, const Extension *extension, Architecture
 // As the driver chooses: a cubin for the GPU's major version, else PTX, and of either the latest that is not too new.
 static int fitness(const Architecture *architecture, const char *gpu, bool as_ptx) {
     char *variant;
-    long own = strtol(architecture->target + strlen("sm_"), &variant, 10),
-         wanted = strtol(gpu + strlen("sm_"), NULL, 10);
+    long own = strtol(architecture->target + strlen("sm_"), &variant, 10), wanted = number_of_target(gpu);
     bool needs_same_major = !as_ptx || *variant == 'f';
     if (!(as_ptx ? architecture->wants_ptx : architecture->wants_cubin) || own > wanted ||
         (*variant == 'a' && own != wanted) || (needs_same_major && own / 10 != wanted / 10))

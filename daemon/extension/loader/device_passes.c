@@ -1,11 +1,8 @@
 #include "daemon/extension/loader/device_passes.h"
 
-#include <stdlib.h>
-
 #include "daemon/device/nvrtc.h"
 #include "daemon/extension/loader/commands.h"
-
-static long number_of(const char *target) { return strtol(target + strlen("sm_"), NULL, 10); }
+#include "daemon/toolchain/target.h"
 
 // In rising order.
 static const char *architecture_list(Arena *arena, const Extension *extension) {
@@ -13,7 +10,7 @@ static const char *architecture_list(Arena *arena, const Extension *extension) {
     for (long last = 0, next;; last = next) {
         next = 0;
         EACH(architecture, extension->project.architectures.list) {
-            long number = number_of(architecture->target);
+            long number = number_of_target(architecture->target);
             if (number > last && (!next || number < next)) next = number;
         }
         if (!next) return arena_format(arena, "-D__CUDA_ARCH_LIST__=%s", text.data);

@@ -1,6 +1,4 @@
 // The `cuda` backend's compiler.
-#include <stdlib.h>
-
 #include "build_id.h"
 #include "daemon/device/nvrtc.h"
 #include "daemon/device/resources.h"
@@ -208,15 +206,16 @@ static bool build_with_newer_nvrtc(Task *task, const KernelSource *source, const
     return false;
 }
 
-static long number_of(const char *target) { return strtol(target + strlen("sm_"), NULL, 10); }
-
 // A cubin runs on later GPUs of its major version, and PTX on any later GPU.
 static bool build_for_older_target(Task *task, const KernelSource *source, const CudaToolkit *toolkit, Strings known,
                                    Product *product) {
     KernelSource older = *source;
-    long wanted = number_of(source->target), best = 0;
+    long wanted = number_of_target(source->target), best = 0;
     EACH(target, known) {
-        if (number_of(*target) <= wanted && number_of(*target) > best) best = number_of(older.target = *target);
+        long number = number_of_target(*target);
+        if (number > wanted || number <= best) continue;
+        best = number;
+        older.target = *target;
     }
     if (!best || best == wanted || !is_real_gpu(task, source->target)) return false;
     task->failure = (Failure){0};
