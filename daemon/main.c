@@ -11,6 +11,9 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "cache/remote/upload_queue.h"
 #include "daemon/build/fingerprint.h"
@@ -75,6 +78,15 @@ static int run_service(Service *service, Arena *arena, int listener, int lock, c
     return 0;
 }
 
+// Threads that nobody waits for may be inside a library still, as one that connects to a slow store is. Exit handlers,
+// such as OpenSSL's, would free what they use, so none is run.
+static _Noreturn void leave(int status) {
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_do_leak_check(); // otherwise the work of such a handler
+#endif
+    _exit(status);
+}
+
 // Returns to the client once the socket listens, or at once if there is a daemon already.
 static int daemon_main(const char *cache_folder, const char *socket_path) {
     static Arena arena;
@@ -102,7 +114,7 @@ static int daemon_main(const char *cache_folder, const char *socket_path) {
     pid_t child = fork();
     if (child) return child < 0 ? complain("fork", "the daemon") : 0;
     if (setsid() < 0 || chdir("/") != 0 || dup2(STDOUT_FILENO, STDERR_FILENO) < 0) return 1;
-    return run_service(&service, &arena, listener, lock, lock_path);
+    leave(run_service(&service, &arena, listener, lock, lock_path));
 }
 
 int main(int argc, char **argv) {

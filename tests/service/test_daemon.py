@@ -41,6 +41,25 @@ def test_start_status_and_stop():
     assert report("daemon", "stop") == {"stopped": False}
 
 
+def test_no_exit_handler_runs_under_the_threads_that_are_left(tmp_path, fresh_cache):
+    """OpenSSL has one, which frees what a thread that is connecting to a store still uses."""
+    handler = """#include <stdio.h>
+        #include <unistd.h>
+        __attribute__((destructor)) static void note(void) { fprintf(fopen(NOTES, "a"), "%d\\n", getpid()); }"""
+    notes, shim = tmp_path / "notes", tmp_path / "shim.so"
+    compiler = ["cc", "-shared", "-fPIC", f'-DNOTES="{notes}"', "-xc", "-", "-o", shim]
+    subprocess.run(compiler, input=handler, text=True, check=True)
+    socket = report("daemon", "start")["socket"]
+    report("daemon", "stop")
+    variables = {"LD_PRELOAD": str(shim), "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "")}
+    starter = subprocess.Popen([BUILD / "bin/kjitd", "serve", fresh_cache, socket], env=variables)
+    assert starter.wait() == 0
+    pid = report("daemon", "status")["pid"]
+    report("daemon", "stop")
+    assert has_ended(pid)
+    assert notes.read_text().split() == [str(starter.pid)]
+
+
 def test_an_idle_daemon_leaves_with_its_workers_and_its_statistics_stay(tmp_path):
     build_value(tmp_path, 1, KJIT_IDLE_SECONDS=2)
     status = report("daemon", "status")
