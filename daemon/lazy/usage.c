@@ -21,6 +21,13 @@ void record_use(Task *task, const Use *use) {
     if (fd >= 0) close(fd);
 }
 
+static bool are_gpus(Strings names) {
+    EACH(name, names) {
+        if (!starts_with(*name, "sm_")) return false;
+    }
+    return names.count;
+}
+
 bool read_uses(Task *task, const char *path, Uses *out) {
     Arena *arena = task->arena;
     Bytes text;
@@ -36,7 +43,7 @@ bool read_uses(Task *task, const char *path, Uses *out) {
         Use use = {.file = get_string(object, "file"),
                    .symbol = get_string(object, "symbol"),
                    .gpus = strings_from_json(arena, json_object_get(object, "gpus"))};
-        if (!use.file || !use.symbol)
+        if (!use.file || !use.symbol || !are_gpus(use.gpus))
             return task_fail(task, KJIT_ERROR_REQUEST, "%s:%d: this is no line that KJIT_RECORD writes", path, number);
         PUSH(arena, out, use);
     }

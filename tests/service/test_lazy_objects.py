@@ -156,7 +156,8 @@ def test_a_record_completes_another_cache(uses, built, fresh_cache, tmp_path):
     assert compiles() == before
     assert report("complete", built / "k.o", "-t", "sm_90") == {"files": 1, "compiles": 1}
     assert len({call.module for call in uses("gls")}) == 1 and compiles() == before + 1
-    assert "used:1: this is no line" in run("complete", built / "k.o", "--only", write(record, "?")).stderr
+    for line in ("?", json.dumps({"file": "k.cu", "symbol": SCALE_1, "gpus": ["9"]})):
+        assert "used:1: this is no line" in run("complete", built / "k.o", "--only", write(record, line)).stderr
 
 
 def test_an_edit_recompiles_only_its_kernel_and_the_used_instances_at_once(uses, main, runtime, tmp_path):
