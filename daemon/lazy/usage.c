@@ -21,11 +21,12 @@ void record_use(Task *task, const Use *use) {
     if (fd >= 0) close(fd);
 }
 
+// A split file's lines name none.
 static bool are_gpus(Strings names) {
     EACH(name, names) {
         if (!starts_with(*name, "sm_")) return false;
     }
-    return names.count;
+    return true;
 }
 
 bool read_uses(Task *task, const char *path, Uses *out) {
