@@ -30,6 +30,7 @@ static const Variant VARIANTS[] = {
 typedef struct {
     const Project *project;
     enum {
+        AUTOGRAD_CORE,
         BINDING_CORE,
         OPTIMISED_BINDING_CORE,
         CORE,
@@ -101,9 +102,10 @@ static bool run_job(Task *task, void *item) {
     if (job->work == PRECOMPILE_FULL) return precompile_full(task, job->project);
     if (job->work == SURVEY) return survey_popular_headers(task, job->project);
     if (job->work == LIST_MACROS) return list_macros(task, job->project);
-    if (job->work == BINDING_CORE || job->work == OPTIMISED_BINDING_CORE)
-        return precompile_core(task, job->project, job->project->cpp_flags, &(Core){"", REAL_BINDINGS_INCLUDE, false},
-                               job->work == OPTIMISED_BINDING_CORE);
+    if (job->work <= OPTIMISED_BINDING_CORE) {
+        Core core = {.macros = "", .includes = REAL_BINDINGS_INCLUDE, .has_autograd = job->work == AUTOGRAD_CORE};
+        return precompile_core(task, job->project, job->project->cpp_flags, &core, job->work == OPTIMISED_BINDING_CORE);
+    }
     if (job->work == CORE || job->work == OPTIMISED_CORE)
         return precompile_core(task, job->project, job->project->cpp_flags, &COMMON_CORE, job->work == OPTIMISED_CORE);
     return !has_second_compiler(job->project) ||

@@ -261,15 +261,19 @@ static Excerpter start(Arena *arena, const HeaderIndex *index, unsigned groups) 
     return excerpter;
 }
 
+static void read_source(Excerpter *excerpter, Tokens source) {
+    note_namespaces(excerpter, &excerpter->source, source);
+    EACH(token, source) {
+        if (token->kind != TOKEN_NAME || excerpter->reason.why) continue;
+        excerpter->cause = token;
+        take_named(excerpter, &excerpter->source, token, source.items);
+        read_taken(excerpter);
+    }
+}
+
 Excerpt take_excerpt(Arena *arena, const HeaderIndex *index, Tokens source, unsigned groups) {
     Excerpter excerpter = start(arena, index, groups);
-    note_namespaces(&excerpter, &excerpter.source, source);
-    EACH(token, source) {
-        if (token->kind != TOKEN_NAME || excerpter.reason.why) continue;
-        excerpter.cause = token;
-        take_named(&excerpter, &excerpter.source, token, source.items);
-        read_taken(&excerpter);
-    }
+    read_source(&excerpter, source);
     return write_taken(&excerpter);
 }
 
@@ -305,12 +309,13 @@ Reason find_unincluded_name(Arena *arena, const HeaderIndex *index, Tokens sourc
     return (Reason){0};
 }
 
-Excerpt take_unconditional(Arena *arena, HeaderIndex *index) {
+Excerpt take_into_core(Arena *arena, HeaderIndex *index, Tokens source) {
     Excerpter excerpter = start(arena, index, ~0U);
     size_t count = index->header->declaration_count;
     for (size_t place = 0; place < count; place++)
         if (index->declarations[place].flags & IS_UNCONDITIONAL) take(&excerpter, place, &(Token){.text = ""});
     read_taken(&excerpter);
+    read_source(&excerpter, source);
     Excerpt excerpt = write_taken(&excerpter);
     for (size_t place = 0; place < count; place++)
         if (excerpter.taken[place]) index->declarations[place].flags |= IS_PRECOMPILED;

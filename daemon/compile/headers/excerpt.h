@@ -18,5 +18,5 @@ Excerpt take_excerpt(Arena *arena, const HeaderIndex *index, Tokens source, unsi
 // A name of PyTorch's that the index has, but that none of the source's own includes can lead to.
 Reason find_unincluded_name(Arena *arena, const HeaderIndex *index, Tokens source, Installed *installed);
 
-// Also marks what it takes as precompiled.
-Excerpt take_unconditional(Arena *arena, HeaderIndex *index);
+// Takes what is unconditional and what the source reaches, and marks all that as precompiled.
+Excerpt take_into_core(Arena *arena, HeaderIndex *index, Tokens source);

@@ -6,6 +6,10 @@
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/compile/spec/installed_dirs.h"
 
+// Those that kjit/autograd_sample.h uses.
+static const char AUTOGRAD_NAMES[] =
+    "torch::autograd::Function<>; torch::autograd::AutogradContext; torch::autograd::variable_list;";
+
 typedef struct {
     const Project *project;
     const HostFlags *flags;
@@ -49,6 +53,11 @@ static bool has_cuda_headers(Task *task, const Project *project) {
     return found == COUNT(needed);
 }
 
+static bool check_indexed(Task *task, Reason reason) {
+    return !reason.why || task_fail(task, KJIT_ERROR_COMPILE, "can't index PyTorch's headers: %s:%u: %s", reason.file,
+                                    reason.line, reason.why);
+}
+
 static bool make_index(Task *task, void *context, Product *product) {
     Arena *arena = task->arena;
     const Indexing *job = context;
@@ -70,25 +79,45 @@ static bool make_index(Task *task, void *context, Product *product) {
     strings_extend(arena, &search_dirs, job->flags->compiler.search_dirs);
     Reason reason = index_headers(arena, product->payload, job->project->torch.include_dir, search_dirs,
                                   job->core->is_thin, &product->payload);
-    return !reason.why || task_fail(task, KJIT_ERROR_COMPILE, "can't index PyTorch's headers: %s:%u: %s", reason.file,
-                                    reason.line, reason.why);
+    return check_indexed(task, reason);
+}
+
+static bool load_block(Task *task, Indexing job, Key *key, Bytes *block);
+
+static bool make_layered_index(Task *task, void *context, Product *product) {
+    Indexing job = *(const Indexing *)context;
+    Core base = *job.core;
+    base.has_autograd = false;
+    job.core = &base;
+    Key key;
+    return load_block(task, job, &key, &product->payload) &&
+           check_indexed(task, add_layer_to_index(task->arena, AUTOGRAD_NAMES, &product->payload));
+}
+
+static bool load_block(Task *task, Indexing job, Key *out, Bytes *block) {
+    const Project *project = job.project;
+    KeyBuilder key;
+    key_start(&key, "header index " KJIT_HEADERS_RECIPE_ID);
+    key_add_headers(&key, project, &job.flags->compiler, preprocessing_flags(task->arena, job.flags));
+    key_add(&key, project->torch.is_isolated ? NULL : project->torch.root); // its text has line directives
+    key_add(&key, job.core->macros);
+    key_add(&key, job.core->includes);
+    key_add_number(&key, job.core->is_thin);
+    key_add_number(&key, job.core->has_autograd);
+    Step step = {.key = *out = key_finish(&key),
+                 .kind = "index",
+                 .name = "PyTorch's headers",
+                 .make = job.core->has_autograd ? make_layered_index : make_index,
+                 .context = &job};
+    const CacheEntry *entry = run_lasting_step(task, &step);
+    return entry && map_entry(task, entry, block);
 }
 
 bool load_index(Task *task, const Project *project, const HostFlags *flags, const Core *core, HeaderIndex *out) {
-    Indexing job = {project, flags, core};
-    KeyBuilder key;
-    key_start(&key, "header index " KJIT_HEADERS_RECIPE_ID);
-    key_add_headers(&key, project, &flags->compiler, preprocessing_flags(task->arena, flags));
-    key_add(&key, project->torch.is_isolated ? NULL : project->torch.root); // its text has line directives
-    key_add(&key, core->macros);
-    key_add(&key, core->includes);
-    key_add_number(&key, core->is_thin);
-    Step step = {
-        .key = key_finish(&key), .kind = "index", .name = "PyTorch's headers", .make = make_index, .context = &job};
-    const CacheEntry *entry = run_lasting_step(task, &step);
+    Key key;
     Bytes block;
-    if (!entry || !map_entry(task, entry, &block)) return false;
+    if (!load_block(task, (Indexing){project, flags, core}, &key, &block)) return false;
     *out = index_view(block);
-    out->key = step.key;
+    out->key = key;
     return true;
 }

@@ -45,8 +45,9 @@ typedef struct {
 
 typedef struct {
     uint64_t declaration_count, key_count;
-    uint64_t is_thin;   // kjit/thin.h stands in for pybind11 and torch::Library
-    uint64_t core_text; // what the precompiled header holds after lean_core.h
+    uint64_t is_thin;    // kjit/thin.h stands in for pybind11 and torch::Library
+    uint64_t core_text;  // what the precompiled header holds after lean_core.h
+    uint64_t layer_text; // what follows that in a core with autograd
 } IndexHeader;
 
 typedef struct {
@@ -75,6 +76,7 @@ typedef struct {
     const char *macros;   // a run of #define and #undef lines
     const char *includes; // a run of #include lines, of real headers
     bool is_thin;
+    bool has_autograd; // all that torch::autograd::Function reaches, as a layer over the rest
 } Core;
 static const Core COMMON_CORE = {"", "", true};
 

@@ -238,22 +238,26 @@ static int compare_keys(const void *left, const void *right) {
                               : (a->place > b->place) - (a->place < b->place);
 }
 
-// What is unconditional goes into the precompiled header, with all that it needs.
-static Bytes assemble(IndexBuilder *builder, bool is_thin, Reason *reason) {
+// Returns the text of what it takes.
+static const char *grow_core(IndexBuilder *builder, IndexHeader header, Tokens source, Reason *reason) {
     qsort(builder->keys.items, builder->keys.count, sizeof(IndexKey), compare_keys);
-    IndexHeader header = {builder->declarations.count, builder->keys.count, is_thin};
-    HeaderIndex index = {&header, builder->declarations.items, builder->keys.items, builder->strings.data, {""}};
-    Excerpt core = take_unconditional(builder->arena, &index);
-    if (!reason->why) *reason = core.reason;
-    add_core_words(builder, tokenize(builder->arena, string_bytes(core.text), ""));
-    qsort(builder->keys.items, builder->keys.count, sizeof(IndexKey), compare_keys);
+    header.declaration_count = builder->declarations.count;
     header.key_count = builder->keys.count;
-    header.core_text =
-        add_string(builder, arena_format(builder->arena, "%s%s", builder->empty_namespaces.data, core.text));
+    HeaderIndex index = {&header, builder->declarations.items, builder->keys.items, builder->strings.data, {""}};
+    Excerpt taken = take_into_core(builder->arena, &index, source);
+    if (!reason->why) *reason = taken.reason;
+    add_core_words(builder, tokenize(builder->arena, string_bytes(taken.text), ""));
+    return taken.text;
+}
+
+static Bytes assemble(IndexBuilder *builder, IndexHeader header) {
+    qsort(builder->keys.items, builder->keys.count, sizeof(IndexKey), compare_keys);
+    header.declaration_count = builder->declarations.count;
+    header.key_count = builder->keys.count;
     Text block = text_new(builder->arena);
     text_add_bytes(&block, (const char *)&header, sizeof header);
     text_add_bytes(&block, (const char *)builder->keys.items, header.key_count * sizeof(IndexKey));
-    text_add_bytes(&block, (const char *)index.declarations, header.declaration_count * sizeof(Declaration));
+    text_add_bytes(&block, (const char *)builder->declarations.items, header.declaration_count * sizeof(Declaration));
     text_add_bytes(&block, builder->strings.data, builder->strings.size);
     return text_bytes(&block);
 }
@@ -279,6 +283,24 @@ Reason index_headers(Arena *arena, Bytes text, const char *torch_dir, Strings se
     }
     end_stretch(&indexer);
     arena_free(&indexer.scratch);
-    *block = assemble(&indexer.builder, is_thin, &indexer.reason);
+    IndexBuilder *builder = &indexer.builder;
+    IndexHeader header = {.is_thin = is_thin};
+    const char *core = grow_core(builder, header, (Tokens){0}, &indexer.reason);
+    header.core_text = add_string(builder, arena_format(arena, "%s%s", builder->empty_namespaces.data, core));
+    *block = assemble(builder, header);
     return indexer.reason;
+}
+
+Reason add_layer_to_index(Arena *arena, const char *names, Bytes *block) {
+    HeaderIndex base = index_view(*block);
+    IndexHeader header = *base.header;
+    IndexBuilder builder = {.arena = arena, .strings = text_new(arena)};
+    for (size_t i = 0; i < header.key_count; i++) PUSH(arena, &builder.keys, base.keys[i]);
+    for (size_t i = 0; i < header.declaration_count; i++) add_declaration(&builder, base.declarations[i]);
+    text_add_bytes(&builder.strings, base.strings, (size_t)(block->data + block->size - base.strings));
+    Reason reason = {0};
+    const char *layer = grow_core(&builder, header, tokenize(arena, string_bytes(names), ""), &reason);
+    header.layer_text = add_string(&builder, layer);
+    *block = assemble(&builder, header);
+    return reason;
 }

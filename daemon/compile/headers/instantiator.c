@@ -83,7 +83,8 @@ bool find_instantiator(Task *task, const HostCompiler *compiler, Instantiator *o
 }
 
 bool add_instantiator(Task *task, Bytes library, const char *folder, Strings *command) {
-    const char *path = scratch_file(task, folder, "instantiator.so", library);
-    if (path) ADD(task->arena, command, arena_format(task->arena, "-fplugin=%s", path));
-    return path;
+    const char *flag = arena_format(task->arena, "-fplugin=%s/instantiator.so", folder);
+    if (strings_contain(*command, flag)) return true;
+    ADD(task->arena, command, flag);
+    return scratch_file(task, folder, "instantiator.so", library);
 }

@@ -16,5 +16,5 @@ bool try_instantiator(Task *task, const HostCompiler *compiler, Instantiator *ou
 // The same, once for each compiler.
 bool find_instantiator(Task *task, const HostCompiler *compiler, Instantiator *out);
 
-// Writes it into the folder, and adds the flag that loads it.
+// Writes it into the folder, and adds the flag that loads it, unless the command has that.
 bool add_instantiator(Task *task, Bytes library, const char *folder, Strings *command);

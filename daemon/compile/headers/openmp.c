@@ -122,7 +122,8 @@ bool drop_unused_openmp(Task *task, Precompiled *header, const char *excerpt, To
     plain.flags = flags;
     if (!is_common(&plain)) return true;
     const char *later = later_directives(arena, excerpt, source);
-    if (!matters_to(task, (Question){header->project, flags, header->text}) &&
+    const char *core = arena_format(arena, "%s%s", header->text, header->layer ? header->layer : "");
+    if (!matters_to(task, (Question){header->project, flags, core}) &&
         !matters_to(task, (Question){header->project, flags, later}))
         *header = plain;
     return !task->failure.status;

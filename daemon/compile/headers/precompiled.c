@@ -2,11 +2,8 @@
 
 #include <unistd.h>
 
-#include "daemon/build/background.h"
-#include "daemon/build/memo.h"
-#include "daemon/compile/headers/instantiator.h"
+#include "daemon/compile/headers/making.h"
 #include "daemon/compile/headers/pybind11_code.h"
-#include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
 
 // In a smaller cache, a route's header would push out everything else.
@@ -18,19 +15,23 @@ enum { READINGS_THAT_REPAY = 4, BUILDS_THAT_READ_TEXT = 2 };
 
 static const char EXTENSION_MACRO[] = "#define TORCH_API_INCLUDE_EXTENSION_H 1\n";
 
+// Without the brackets, nvcc would list the marker's name as a file that it read.
+static const char SYSTEM_MARKER[] = "# 1 \"<core>\" 3\n";
+
 Precompiled lean_core(Arena *arena, const Project *project, const HostFlags *flags, const Core *core,
                       const HeaderIndex *index) {
     const char *start =
         arena_format(arena, "%s%s#include <kjit/lean_core.h>\n%s%s", core->is_thin ? "" : EXTENSION_MACRO, core->macros,
                      core->includes, core->is_thin ? "#include <kjit/thin.h>\n" : "");
-    // Without the brackets, nvcc would list the marker's name as a file that it read.
-    const char *text = arena_format(arena, "%s# 1 \"<core>\" 3\n%s", start, index->strings + index->header->core_text);
+    const char *text = arena_format(arena, "%s%s%s", start, SYSTEM_MARKER, index->strings + index->header->core_text);
+    const char *layer = arena_format(arena, "%s%s", SYSTEM_MARKER, index->strings + index->header->layer_text);
     // With -fpermissive, a specialisation that comes after its instantiation is only a warning.
     return (Precompiled){.project = project,
                          .flags = flags,
                          .route = ROUTE_LEAN,
                          .text = text,
-                         .portable_text = start,
+                         .layer = core->has_autograd ? layer : NULL,
+                         .portable_text = core->has_autograd ? arena_format(arena, "%s// autograd\n", start) : start,
                          .core = *core,
                          .instantiates = !strings_contain(flags->dialect, "-fpermissive")};
 }
@@ -48,162 +49,6 @@ bool is_common(const Precompiled *header) {
            (!*core->includes || equal(core->includes, REAL_BINDINGS_INCLUDE));
 }
 
-// All that it takes to make a header, which may happen after its request has ended.
-typedef struct {
-    Key key;
-    Route route;
-    const char *text;
-    Strings command;
-    bool instantiates;
-    const HostCompiler *compiler; // only its command and identity, if it is to load the plugin; else NULL
-} Making;
-
-static bool add_plugin(Task *task, const Making *making, const char *folder, Strings *command) {
-    Instantiator plugin;
-    return !making->compiler || (find_instantiator(task, making->compiler, &plugin) &&
-                                 add_instantiator(task, plugin.library, folder, command));
-}
-
-static const char *recall_note(Task *task, const char *subject, const Key *key) {
-    return read_note(task, arena_format(task->arena, "%s %s", subject, key->hex));
-}
-
-static void set_note(Task *task, const char *subject, const Key *key, const char *value) {
-    write_note(task, arena_format(task->arena, "%s %s", subject, key->hex), value);
-}
-
-static bool make_precompiled(Task *task, void *context, Product *product) {
-    Arena *arena = task->arena;
-    const Making *making = context;
-    const char *folder = scratch_folder(task),
-               *source = scratch_file(task, folder, "core.h", string_bytes(making->text));
-    Strings command = {0};
-    strings_extend(arena, &command, making->command);
-    if (!source || !add_plugin(task, making, folder, &command)) return false;
-    const char *output = arena_format(arena, "%s.gch", source);
-    ADD(arena, &command, "-g", "-w", "-x", "c++-header", source, "-o", output);
-    send_progress(task, "precompiling PyTorch's headers for the %s route, once", ROUTE_NAMES[making->route]);
-    bool is_made = make_output(task, &(LoggedSource){.name = "core.h"}, command, LARGE_JOB_MEGABYTES, output, product);
-    // A temporary cache may have been removed since the build that wanted this.
-    if (task->request->is_background && !is_folder(task->request->service->cache_folder))
-        return task_fail(task, KJIT_ERROR_INTERRUPTED, "the cache is gone");
-    if (is_made) set_note(task, "wanted", &making->key, "");
-    // A template may need what is declared only after the core.
-    if (!is_made && making->instantiates && task->failure.status == KJIT_ERROR_COMPILE && !task->failure.is_crash)
-        set_note(task, "can't instantiate", &making->key, "");
-    return is_made;
-}
-
-static Step step_for(const Making *making) {
-    return (Step){.key = making->key,
-                  .kind = "headers",
-                  .name = ROUTE_NAMES[making->route],
-                  .make = make_precompiled,
-                  .context = (void *)making};
-}
-
-// g++ accepts a header that was made with others of these, but then inlines or exports other functions.
-static Strings shaping_flags(Arena *arena, const HostFlags *flags) {
-    Strings shaping = {0};
-    EACH(flag, flags->others) {
-        if (starts_with_any(*flag, "-O -fvisibility") && !equal(*flag, "-O0")) ADD(arena, &shaping, *flag);
-    }
-    return shaping;
-}
-
-static bool describe_making(Task *task, const Precompiled *header, bool instantiates, Making *out) {
-    Arena *arena = task->arena;
-    const HostFlags *flags = header->flags;
-    bool needs_plugin = instantiates && !flags->compiler.is_clang;
-    bool has_pragmas = instantiates && leaves_out_pybind11(header);
-    const char *text = has_pragmas ? without_pybind11s_code(task, header) : header->text;
-    if (!text) return false;
-    Making making = {.route = header->route,
-                     .text = arena_format(arena, "%s%s", text, needs_plugin ? INSTANTIATE_PRAGMA : ""),
-                     .command = header_command(task, header->project, &flags->compiler, (Strings){0}),
-                     .instantiates = instantiates,
-                     .compiler = needs_plugin ? &flags->compiler : NULL};
-    Strings shaping = is_common(header) ? (Strings){0} : shaping_flags(arena, flags);
-    if (is_common(header) && flags->optimised) ADD(arena, &shaping, "-O2"); // one serves every level
-    strings_extend(arena, &making.command, shaping);
-    strings_extend(arena, &making.command, flags->dialect);
-    if (flags->compiler.is_clang) ADD(arena, &making.command, "-Xclang", "-fmodules-embed-all-files");
-    if (flags->compiler.is_clang && instantiates) ADD(arena, &making.command, "-fpch-instantiate-templates");
-    KeyBuilder key;
-    key_start(&key, "precompiled header");
-    key_add_headers(&key, header->project, &flags->compiler, flags->dialect);
-    key_add(&key, header->project->torch.is_isolated ? NULL : header->project->torch.root);
-    key_add(&key, text);
-    if (!header->project->torch.is_isolated) key_add_strings(&key, header->project->cuda_include_dirs);
-    key_add_strings(&key, shaping);
-    key_add_number(&key, instantiates);
-    making.key = key_finish(&key);
-    *out = making;
-    return true;
-}
-
-static bool plan_making(Task *task, const Precompiled *header, Making *out) {
-    if (!describe_making(task, header, header->instantiates, out)) return false;
-    Instantiator plugin = {0};
-    if (out->compiler && !find_instantiator(task, out->compiler, &plugin)) return false;
-    if (plugin.problem || (out->instantiates && recall_note(task, "can't instantiate", &out->key)))
-        return describe_making(task, header, false, out);
-    return true;
-}
-
-static CacheEntry *make_now(Task *task, const Precompiled *header, Making *making) {
-    give_up_preparation(&making->key);
-    Step step = step_for(making);
-    CacheEntry *entry = run_lasting_step(task, &step);
-    if (entry || !making->instantiates || task->failure.status != KJIT_ERROR_COMPILE) return entry;
-    task->failure = (Failure){0};
-    return describe_making(task, header, false, making) ? make_now(task, header, making) : NULL;
-}
-
-bool precompile(Task *task, const Precompiled *header) {
-    Making making;
-    return plan_making(task, header, &making) && make_now(task, header, &making);
-}
-
-static void make_as_described(Task *task) {
-    const json_t *given = json_object_get(task->request->frame.header, "making");
-    HostCompiler compiler = {.command = strings_from_json(task->arena, json_object_get(given, "compiler")),
-                             .identity = get_string(given, "identity")};
-    Making making = {.key = key_from_digits(get_string(given, "key")),
-                     .route = (Route)get_integer(given, "route"),
-                     .text = get_string(given, "text"),
-                     .command = strings_from_json(task->arena, json_object_get(given, "command")),
-                     .instantiates = get_flag(given, "instantiates"),
-                     .compiler = compiler.identity ? &compiler : NULL};
-    Step step = step_for(&making);
-    step_run(task, &step);
-}
-
-static void make_later(Task *task, const Making *making) {
-    const json_t *own = task->request->frame.header;
-    HostCompiler compiler = making->compiler ? *making->compiler : (HostCompiler){0};
-    json_t *header =
-        json_pack("{s:O,s:O*,s:s,s:{s:s,s:i,s:s,s:o,s:b,s:o,s:s*}}", "version", json_object_get(own, "version"), "env",
-                  json_object_get(own, "env"), "cwd", client_folder(task), "making", "key", making->key.hex, "route",
-                  making->route, "text", making->text, "command", strings_to_json(making->command), "instantiates",
-                  making->instantiates, "compiler", strings_to_json(compiler.command), "identity", compiler.identity);
-    if (header) prepare_in_background(task->request, arena_json(task->arena, header), &making->key, make_as_described);
-}
-
-// How many builds have wanted the header since it was last made, with this one.
-static size_t count_wish(Task *task, const Key *key) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    const char *now = arena_format(task->arena, "%f", task->request->arrived);
-    pthread_mutex_lock(&lock);
-    Strings builds = strings_split(task->arena, recall_note(task, "wanted", key), ' ');
-    if (builds.count <= BUILDS_THAT_READ_TEXT && !strings_contain(builds, now)) {
-        ADD(task->arena, &builds, now);
-        set_note(task, "wanted", key, strings_join(task->arena, builds, " "));
-    }
-    pthread_mutex_unlock(&lock);
-    return builds.count;
-}
-
 // An object's bytes should not depend on what the cache held. With other flags, g++ makes the same ones from text as
 // from a common header.
 static bool text_gives_other_bytes(Arena *arena, const HostFlags *flags) {
@@ -214,27 +59,44 @@ static bool text_gives_other_bytes(Arena *arena, const HostFlags *flags) {
     return flags->debug || flags->compiler.is_clang;
 }
 
+// A common header's pragmas for pybind11 last until its end, so the layer must use nothing of pybind11's.
+static bool can_precompile_layer(Arena *arena, const Precompiled *header) {
+    return !is_common(header) || !(text_gives_other_bytes(arena, header->flags) || strstr(header->layer, "pybind11"));
+}
+
+bool precompile(Task *task, const Precompiled *header) {
+    Making making;
+    if (header->layer && !can_precompile_layer(task->arena, header)) return true;
+    return plan_making(task, header, &making) && make_now(task, header, &making);
+}
+
 static bool is_worth_waiting_for(Task *task, const Precompiled *header, const Making *making) {
     const Request *request = task->request;
     bool is_for_many =
         header->core.is_thin && header->project->sources.count >= READINGS_THAT_REPAY * (size_t)request->job_limit;
     return is_for_many ||
            (is_common(header) && (leaves_out_pybind11(header) || text_gives_other_bytes(task->arena, header->flags))) ||
-           count_wish(task, &making->key) > BUILDS_THAT_READ_TEXT;
+           count_wish(task, &making->key, BUILDS_THAT_READ_TEXT + 1) > BUILDS_THAT_READ_TEXT;
 }
 
-bool add_precompiled(Task *task, const Precompiled *header, const char *folder, Strings *command) {
-    Making making;
-    if (!plan_making(task, header, &making)) return false;
-    Step step = step_for(&making);
-    CacheEntry *entry = step_find(task, &step);
+static bool can_keep(const Task *task, const Precompiled *header) {
     const Request *request = task->request;
-    if (!entry && request->cache_limit >= LEAST_CACHE_BYTES[header->route] &&
-        access(request->service->cache_folder, W_OK) == 0) {
+    long long least = LEAST_CACHE_BYTES[header->layer ? ROUTE_FULL : header->route];
+    return request->cache_limit >= least && access(request->service->cache_folder, W_OK) == 0;
+}
+
+static bool can_make_later(const Task *task, const Precompiled *header) {
+    return task->request->shared_job_limit != 1 && // it would take the only place
+           !header->project->torch.is_isolated;    // its files would be gone
+}
+
+// `entry` is NULL if the header is not precompiled yet.
+static bool add_whole(Task *task, const Precompiled *header, Making making, CacheEntry *entry, const char *folder,
+                      Strings *command) {
+    if (!entry && can_keep(task, header)) {
         if (is_worth_waiting_for(task, header, &making)) {
             if (!(entry = make_now(task, header, &making))) return false;
-        } else if (request->shared_job_limit != 1 &&      // it would take the only place
-                   !header->project->torch.is_isolated) { // its files would be gone
+        } else if (can_make_later(task, header)) {
             make_later(task, &making);
         }
     }
@@ -250,4 +112,32 @@ bool add_precompiled(Task *task, const Precompiled *header, const char *folder, 
     else
         ADD(task->arena, command, "-Winvalid-pch", "-include", path);
     return true;
+}
+
+// g++ takes one precompiled header. Reading the layer after its base's is far quicker than reading both as text.
+static bool add_base_and_layer(Task *task, const Precompiled *header, const Making *whole, const char *folder,
+                               Strings *command) {
+    Arena *arena = task->arena;
+    Precompiled base = *header;
+    base.layer = NULL;
+    Making making;
+    if (!plan_making(task, &base, &making)) return false;
+    CacheEntry *entry = find_made(task, &making);
+    if (!entry && !is_common(header)) return add_whole(task, header, *whole, NULL, folder, command);
+    if (!add_whole(task, &base, making, entry, folder, command)) return false;
+    bool may_be_precompiled = can_precompile_layer(arena, header);
+    if (may_be_precompiled && !add_plugin(task, whole, folder, command)) return false;
+    if (may_be_precompiled && can_keep(task, header) && can_make_later(task, header)) make_later(task, whole);
+    const char *layer = layer_text(arena, header, may_be_precompiled && whole->instantiates);
+    const char *path = scratch_file(task, folder, "layer.h", string_bytes(layer));
+    ADD(arena, command, "-include", path);
+    return path;
+}
+
+bool add_precompiled(Task *task, const Precompiled *header, const char *folder, Strings *command) {
+    Making making;
+    if (!plan_making(task, header, &making)) return false;
+    CacheEntry *entry = !header->layer || can_precompile_layer(task->arena, header) ? find_made(task, &making) : NULL;
+    return entry || !header->layer ? add_whole(task, header, making, entry, folder, command)
+                                   : add_base_and_layer(task, header, &making, folder, command);
 }

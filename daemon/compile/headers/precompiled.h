@@ -11,6 +11,7 @@ typedef struct {
     const HostFlags *flags;
     Route route;
     const char *text;
+    const char *layer; // follows the text, or is NULL. Until both are precompiled, a header for the text alone serves
     const char *portable_text; // tells it from other texts, wherever PyTorch is installed
     Core core;                 // of the lean route's
     bool instantiates;         // the templates that its code uses are instantiated in it, if the compiler can

@@ -31,6 +31,12 @@ static bool uses_dispatcher(const Unit *unit) {
     return any_name_contains(&unit->host.names, "TORCH_LIBRARY RegisterOperators CustomClassHolder Dispatcher");
 }
 
+// nvcc has no precompiled headers, so a layer would gain it nothing.
+static bool defines_autograd_function(const Unit *unit) {
+    return !uses_nvcc_on_host(&unit->plan) && table_get(&unit->host.names, "AutogradContext") &&
+           table_get(&unit->host.names, "Function");
+}
+
 // pybind11's headers need none of PyTorch's, so they can stay where they are.
 static bool stays_in_place(const char *header) { return starts_with(header, "pybind11/"); }
 
@@ -64,6 +70,7 @@ static Verdict choose_core(Task *task, const Unit *unit, const HeaderUse *use, C
     const HostFlags *flags = flags_of(unit->project, unit->source);
     Text includes = text_new(arena);
     *core = (Core){.macros = use->preamble, .is_thin = unit->plan.headers == THIN_BINDINGS};
+    core->has_autograd = !core->is_thin && defines_autograd_function(unit);
     if (!core->is_thin && has_casters(unit)) text_add(&includes, REAL_BINDINGS_INCLUDE);
     if (!core->is_thin && (!has_casters(unit) || uses_dispatcher(unit)))
         text_add(&includes, "#include <torch/library.h>\n");

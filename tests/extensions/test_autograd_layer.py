@@ -1,0 +1,72 @@
+"""Autograd's declarations as a layer over the core: precompiled with it, or read as text after it."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import torch
+
+from extension_support import build, module_with, routes, unique
+from kjit.cpp_extension import last_build
+from prepared import Pool
+
+SCALED = """
+    using namespace torch::autograd;
+    struct Scaled : Function<Scaled> {
+        static variable_list forward(AutogradContext *context, at::Tensor x, int64_t factor) {
+            context->save_for_backward({x});
+            context->saved_data["factor"] = factor;
+            at::Tensor signs = x.sign();
+            context->mark_non_differentiable({signs});
+            return {factor * x * x, signs};
+        }
+        static variable_list backward(AutogradContext *context, variable_list given) {
+            int64_t factor = context->saved_data["factor"].toInt();
+            return {2 * factor * context->get_saved_variables()[0] * given[0], at::Tensor()};
+        }
+    };
+    variable_list f(at::Tensor x, int64_t factor) { return Scaled::apply(x, factor); }
+"""
+
+
+def check_scaled(module):
+    assert routes() == ["lean"], last_build()
+    x = torch.tensor([-1.0, 2.0], requires_grad=True)
+    y, signs = module.f(x, 3)
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist(), signs.tolist(), signs.requires_grad) == ([3, 12], [-6, 12], [-1, 1], False)
+
+
+def test_the_library_is_the_same_whether_or_not_the_layer_was_precompiled(
+    tmp_path, monkeypatch, capfd, pool, fresh_cache
+):
+    Pool(pool.folder, fresh_cache).take()
+    monkeypatch.setenv("KJIT_LOG", "1")
+    monkeypatch.setenv("KJIT_JOBS", "1")  # so that no header is made afterwards
+    name, libraries = unique("scaled"), []
+    for is_precompiled in (True, False):
+        check_scaled(build(tmp_path, {"a.cpp": module_with(SCALED)}, name))
+        log = capfd.readouterr().err
+        assert "made object" in log and "made headers" not in log and ("/layer.h" not in log) == is_precompiled
+        libraries.append(Path(last_build().path).read_bytes())
+        for entry in json.loads(subprocess.check_output(["kjit", "cache", "ls", "--json"]))["entries"]:
+            if entry["kind"] in ("object", "link", "extension") or entry["name"] == "lean, with autograd":
+                subprocess.run(["kjit", "cache", "rm", entry["key"]], check=True)
+    assert libraries[0] == libraries[1]
+
+
+def test_flags_that_shape_code_get_the_layer_as_text(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("KJIT_LOG", "1")
+    check_scaled(build(tmp_path, {"a.cpp": module_with(SCALED)}, extra_cflags=["-O1"]))
+    assert "/layer.h" in capfd.readouterr().err
+
+
+def test_a_source_may_specialise_what_the_layer_has_instantiated(tmp_path, monkeypatch):
+    monkeypatch.setenv("KJIT_JOBS", "1")
+    body = """
+        template <> at::IValue torch::dynamo::autograd::IValuePacker<bool>::pack(const bool &) { return 77; }
+        using torch::autograd::AutogradContext, torch::autograd::Function;
+        int64_t f() { return torch::dynamo::autograd::IValuePacker<bool>::pack(true).toInt(); }
+    """
+    assert build(tmp_path, {"a.cpp": module_with(body)}).f() == 77
+    assert routes() == ["lean"]
