@@ -68,4 +68,4 @@ test-sanitized:
 	  cp build-sanitized/bin/kjitd $(MIXED)/bin && \
 	  $(call pytest_on,build-sanitized) $(SPREAD) -m "not gpu and not unsanitized" tests/service && \
 	  $(call pytest_on,$(MIXED)) $(SPREAD) -m "not gpu" $(SANITIZED_EXTENSION_TESTS); status=$$?; \
-	  ! grep -rh -A 40 -E "ERROR|runtime error" $(SANITIZER_REPORTS) && exit $$status
+	  ! grep -rh -m 1 -A 16 -E "ERROR|runtime error" $(SANITIZER_REPORTS) && exit $$status
