@@ -23,13 +23,20 @@ template <int Factor = 1> void launch(int factor, float *x) {
 void f(int64_t factor, int64_t address) { launch(factor, (float *)address); }
 """
 
-# The rest would be compiled in the background. A stopped daemon gives that up, and the first use starts another.
-FIRST_USES = """
-import subprocess, sys
+BUILD_LAZILY = """
+import json, subprocess, sys
 from kjit.cpp_extension import build
+say = lambda *words: json.loads(subprocess.check_output(["kjit", *words, "--json"]))
+modules = lambda: {entry["key"] for entry in say("cache", "ls", "--kind", "kernels")["entries"]}
+earlier = modules()
 record = build(sys.argv[1], sys.argv[2:], lazy=True)
-subprocess.run(["kjit", "daemon", "stop"], check=True, capture_output=True)
 assert record.files[0].lazy
+"""
+# The rest is compiled in the background. A stopped daemon gives that up, but may have finished a batch by then.
+FIRST_USES = f"""{BUILD_LAZILY}
+say("daemon", "stop")
+for key in modules() - earlier:
+    say("cache", "rm", key)
 module = record.load()
 """
 
@@ -179,7 +186,7 @@ before = ask("cache_stats")["compiles"]
 module.f(1, 0); module.f(2, 0); module.f(46, 0)
 assert ask("cache_stats")["compiles"] == before
 """
-    start = FIRST_USES.replace('"stop"', '"status"')
+    start = BUILD_LAZILY + "module = record.load()"
     one, two, _ = uses({"a.cu": module_with(SCALING.replace("48", "46"))}, wait, start)
     assert one.kernel in one.kernels() and two.kernel in two.kernels() and len(one.kernels()) > 1
 
