@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 60
 SOAK_KILLS ?= 1000
 SOAK_SEED ?= 1
 
-.PHONY: fuzz run-fuzzers soak
+.PHONY: fuzz run-fuzzers $(FUZZ:%=run-fuzzer-%) soak
 .SECONDARY: $(call objects_in,tests/fuzz)
 
 $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/libdaemon.a
@@ -19,15 +19,13 @@ fuzz: system-packages
 
 # Clang 14's ASan can't start under the address randomisation of newer kernels. Its table of shadow bytes would push the
 # stack out of a report.
-run-fuzzers: $(FUZZ:%=$(BUILD)/fuzz/%)
-	@fixed_addresses=$$(setarch -R true 2>/dev/null && echo setarch -R); \
-	for fuzzer in $^; do \
-	  mkdir -p $$fuzzer.corpus; seeds=tests/fuzz/seeds/$${fuzzer##*/}; \
-	  $$fixed_addresses $$fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$$fuzzer- \
-	    $$fuzzer.corpus $$(test -d $$seeds && echo $$seeds) > $$fuzzer.log 2>&1 || \
-	    { sed '/^Shadow bytes/,/ABORTING/d' $$fuzzer.log | tail -60; exit 1; }; \
-	  echo "$$fuzzer: $$(tail -1 $$fuzzer.log)"; \
-	done
+run-fuzzers: $(FUZZ:%=run-fuzzer-%)
+$(FUZZ:%=run-fuzzer-%): run-fuzzer-%: $(BUILD)/fuzz/%
+	@mkdir -p $<.corpus
+	@$$(setarch -R true 2>/dev/null && echo setarch -R) $< -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=20 \
+	  -artifact_prefix=$<- $<.corpus $(wildcard tests/fuzz/seeds/$*) > $<.log 2>&1 || \
+	  { sed '/^Shadow bytes/,/ABORTING/d' $<.log | tail -60; exit 1; }
+	@echo "$<: $$(tail -1 $<.log)"
 
 soak: setup
 	+@$(SUBMAKE) --silent all

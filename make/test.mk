@@ -1,11 +1,13 @@
-# test            sets up, then runs every test that needs no GPU; TESTS picks some, and PYTEST_FLAGS is passed on
+# test            sets up, then runs the tests that need no GPU; TESTS picks some, and PYTEST_FLAGS is passed on
 # test-quick      a part of each suite, in about two minutes
+# test-slow       the few that `test` leaves out, as they take long for what they add
 # test-SUITE      one folder of tests/: backends, client, extensions, installing or service; or manual
 # test-gpu        runs the GPU's tests with the machine's own python3, and installs nothing
 # test-unit       the C tests
 # test-sanitized  under ASan and UBSan: the C tests, tests/service, and the daemon through a part of tests/extensions
 # WORKERS is the number of tests at once. TEST_CACHE names a folder that keeps PyTorch's precompiled headers between runs.
 TESTS ?= tests
+MARKS ?= not gpu and not slow
 WORKERS ?= $(shell nproc | awk '{ print ($$1 < 8 ? $$1 : 8) }')
 pytest_on = KJIT_BUILD=$(1) $(PYTHON) -m pytest -q -ra $(PYTEST_FLAGS)
 PYTEST = $(call pytest_on,$(BUILD))
@@ -24,7 +26,7 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-san
 SANITIZER_REPORTS := $(abspath build-sanitized/reports)
 MIXED := build-sanitized/mixed
 
-.PHONY: test test-quick test-manual $(SUITES:%=test-%) test-gpu test-unit test-sanitized
+.PHONY: test test-slow test-quick test-manual $(SUITES:%=test-%) test-gpu test-unit test-sanitized
 .SECONDARY: $(call objects_in,tests/unit)
 
 $(BUILD)/obj/libdaemon.a: $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS))
@@ -42,13 +44,16 @@ test-unit: $(UNIT_TESTS)
 
 test: setup
 	+@$(SUBMAKE) --silent all python test-unit
-	$(PYTEST) $(SPREAD) -m "not gpu" $(TESTS)
+	$(PYTEST) $(SPREAD) -m "$(MARKS)" $(TESTS)
 
 test-quick: TESTS = $(QUICK_TESTS)
 test-manual: TESTS = tests/test_manual.py
 $(SUITES:%=test-%): TESTS = $(@:test-%=tests/%)
 test-quick test-manual $(SUITES:%=test-%):
 	+@$(MAKE) --no-print-directory test TESTS="$(TESTS)"
+
+test-slow:
+	+@$(MAKE) --no-print-directory test MARKS=slow
 
 test-gpu: PYTHON = python3
 test-gpu:
@@ -66,6 +71,6 @@ test-sanitized:
 	+@$(SUBMAKE) --silent all test-unit BUILD=build-sanitized CFLAGS="$(SANITIZE)" && \
 	  rm -rf $(MIXED) && mkdir $(MIXED) && cp -a $(addprefix $(BUILD)/,bin lib python share) $(MIXED) && \
 	  cp build-sanitized/bin/kjitd $(MIXED)/bin && \
-	  $(call pytest_on,build-sanitized) $(SPREAD) -m "not gpu and not unsanitized" tests/service && \
-	  $(call pytest_on,$(MIXED)) $(SPREAD) -m "not gpu" $(SANITIZED_EXTENSION_TESTS); status=$$?; \
+	  $(call pytest_on,build-sanitized) $(SPREAD) -m "$(MARKS) and not unsanitized" tests/service && \
+	  $(call pytest_on,$(MIXED)) $(SPREAD) -m "$(MARKS)" $(SANITIZED_EXTENSION_TESTS); status=$$?; \
 	  ! grep -rh -m 1 -A 16 -E "ERROR|runtime error" $(SANITIZER_REPORTS) && exit $$status

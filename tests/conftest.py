@@ -28,6 +28,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
     config.addinivalue_line("markers", "unsanitized: left out of the run under ASan and UBSan")
+    config.addinivalue_line("markers", "slow: left to `make test-slow`")
 
 
 def pytest_runtest_setup(item):

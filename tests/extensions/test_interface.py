@@ -227,6 +227,7 @@ def test_after_warm_a_build_compiles_only_its_own_files(tmp_path, monkeypatch, c
     assert made(capfd) == ["object", "link", "extension"]
 
 
+@pytest.mark.slow
 @needs_nvcc
 @needs_clang
 def test_warm_covers_nvccs_host_compiler_too(tmp_path, fresh_cache, monkeypatch, capfd):

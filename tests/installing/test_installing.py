@@ -56,7 +56,7 @@ def dist(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=["wheel", "source package", "git"])
+@pytest.fixture(params=["wheel", "source package", pytest.param("git", marks=pytest.mark.slow)])
 def package(request):
     if request.param != "git":
         return next(request.getfixturevalue("dist").glob("*manylinux*.whl" if request.param == "wheel" else "*.tar.gz"))
