@@ -82,19 +82,18 @@ static bool make_index(Task *task, void *context, Product *product) {
     return check_indexed(task, reason);
 }
 
-static bool load_block(Task *task, Indexing job, Key *key, Bytes *block);
+static bool load_block(Task *task, Indexing job, Bytes *block);
 
 static bool make_layered_index(Task *task, void *context, Product *product) {
     Indexing job = *(const Indexing *)context;
     Core base = *job.core;
     base.has_autograd = false;
     job.core = &base;
-    Key key;
-    return load_block(task, job, &key, &product->payload) &&
+    return load_block(task, job, &product->payload) &&
            check_indexed(task, add_layer_to_index(task->arena, AUTOGRAD_NAMES, &product->payload));
 }
 
-static bool load_block(Task *task, Indexing job, Key *out, Bytes *block) {
+static bool load_block(Task *task, Indexing job, Bytes *block) {
     const Project *project = job.project;
     KeyBuilder key;
     key_start(&key, "header index " KJIT_HEADERS_RECIPE_ID);
@@ -104,7 +103,7 @@ static bool load_block(Task *task, Indexing job, Key *out, Bytes *block) {
     key_add(&key, job.core->includes);
     key_add_number(&key, job.core->is_thin);
     key_add_number(&key, job.core->has_autograd);
-    Step step = {.key = *out = key_finish(&key),
+    Step step = {.key = key_finish(&key),
                  .kind = "index",
                  .name = "PyTorch's headers",
                  .make = job.core->has_autograd ? make_layered_index : make_index,
@@ -114,10 +113,8 @@ static bool load_block(Task *task, Indexing job, Key *out, Bytes *block) {
 }
 
 bool load_index(Task *task, const Project *project, const HostFlags *flags, const Core *core, HeaderIndex *out) {
-    Key key;
     Bytes block;
-    if (!load_block(task, (Indexing){project, flags, core}, &key, &block)) return false;
+    if (!load_block(task, (Indexing){project, flags, core}, &block)) return false;
     *out = index_view(block);
-    out->key = key;
     return true;
 }

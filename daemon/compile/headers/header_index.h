@@ -55,7 +55,6 @@ typedef struct {
     Declaration *declarations;
     IndexKey *keys;
     const char *strings;
-    Key key;
 } HeaderIndex;
 
 typedef struct {

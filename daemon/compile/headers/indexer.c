@@ -238,12 +238,20 @@ static int compare_keys(const void *left, const void *right) {
                               : (a->place > b->place) - (a->place < b->place);
 }
 
+// Sorts the keys, and sets the header's counts.
+static HeaderIndex index_so_far(IndexBuilder *builder, IndexHeader *header) {
+    qsort(builder->keys.items, builder->keys.count, sizeof(IndexKey), compare_keys);
+    header->declaration_count = builder->declarations.count;
+    header->key_count = builder->keys.count;
+    return (HeaderIndex){.header = header,
+                         .declarations = builder->declarations.items,
+                         .keys = builder->keys.items,
+                         .strings = builder->strings.data};
+}
+
 // Returns the text of what it takes.
 static const char *grow_core(IndexBuilder *builder, IndexHeader header, Tokens source, Reason *reason) {
-    qsort(builder->keys.items, builder->keys.count, sizeof(IndexKey), compare_keys);
-    header.declaration_count = builder->declarations.count;
-    header.key_count = builder->keys.count;
-    HeaderIndex index = {&header, builder->declarations.items, builder->keys.items, builder->strings.data, {""}};
+    HeaderIndex index = index_so_far(builder, &header);
     Excerpt taken = take_into_core(builder->arena, &index, source);
     if (!reason->why) *reason = taken.reason;
     add_core_words(builder, tokenize(builder->arena, string_bytes(taken.text), ""));
@@ -251,13 +259,11 @@ static const char *grow_core(IndexBuilder *builder, IndexHeader header, Tokens s
 }
 
 static Bytes assemble(IndexBuilder *builder, IndexHeader header) {
-    qsort(builder->keys.items, builder->keys.count, sizeof(IndexKey), compare_keys);
-    header.declaration_count = builder->declarations.count;
-    header.key_count = builder->keys.count;
+    HeaderIndex index = index_so_far(builder, &header);
     Text block = text_new(builder->arena);
     text_add_bytes(&block, (const char *)&header, sizeof header);
-    text_add_bytes(&block, (const char *)builder->keys.items, header.key_count * sizeof(IndexKey));
-    text_add_bytes(&block, (const char *)builder->declarations.items, header.declaration_count * sizeof(Declaration));
+    text_add_bytes(&block, (const char *)index.keys, header.key_count * sizeof(IndexKey));
+    text_add_bytes(&block, (const char *)index.declarations, header.declaration_count * sizeof(Declaration));
     text_add_bytes(&block, builder->strings.data, builder->strings.size);
     return text_bytes(&block);
 }

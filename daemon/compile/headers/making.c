@@ -60,7 +60,8 @@ Strings shaping_flags(Arena *arena, const HostFlags *flags) {
 }
 
 const char *layer_text(Arena *arena, const Precompiled *header, bool instantiates) {
-    if (!header->layer || !instantiates) return header->layer ? header->layer : "";
+    if (!header->layer) return "";
+    if (!instantiates) return header->layer;
     return arena_format(arena, "%s#include <kjit/autograd_sample.h>\n%s", header->layer,
                         header->flags->compiler.is_clang ? "" : INSTANTIATE_PRAGMA);
 }

@@ -60,13 +60,14 @@ static bool text_gives_other_bytes(Arena *arena, const HostFlags *flags) {
 }
 
 // A common header's pragmas for pybind11 last until its end, so the layer must use nothing of pybind11's.
-static bool can_precompile_layer(Arena *arena, const Precompiled *header) {
-    return !is_common(header) || !(text_gives_other_bytes(arena, header->flags) || strstr(header->layer, "pybind11"));
+static bool can_precompile(Arena *arena, const Precompiled *header) {
+    if (!header->layer || !is_common(header)) return true;
+    return !text_gives_other_bytes(arena, header->flags) && !strstr(header->layer, "pybind11");
 }
 
 bool precompile(Task *task, const Precompiled *header) {
     Making making;
-    if (header->layer && !can_precompile_layer(task->arena, header)) return true;
+    if (!can_precompile(task->arena, header)) return true;
     return plan_making(task, header, &making) && make_now(task, header, &making);
 }
 
@@ -81,7 +82,7 @@ static bool is_worth_waiting_for(Task *task, const Precompiled *header, const Ma
 
 static bool can_keep(const Task *task, const Precompiled *header) {
     const Request *request = task->request;
-    long long least = LEAST_CACHE_BYTES[header->layer ? ROUTE_FULL : header->route];
+    long long least = LEAST_CACHE_BYTES[header->layer ? ROUTE_FULL : header->route]; // its base is kept too
     return request->cache_limit >= least && access(request->service->cache_folder, W_OK) == 0;
 }
 
@@ -125,7 +126,7 @@ static bool add_base_and_layer(Task *task, const Precompiled *header, const Maki
     CacheEntry *entry = find_made(task, &making);
     if (!entry && !is_common(header)) return add_whole(task, header, *whole, NULL, folder, command);
     if (!add_whole(task, &base, making, entry, folder, command)) return false;
-    bool may_be_precompiled = can_precompile_layer(arena, header);
+    bool may_be_precompiled = can_precompile(arena, header);
     if (may_be_precompiled && !add_plugin(task, whole, folder, command)) return false;
     if (may_be_precompiled && can_keep(task, header) && can_make_later(task, header)) make_later(task, whole);
     const char *layer = layer_text(arena, header, may_be_precompiled && whole->instantiates);
@@ -137,7 +138,7 @@ static bool add_base_and_layer(Task *task, const Precompiled *header, const Maki
 bool add_precompiled(Task *task, const Precompiled *header, const char *folder, Strings *command) {
     Making making;
     if (!plan_making(task, header, &making)) return false;
-    CacheEntry *entry = !header->layer || can_precompile_layer(task->arena, header) ? find_made(task, &making) : NULL;
+    CacheEntry *entry = can_precompile(task->arena, header) ? find_made(task, &making) : NULL;
     return entry || !header->layer ? add_whole(task, header, making, entry, folder, command)
                                    : add_base_and_layer(task, header, &making, folder, command);
 }
