@@ -63,6 +63,13 @@ static Reason check_thin_bindings(Arena *arena, const Unit *unit, Tokens tokens)
     return (Reason){0};
 }
 
+// It includes nothing, and counts on the user's earlier includes, which have become the excerpt that follows it.
+static const char *needed_before(const Unit *unit, const char *header) {
+    static const char STATE[] = "ATen/cuda/PhiloxCudaState.h";
+    bool is_needed = equal(header, "ATen/cuda/detail/UnpackRaw.cuh") && includes_reach(unit->host_pass.installed, STATE);
+    return is_needed ? STATE : NULL;
+}
+
 // A header that the index lacks is read as it is, with the core. So is device code, whose attributes the index has
 // lost.
 static Verdict choose_core(Task *task, const Unit *unit, const HeaderUse *use, Core *core, unsigned *groups) {
@@ -92,6 +99,7 @@ static Verdict choose_core(Task *task, const Unit *unit, const HeaderUse *use, C
             return declined(
                 LACKS_REAL_BINDINGS,
                 because_of(*include, arena_format(arena, "<%s> needs all of pybind11 or torch/library.h", header)));
+        if (needed_before(unit, header)) text_format(&includes, "#include <%s>\n", needed_before(unit, header));
         text_format(&includes, "#include <%s>\n", header);
         *groups |= 1U << GROUP_CUDA;
     }

@@ -32,6 +32,32 @@ typedef struct {
     KeyBuilder shape; // of the text, but for the lines that the device half has
 } NvccCompile;
 
+// The source's own first code, if all that its includes brought is complete there. Else NULL.
+static const Token *end_of_includes(const Unit *unit, Tokens tokens) {
+    const Token *end = NULL, *last_code = NULL;
+    int depth = 0;
+    EACH(token, tokens) {
+        bool is_own = equal(token->file, unit->source->path);
+        bool is_code = !is_directive(token) && token->kind != TOKEN_GAP;
+        if (is_own && is_code) return !depth && (!last_code || is_any(last_code, "; }")) ? end : NULL;
+        if (!is_own || token->kind == TOKEN_INCLUDE) end = token + 1;
+        if (is_code) last_code = token;
+        depth += is(token, "{") - is(token, "}");
+    }
+    return NULL;
+}
+
+// A snapshot or a precompiled header ends where the text returns to its main file, which kjit's would never do after
+// the user's includes. cudafe++ passes on such a return only with a declaration.
+static void print_with_return(Printer *printer, const Unit *unit, Tokens tokens) {
+    const Token *rest = end_of_includes(unit, tokens);
+    if (rest) {
+        print_tokens(printer, tokens.items, rest);
+        print_lines(printer, "#line 1 __BASE_FILE__\nstatic_assert(true, \"\");");
+    }
+    print_tokens(printer, rest ? rest : tokens.items, tokens.items + tokens.count);
+}
+
 // Those of the command line's macros that configure headers come before the one that nvcc includes unasked.
 static void print_pass(Arena *arena, NvccCompile *job, Tokens tokens) {
     Printer printer;
@@ -39,7 +65,7 @@ static void print_pass(Arena *arena, NvccCompile *job, Tokens tokens) {
     printer.hashes_places = can_tell_lines(tokens, job->unit->host_pass.installed);
     Tokens code = tokens;
     if (job->unit->reaches_tensor) without_torch_includes(arena, job->unit, tokens, &code);
-    print_tokens(&printer, code.items, code.items + code.count);
+    print_with_return(&printer, job->unit, code);
     text_format(&job->text, "%s\n", printer.text.data);
     key_add(&job->shape, key_finish(&printer.shape).hex);
     job->macros = text_new(arena);
