@@ -4,8 +4,8 @@
 #include <sys/queue.h>
 #include <sys/stat.h>
 
+#include "daemon/build/admission/queue.h"
 #include "daemon/build/file_events.h"
-#include "daemon/build/queue.h"
 #include "util/clock.h"
 
 enum { PATIENCE_SECONDS = 5 };

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/build/queue.h"
+#include "daemon/build/admission/queue.h"
 #include "daemon/build/timeline/stopwatch.h"
 #include "daemon/build/workspace.h"
 #include "daemon/support/compiler_messages.h"

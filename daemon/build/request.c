@@ -32,6 +32,13 @@ bool task_fail(Task *task, kjit_status status, const char *format, ...) {
     return false;
 }
 
+Failure copy_failure(Arena *arena, Failure failure) {
+    if (failure.message) failure.message = arena_format(arena, "%s", failure.message);
+    if (failure.log) failure.log = arena_format(arena, "%s", failure.log);
+    if (failure.diagnostics) failure.diagnostics = arena_json(arena, json_deep_copy(failure.diagnostics));
+    return failure;
+}
+
 bool may_wait(Task *task) {
     if (!task->request->on_loop) return true;
     task->request->needs_thread = true;

@@ -75,6 +75,7 @@ typedef struct {
 } Task;
 
 bool task_fail(Task *task, kjit_status status, const char *format, ...) PRINTF_LIKE(3);
+Failure copy_failure(Arena *arena, Failure failure);
 bool may_wait(Task *task);
 bool is_cancelled(Task *task); // sets the failure if so
 

@@ -5,9 +5,9 @@
 #include <sys/queue.h>
 
 #include "cache/inputs.h"
+#include "daemon/build/admission/queue.h"
 #include "daemon/build/dependencies.h"
 #include "daemon/build/folder_digest.h"
-#include "daemon/build/queue.h"
 #include "daemon/build/sharing.h"
 #include "daemon/build/timeline/timeline.h"
 #include "util/clock.h"
@@ -113,13 +113,6 @@ static CacheEntry *download_or_make(Task *task, Step *step, bool *is_transient) 
     }
     finish_sharing(&sharing, entry ? &product : NULL);
     return entry;
-}
-
-static Failure copy_failure(Arena *arena, Failure failure) {
-    if (failure.message) failure.message = arena_format(arena, "%s", failure.message);
-    if (failure.log) failure.log = arena_format(arena, "%s", failure.log);
-    if (failure.diagnostics) failure.diagnostics = arena_json(arena, json_deep_copy(failure.diagnostics));
-    return failure;
 }
 
 static void leave_and_unlock(Making *making) {

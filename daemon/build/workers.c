@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/build/admission/queue.h"
 #include "daemon/build/process.h"
-#include "daemon/build/queue.h"
 #include "daemon/build/timeline/timeline.h"
 #include "util/clock.h"
 

@@ -1,7 +1,5 @@
 // The whole extension is one cached step, whose inputs are those of all its files. Its making runs the steps of each
 // file.
-#include "daemon/extension/load.h"
-
 #include <stdlib.h>
 
 #include "build_id.h"
@@ -12,7 +10,6 @@
 #include "daemon/compile/cached.h"
 #include "daemon/compile/lazy/envelope.h"
 #include "daemon/compile/routes/exact.h"
-#include "daemon/compile/routes/helpers.h"
 #include "daemon/compile/routes/report.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
@@ -23,82 +20,9 @@
 #include "daemon/extension/link/link.h"
 #include "daemon/extension/loader/device_passes.h"
 #include "daemon/extension/operations.h"
+#include "daemon/extension/units.h"
 #include "daemon/syntax/symbols.h"
 #include "util/elf.h"
-
-typedef struct {
-    Unit *unit; // or NULL for a helper
-    const Extension *extension;
-} BuildItem;
-
-static bool build_timed_unit(Task *task, Unit *unit) {
-    work_for_file(task, unit->source->path);
-    bool is_built = build_unit(task, unit);
-    if (is_built) mark_file_done(task);
-    work_for_file(task, NULL);
-    return is_built;
-}
-
-// The helper takes as long as the precompiled header, so a first build starts it as soon as it looks likely to be
-// needed.
-static bool run_job(Task *task, void *item) {
-    const BuildItem *job = item;
-    return job->unit ? build_timed_unit(task, job->unit)
-                     : build_helper(task, &job->extension->project, HELPER_MODULES) || !is_cancelled(task);
-}
-
-// One file may launch a template kernel that it only declares, and that another instantiates.
-static bool share_templates(Task *task, Units units) {
-    Strings borrowed = {0};
-    EACH(unit, units) strings_extend(task->arena, &borrowed, unit->host.borrowed_templates);
-    EACH(unit, units) {
-        EACH(name, unit->host.defined_templates) {
-            if (strings_contain(borrowed, *name)) ADD(task->arena, &unit->shared_templates, *name);
-        }
-        if (unit->shared_templates.count && unit->built.has_stubs && !unit->project->is_strict &&
-            !build_timed_unit(task, unit))
-            return false;
-    }
-    return true;
-}
-
-// The linker would say so too, but of a temporary file.
-static bool check_one_module(Task *task, Units units) {
-    const Token *first = NULL;
-    EACH(unit, units) {
-        const Token *module = find_word(unit->host_pass.tokens.items,
-                                        unit->host_pass.tokens.items + unit->host_pass.tokens.count, "PYBIND11_MODULE");
-        if (!module || !is(module + 1, "(") || !is(module + 2, unit->project->name)) continue;
-        if (first) {
-            LoggedSource logged = logged_source(task, unit->project, unit->source);
-            const char *why = "this is a second PYBIND11_MODULE; the first is at %s:%u, where load_inline puts one if "
-                              "it is given `functions`";
-            return fail_at(task, &logged, module->file, module->line, module->column + 1U,
-                           arena_format(task->arena, why, base_name(first->file), first->line));
-        }
-        first = module;
-    }
-    return true;
-}
-
-bool build_units(Task *task, const Extension *extension, Units *units) {
-    Arena *arena = task->arena;
-    bool likely_thin = false;
-    EACH(source, extension->project.sources) {
-        Unit unit = {.project = &extension->project,
-                     .source = source,
-                     .roots = source_roots(arena, &extension->project, source)};
-        EACH(earlier, *units) unit.namesakes += equal(base_name(earlier->source->path), base_name(source->path));
-        PUSH(arena, units, unit);
-        likely_thin |= strstr(source->text.data, "PYBIND11_MODULE") && !strstr(source->text.data, "class_") &&
-                       !flags_of(&extension->project, source)->why_exact;
-    }
-    LIST(BuildItem) jobs = {0};
-    EACH(unit, *units) PUSH(arena, &jobs, (BuildItem){unit, extension});
-    if (likely_thin && extension->project.allows[ROUTE_LEAN]) PUSH(arena, &jobs, (BuildItem){NULL, extension});
-    return in_parallel_until_failure(task, run_job, jobs.items, jobs.count, sizeof(BuildItem)) &&
-           share_templates(task, *units) && check_one_module(task, *units);
-}
 
 // The section of kjit/operator_blocks.h.
 static const char OPERATOR_HOOKS[] = ".kjit_operators";

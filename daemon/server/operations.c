@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cache/upkeep.h"
+#include "daemon/build/admission/queue.h"
 #include "daemon/build/background.h"
-#include "daemon/build/queue.h"
 #include "daemon/build/timeline/explanation.h"
 #include "daemon/build/workers.h"
 #include "daemon/compile/launcher/operation.h"

@@ -19,7 +19,11 @@ static _Noreturn void refuse_as_mistake(Preprocessor *pp, const char *why) {
 }
 
 void count_steps(Preprocessor *pp, size_t steps) {
+    const PreprocessRequest *request = pp->request;
+    bool was_small = pp->steps < STEPS_OF_LARGE_TEXT;
     pp->steps += steps;
+    if (was_small && pp->steps >= STEPS_OF_LARGE_TEXT && request->make_room && !request->make_room(request->context))
+        refuse(pp, "the build has stopped");
     if (pp->steps > MAX_TOKEN_STEPS) refuse(pp, "preprocessing passes %d tokens", MAX_TOKEN_STEPS);
 }
 

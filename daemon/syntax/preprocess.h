@@ -37,6 +37,9 @@ typedef struct {
     json_t *inputs;           // receives the files read and looked for, if not NULL
     Strings *included;        // receives the user's headers that are included, if not NULL
     Installed *installed;     // NULL asks for a best effort, in which installed headers define nothing
+    // If not NULL, it is called once the text has turned out to be large, and may wait. False ends the preprocessing.
+    bool (*make_room)(void *context);
+    void *context;
 } PreprocessRequest;
 
 Reason preprocess(Arena *arena, const PreprocessRequest *request, Tokens *out);

@@ -10,7 +10,7 @@
 #include "daemon/support/table.h"
 #include "daemon/syntax/preprocess.h"
 
-enum { MAX_NESTING = 200, MAX_TOKEN_STEPS = 4000000 };
+enum { MAX_NESTING = 200, MAX_TOKEN_STEPS = 4000000, STEPS_OF_LARGE_TEXT = 200000 };
 
 typedef struct {
     Token name;

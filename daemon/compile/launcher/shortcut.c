@@ -30,6 +30,18 @@ static bool climb(Task *task, Unit *unit) {
     return decline(task, "%s", verdict.reason.why ? reason_of(task->arena, unit) : why);
 }
 
+// The real compiler may take minutes, for which the tokens and their room must not be held.
+static bool climb_or_forget(Task *task, Unit *unit) {
+    Arena *arena = task->arena, *own = arena_child(arena);
+    task->arena = own;
+    bool is_built = climb(task, unit);
+    task->arena = arena;
+    if (is_built) return true;
+    task->failure = copy_failure(arena, task->failure);
+    arena_free(own);
+    return false;
+}
+
 static void set_text(Product *product, const char *name, const char *text) {
     json_object_set_new(product->meta, name, json_lossy_string(text, strlen(text)));
 }
@@ -59,7 +71,7 @@ static bool try_ladder(Task *task, Compilation *compilation, Product *product) {
     Unit unit = {
         .project = &named.project, .source = source, .roots = source_roots(task->arena, &named.project, source)};
     Strings files;
-    if (!climb(task, &unit) || !list_files_read(task, &named, &unit, &files) ||
+    if (!climb_or_forget(task, &unit) || !list_files_read(task, &named, &unit, &files) ||
         !make_whole_object(task, &unit, files, &product->payload) ||
         !record_files_read(task, compilation, &named, files, started, product))
         return false;

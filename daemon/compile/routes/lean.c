@@ -66,7 +66,8 @@ static Reason check_thin_bindings(Arena *arena, const Unit *unit, Tokens tokens)
 // It includes nothing, and counts on the user's earlier includes, which have become the excerpt that follows it.
 static const char *needed_before(const Unit *unit, const char *header) {
     static const char STATE[] = "ATen/cuda/PhiloxCudaState.h";
-    bool is_needed = equal(header, "ATen/cuda/detail/UnpackRaw.cuh") && includes_reach(unit->host_pass.installed, STATE);
+    bool is_needed =
+        equal(header, "ATen/cuda/detail/UnpackRaw.cuh") && includes_reach(unit->host_pass.installed, STATE);
     return is_needed ? STATE : NULL;
 }
 

@@ -66,9 +66,10 @@ static void print_pass(Arena *arena, NvccCompile *job, Tokens tokens) {
     Tokens code = tokens;
     if (job->unit->reaches_tensor) without_torch_includes(arena, job->unit, tokens, &code);
     print_with_return(&printer, job->unit, code);
-    text_format(&job->text, "%s\n", printer.text.data);
+    text_add(&job->text, printer.text.data);
+    text_add(&job->text, "\n");
     key_add(&job->shape, key_finish(&printer.shape).hex);
-    job->macros = text_new(arena);
+    job->macros = text_new(job->text.arena);
     for (const Token *token = tokens.items; token->kind == TOKEN_DEFINE; token++) {
         const char *name = defined_name(arena, token);
         if (is_configuration_macro(name) && (equal(token->file, "<command-line>") || starts_with(name, "__CUDA_NO_")))
@@ -164,22 +165,28 @@ static void start_pass(Text *text, const Architecture *architecture) {
     text_add(text, "\n");
 }
 
+// The tokens of a pass take far more memory than its text, so each is dropped before the next.
 static Verdict print_passes(Task *task, Unit *unit, NvccCompile *job) {
-    Arena *arena = task->arena;
+    Arena *arena = task->arena, *passing = arena_child(arena);
     text_add(&job->text, "#include \"core.h\"\n#include \"excerpt.h\"\n");
     if (unit->plan.is_split) text_add(&job->text, "#include <kjit/stubs.h>\n#include <kjit/traps.h>\n");
     text_add(&job->text, "#if !defined(__CUDA_ARCH__)\n");
-    print_pass(arena, job, unit->host.tokens);
+    print_pass(passing, job, unit->host.tokens);
     EACH(architecture, unit->project->architectures.list) {
+        arena_free(passing);
         Pass pass;
+        task->arena = passing;
         Verdict verdict = preprocess_unit(task, unit, architecture, &pass);
+        task->arena = arena;
+        task->failure = copy_failure(arena, task->failure);
         if (verdict.kind != BUILT) return verdict;
         HostHalf half = {.tokens = pass.tokens};
-        Reason reason = unit->plan.is_split ? host_half_of(arena, unit, pass.tokens, &half) : (Reason){0};
+        Reason reason = unit->plan.is_split ? host_half_of(passing, unit, pass.tokens, &half) : (Reason){0};
         if (reason.why) return declined(LACKS_NVCC, reason);
         start_pass(&job->text, architecture);
-        print_pass(arena, job, half.tokens);
+        print_pass(passing, job, half.tokens);
     }
+    arena_free(passing);
     text_add(&job->text, "#else\n#error kjit did not foresee this pass\n#endif\n");
     return built();
 }

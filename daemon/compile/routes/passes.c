@@ -1,6 +1,7 @@
 #include "daemon/compile/routes/passes.h"
 
 #include "cache/inputs.h"
+#include "daemon/build/admission/room.h"
 #include "daemon/compile/headers/installed_macros.h"
 #include "daemon/compile/routes/blame.h"
 #include "daemon/compile/routes/exact.h"
@@ -50,6 +51,19 @@ static Reason check_tokens(Arena *arena, const Pass *pass) {
     return use ? because_of(use, "its assembly includes a file") : find_shadowed_header(pass->installed);
 }
 
+// What a unit takes on its way down the ladder: as much as one with CUTLASS, until its tokens have been counted.
+enum { MEGABYTES_UNTIL_COUNTED = 800, TOKENS_IN_A_MEGABYTE = 1500 };
+
+typedef struct {
+    Task *task;
+    Room *room;
+} LargeUnit;
+
+static bool make_room(void *context) {
+    LargeUnit *large = context;
+    return (large->room = take_room(large->task, ROOM_FOR_TOKENS, MEGABYTES_UNTIL_COUNTED));
+}
+
 Verdict preprocess_unit(Task *task, Unit *unit, const Architecture *architecture, Pass *out) {
     Arena *arena = task->arena;
     const Project *project = unit->project;
@@ -59,6 +73,7 @@ Verdict preprocess_unit(Task *task, Unit *unit, const Architecture *architecture
                      : source->is_cuda ? project->nvcc_passes.host_macros
                                        : (Strings){0};
     *out = (Pass){.installed = installed_headers(task, project, flags, macros, &unit->reading)};
+    LargeUnit large = {.task = task};
     PreprocessRequest request = {.name = source->path,
                                  .folder = folder_of(arena, source->path),
                                  .text = source->text,
@@ -73,9 +88,12 @@ Verdict preprocess_unit(Task *task, Unit *unit, const Architecture *architecture
                                  .is_strict = !starts_with(flags->dialect.items[0], "-std=gnu"),
                                  .inputs = unit->reading.inputs,
                                  .included = &out->included,
-                                 .installed = out->installed};
+                                 .installed = out->installed,
+                                 .make_room = architecture ? NULL : make_room, // the host pass comes first, and once
+                                 .context = &large};
     task->failure = (Failure){0};
     Reason reason = preprocess(arena, &request, &out->tokens);
+    resize_room(large.room, (int)(out->tokens.count / TOKENS_IN_A_MEGABYTE));
     if (!reason.why) reason = check_tokens(arena, out);
     if (!reason.why) return built();
     if (task->failure.status && task->failure.status != KJIT_ERROR_COMPILE) return failed(task);

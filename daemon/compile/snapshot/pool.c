@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/build/queue.h"
+#include "daemon/build/admission/queue.h"
 #include "daemon/build/timeline/timeline.h"
 #include "util/clock.h"
 

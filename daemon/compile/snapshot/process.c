@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/build/queue.h"
+#include "daemon/build/admission/queue.h"
 #include "daemon/build/timeline/timeline.h"
 
 const char *preloaded_library(Task *task) {

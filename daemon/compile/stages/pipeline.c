@@ -1,6 +1,9 @@
 #include "daemon/compile/stages/pipeline.h"
 
+#include <sys/stat.h>
+
 #include "cache/inputs.h"
+#include "daemon/build/admission/room.h"
 #include "daemon/compile/flags.h"
 #include "daemon/compile/lazy/lazy_object.h"
 #include "daemon/compile/stages/depfile.h"
@@ -93,8 +96,7 @@ static bool make_eager_object(Task *task, FilePasses *passes, Bytes *object) {
     return object->size || decline(task, "a kept object is damaged");
 }
 
-static bool run_all(Task *task, const Compilation *compilation, Jobs jobs, double started, Product *product) {
-    if (!run_jobs(task, jobs, ONLY(STAGE_PREPROCESS))) return false;
+static bool run_rest(Task *task, const Compilation *compilation, Jobs jobs, double started, Product *product) {
     FilePasses passes;
     if (!read_file_passes(task, compilation, jobs, &passes))
         return run_jobs(task, jobs, EVERY_STAGE) &&
@@ -102,6 +104,27 @@ static bool run_all(Task *task, const Compilation *compilation, Jobs jobs, doubl
     passes.started = started;
     if (compilation->is_lazy && make_lazy_object(task, &passes, product)) return true;
     return !is_cancelled(task) && make_eager_object(task, &passes, &product->payload);
+}
+
+// Each text is read, guarded and packed, so the daemon holds several copies of it.
+static int megabytes_of_texts(Task *task, const NvccStages *stages, const char *folder) {
+    enum { COPIES = 8 };
+    Strings paths = preprocessed_files(task->arena, stages, stages->list.count, folder);
+    long long bytes = 0;
+    struct stat status;
+    EACH(path, paths) bytes += stat(*path, &status) == 0 ? status.st_size : 0;
+    return (int)(COPIES * bytes >> 20);
+}
+
+static bool run_all(Task *task, const Compilation *compilation, Jobs jobs, double started, Product *product) {
+    enum { MEGABYTES_WITHOUT_ROOM = 64 };
+    if (!run_jobs(task, jobs, ONLY(STAGE_PREPROCESS))) return false;
+    int megabytes = megabytes_of_texts(task, &compilation->stages, jobs.items->run.folder);
+    Room *room = NULL;
+    if (megabytes > MEGABYTES_WITHOUT_ROOM && !(room = take_room(task, ROOM_FOR_STAGES, megabytes))) return false;
+    bool has_run = run_rest(task, compilation, jobs, started, product);
+    leave_room(room);
+    return has_run;
 }
 
 // Messages are put in nvcc's order, up to the first failure, which is where nvcc would have stopped.

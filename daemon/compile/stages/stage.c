@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "build_id.h"
-#include "daemon/build/queue.h"
+#include "daemon/build/admission/queue.h"
 #include "daemon/compile/flags.h"
 #include "daemon/compile/snapshot/host_header.h"
 #include "daemon/compile/snapshot/snapshot.h"

@@ -6,9 +6,9 @@
 #include "daemon/extension/check/host_code.h"
 #include "daemon/extension/check/libraries.h"
 #include "daemon/extension/link/link.h"
-#include "daemon/extension/load.h"
 #include "daemon/extension/loader/device_passes.h"
 #include "daemon/extension/operations.h"
+#include "daemon/extension/units.h"
 
 typedef struct {
     const Unit *ours, *theirs;
@@ -115,7 +115,7 @@ static bool compare_with_nvcc_on_half(Task *task, FileCheck *check) {
                  .namesakes = check->ours->namesakes,
                  .shared_templates = check->ours->shared_templates};
     DeviceCode code;
-    if (!build_unit(task, &unit) || !read_device_code(task, &unit, &code)) return false;
+    if (!build_unit_alone(task, &unit) || !read_device_code(task, &unit, &code)) return false;
     compare_device_code(&check->findings, &code, &check->their_code, false, false);
     return true;
 }

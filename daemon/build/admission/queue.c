@@ -10,7 +10,7 @@
 //
 // Invariants: a job that a limit of its own holds back delays no other; KJIT_JOBS bounds, over both lanes, the requests
 // that set it alike; memory is given in the same order, so small jobs can't keep a large one out for ever.
-#include "daemon/build/queue.h"
+#include "daemon/build/admission/queue.h"
 
 #include <uv.h>
 
@@ -188,6 +188,7 @@ void queue_set_aside(int megabytes) {
 
 long long queue_budget_megabytes(void) {
     pthread_mutex_lock(&lock);
+    if (!budget_megabytes) budget_megabytes = measure_budget();
     long long megabytes = budget_megabytes;
     pthread_mutex_unlock(&lock);
     return megabytes;
