@@ -80,3 +80,19 @@ def test_an_edit_of_what_the_assembler_includes_is_an_edit_of_host_code(tmp_path
         write(tmp_path / "part.s", f'.pushsection .rodata\n.asciz "the {word} part"\n.popsection\n')
         assert Launch(tmp_path, *COMMAND).said == (0, "", "")
         assert f"the {word} part".encode() in (tmp_path / "k.o").read_bytes()
+
+
+@pytest.mark.unsanitized
+def test_ptxas_has_threads_for_a_large_file_and_gives_the_same_instructions(tmp_path):
+    padding = f'asm volatile("/* {"x" * 300_000} */");'
+    source = f"template <int N> __global__ void k(float *x) {{ {padding} *x = sinf(*x) / N; }}\n"
+    write(tmp_path / "k.cu", source + "".join(f"template __global__ void k<{n}>(float *);\n" for n in range(1, 5)))
+    command = [NVCC, "-arch=sm_90", "-cubin", "k.cu"]
+
+    def kernels():
+        return [plain(tmp_path, "readelf", "-x", f".text._Z1kILi{n}EEvPf", "k.cubin")[1] for n in range(1, 5)]
+
+    expected = plain(tmp_path, *command), kernels()
+    launch = Launch(tmp_path, *command)
+    assert "--split-compile" in launch.log and len(set(expected[1])) == 4
+    assert (launch.said, kernels()) == expected

@@ -27,19 +27,20 @@ int megabytes_of_stage(StageKind kind, long long bytes) {
     return wanted < MOST_MEGABYTES ? (int)wanted : MOST_MEGABYTES;
 }
 
-static int megabytes_for(Task *task, const StageRun *run) {
+static long long bytes_read(Task *task, const StageRun *run) {
     long long bytes = 0;
     EACH(name, run->reads) {
         struct stat status;
         if (stat(path_of(task, run, *name), &status) == 0) bytes += status.st_size;
     }
-    return megabytes_of_stage(run->stage->kind, bytes);
+    return bytes;
 }
 
 static bool command_of(Task *task, const StageRun *run, Command *out) {
     Arena *arena = task->arena;
     const NvccStages *stages = &run->compilation->stages;
-    *out = (Command){.megabytes = megabytes_for(task, run), .variables = stages->variables};
+    *out = (Command){.megabytes = megabytes_of_stage(run->stage->kind, bytes_read(task, run)),
+                     .variables = stages->variables};
     const char *program = stage_program(task, stages, run->stage);
     if (!program) return decline(task, "%s is missing", run->stage->command.items[0]);
     ADD(arena, &out->arguments, program);
@@ -57,6 +58,24 @@ static FrontEnd front_end_of(const StageRun *run, Command command) {
                       .is_lazy = run->is_lazy};
 }
 
+// ptxas can give each kernel to a thread. The number is fixed, as the cubin's note of the options holds it.
+static bool gains_from_threads(Task *task, const StageRun *run) {
+    enum { LEAST_BYTES = 1 << 20 }; // of PTX, which takes it about a second
+    EACH(option, run->stage->options) {
+        if (strstr(*option, "split-compile") || one_of(*option, "-g --device-debug -c --compile-only")) return false;
+    }
+    return run->stage->kind == STAGE_PTXAS && bytes_read(task, run) >= LEAST_BYTES;
+}
+
+// An older ptxas refuses the option, and any error should be in the words of nvcc's own command.
+static bool run_on_threads(Task *task, Command command, Outcome *out) {
+    Command threaded = command;
+    threaded.arguments = (Strings){0};
+    strings_extend(task->arena, &threaded.arguments, command.arguments);
+    ADD(task->arena, &threaded.arguments, "--split-compile=8");
+    return run_tool(task, threaded, out) && (!out->status || run_tool(task, command, out));
+}
+
 static bool run_program(Task *task, StageRun *run) {
     const Stage *stage = run->stage;
     Command command;
@@ -65,6 +84,7 @@ static bool run_program(Task *task, StageRun *run) {
         FrontEnd front_end = front_end_of(run, command);
         return run_front_end(task, &front_end, &run->outcome);
     }
+    if (gains_from_threads(task, run)) return run_on_threads(task, command, &run->outcome);
     if (stage->kind != STAGE_HOST_COMPILE || !stage->input) return run_tool(task, command, &run->outcome);
     HostStage host = {.command = command,
                       .options = stage->options,
