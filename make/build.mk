@@ -39,7 +39,7 @@ $(BUILD)/gen/build_id.h: FORCE
 	{ id BUILD_ID cache client/c daemon include kernels/include protocol util; \
 	  id KERNEL_RECIPE_ID $(SHARED_RECIPE) daemon/device daemon/kernel; \
 	  id EXTENSION_RECIPE_ID $(SHARED_RECIPE) daemon/device daemon/compile $(filter-out %/check,$(wildcard daemon/extension/*)); \
-	  id COMPILE_RECIPE_ID $(SHARED_RECIPE) $(wildcard daemon/compile/*.[ch]) daemon/compile/stages daemon/compile/snapshot; \
+	  id COMPILE_RECIPE_ID $(SHARED_RECIPE) $(wildcard daemon/compile/*.[ch]) $(addprefix daemon/compile/,stages snapshot lazy) daemon/device/ptx_slices.c; \
 	  id HEADERS_RECIPE_ID daemon/syntax daemon/compile/headers daemon/compile/spec; \
 	  for folder in kernels/include/*/; do \
 	    id $$(basename $$folder | tr a-z A-Z)_HEADERS_ID $$folder kernels/include/common; \

@@ -30,6 +30,7 @@ typedef struct {
     bool has_hidden_flags; // in a file, or behind a $, so that only nvcc can say what they are
     bool is_lazy;          // kernels may be left for their first use
     bool raises;           // a failure there is a C++ exception, as PyTorch's callers expect
+    size_t most_shards;    // see lazy/sharded_object.h; 0 keeps the device code one module
 
     // From find_compilers.
     HostCompiler host;

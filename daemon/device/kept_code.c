@@ -53,6 +53,8 @@ static void note_file(Arena *arena, const NvccStages *stages, const char *ptx, b
 
 bool keep_ptx_files(Task *task, const NvccStages *stages, const char *folder, Product *product) {
     Strings paths = glob_below(task->arena, folder, "*.ptx");
+    size_t passes = 0;
+    EACH(stage, stages->list) passes += stage->kind == STAGE_CICC;
     Text payload = text_new(task->arena);
     text_add_bytes(&payload, product->payload.data, product->payload.size);
     EACH(path, paths) {
@@ -61,7 +63,7 @@ bool keep_ptx_files(Task *task, const NvccStages *stages, const char *folder, Pr
         size_t start = payload.size;
         text_add_bytes(&payload, ptx.data, strnlen(ptx.data, ptx.size));
         product->payload = text_bytes(&payload);
-        note_file(task->arena, stages, payload.data + start, paths.count == 1, product);
+        note_file(task->arena, stages, payload.data + start, passes == 1, product);
     }
     return true;
 }

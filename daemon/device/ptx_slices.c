@@ -128,14 +128,16 @@ const PtxModule *read_ptx_module(Arena *arena, Bytes ptx) {
     return module;
 }
 
-Bytes slice_of_kernel(Arena *arena, const PtxModule *module, const char *kernel) {
-    const Symbol *entry = table_get(&module->symbols, kernel);
-    if (!entry || !entry->is_kernel) return (Bytes){0};
+Bytes slice_of(Arena *arena, const PtxModule *module, Strings symbols) {
     LIST(const Symbol *) reached = {0};
     Table seen = {0};
     PUSH(arena, &reached, &module->everywhere);
-    PUSH(arena, &reached, entry);
-    table_add(arena, &seen, entry->name);
+    EACH(name, symbols) {
+        const Symbol *symbol = table_get(&module->symbols, *name);
+        if (!symbol) return (Bytes){0};
+        PUSH(arena, &reached, symbol);
+        table_add(arena, &seen, symbol->name);
+    }
     for (size_t i = 0; i < reached.count; i++) {
         if (reached.items[i]->is_shared) return (Bytes){0};
         EACH(named, reached.items[i]->named) {

@@ -53,17 +53,10 @@ CacheEntry *build_lazy_runtime(Task *task, const HostCompiler *compiler) {
     return step_run(task, &step);
 }
 
-// Host code reads a managed variable, and binds a texture reference, with no call that the run-time could wait for.
-static bool registers_only_what_can_wait(Task *task, const FilePasses *passes) {
-    Bytes stubs;
-    return read_stage_file(task, passes, passes->stubs, &stubs) &&
-           !strstr(stubs.data, "__cudaRegisterManagedVariable(") && !strstr(stubs.data, "__cudaRegisterGlobal");
-}
-
 // False, with the failure in its job, if the host compiler has refused.
 static bool make_host_object(Task *task, FilePasses *passes, Bytes *ptx, Bytes *out) {
     const CacheEntry *earlier = find_host_object(task, passes, KJIT_RECIPE_SECTION);
-    if (!run_skeleton(task, passes, ptx) || !registers_only_what_can_wait(task, passes)) return false;
+    if (!run_skeleton(task, passes, ptx) || !registers_only_kernels_and_variables(task, passes)) return false;
     if (earlier && take_host_object(task, passes, earlier, out)) return true;
     if (!run_skeleton(task, passes, ptx) ||
         !scratch_file(task, passes->folder, passes->fatbin, string_bytes(ROOM_FOR_RECIPE)) ||
@@ -100,11 +93,6 @@ static void compile_those_used_before(Task *task, Bytes sealed) {
     if (used.count && place_order(task, &recipe, gpus, &order)) prepare_symbols(task, &order, symbols);
 }
 
-// Debugging information names every function of the module, so it can't be cut up.
-static bool has_device_debugging(const FilePasses *passes) {
-    return strings_contain(passes->with_stubs->job->run.stage->options, "-g");
-}
-
 bool make_lazy_object(Task *task, FilePasses *passes, Product *product) {
     const char *depfile = passes->host_compile->run.depfile;
     Bytes ptx, host, recipe;
@@ -119,9 +107,6 @@ bool make_lazy_object(Task *task, FilePasses *passes, Product *product) {
     }
     if (passes->host_compile->run.outcome.status) return true;
     log_progress(task, "%s can't be built lazily", compilation_name(passes->compilation));
-    passes->host_compile->run.depfile = depfile;
-    EACH(job, passes->jobs) {
-        if (job->run.stage->kind != STAGE_PREPROCESS) reset_job(task->arena, job);
-    }
+    start_again(task, passes, depfile);
     return false;
 }

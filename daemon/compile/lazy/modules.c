@@ -103,7 +103,7 @@ static bool make_instance(Task *task, void *context, Product *product) {
     EACH(image, batch->order->images) {
         size_t pass = (*image)->pass;
         if (table_get(&batch->compiled[pass], symbol))
-            slices[pass] = slice_of_kernel(task->arena, batch->modules[pass], symbol);
+            slices[pass] = slice_of(task->arena, batch->modules[pass], (Strings){.items = &symbol, .count = 1});
         if (!slices[pass].size) return true;
     }
     return assemble_module(task, batch->order, slices, &product->payload);
@@ -211,4 +211,72 @@ bool module_for_symbol(Task *task, const LazyOrder *order, const char *symbol, b
     if (instance) remember_instance(task, order, instance);
     return strings_contain(out->symbols, symbol) ||
            task_fail(task, KJIT_ERROR_NOT_FOUND, "the device code for this GPU lacks it");
+}
+
+// ---- Shards of an eager build ----
+
+typedef struct {
+    LazyOrder order;
+    const StageShard *shard;
+} ShardMaking;
+
+// Empty unless every instance has been compiled, and they can stand alone.
+static Bytes slice_of_shard(Arena *arena, const StageShard *shard, Bytes ptx) {
+    Strings symbols = {0};
+    Table placeholders = {0};
+    KernelInstances found = instances_in_ptx(arena, ptx);
+    EACH(instance, found) {
+        if (*instance->id) table_add(arena, &placeholders, instance->symbol);
+    }
+    EACH(instance, shard->instances) {
+        if (table_get(&placeholders, instance->symbol)) return (Bytes){0};
+        ADD(arena, &symbols, instance->symbol);
+    }
+    strings_extend(arena, &symbols, shard->variables);
+    return slice_of(arena, read_ptx_module(arena, ptx), symbols);
+}
+
+// The payload is each pass's PTX with a NUL, and then the fatbin. It is empty if the instances can't stand alone.
+static bool make_shard(Task *task, void *context, Product *product) {
+    Arena *arena = task->arena;
+    ShardMaking *making = context;
+    LazyOrder *order = &making->order;
+    Text log = text_new(arena), payload = text_new(arena);
+    Bytes *ptx = NEW_ARRAY(arena, Bytes, order->recipe->passes.count), fatbin;
+    order->log = &log;
+    if (!compile_to_ptx(task, order, making->shard->instances, ptx)) return false;
+    product->is_provisional = log.size; // cicc's messages name lines, which the key doesn't hold
+    product->payload = string_bytes("");
+    for (Bytes *pass = ptx; pass < ptx + order->recipe->passes.count; pass++) {
+        if (pass->size && !(*pass = slice_of_shard(arena, making->shard, *pass)).size) return true;
+        text_add_bytes(&payload, pass->data, pass->size);
+        text_add_bytes(&payload, "", 1);
+    }
+    if (!assemble_module(task, order, ptx, &fatbin)) return false;
+    text_add_bytes(&payload, fatbin.data, fatbin.size);
+    json_object_set_new(product->meta, "log", json_lossy_string(log.data, log.size));
+    product->payload = text_bytes(&payload);
+    return true;
+}
+
+bool build_shard(Task *task, const LazyOrder *order, StageShard *shard) {
+    KeyBuilder key;
+    start_key(task, order, "a shard", &key);
+    EACH(instance, shard->instances) key_add(&key, instance_step(task, order, instance).key.hex);
+    key_add_strings(&key, shard->variables);
+    Step step = step_of(order, &key);
+    step.make = make_shard;
+    step.context = &(ShardMaking){.order = *order, .shard = shard};
+    const CacheEntry *entry = step_run(task, &step);
+    Bytes rest;
+    if (!entry || !entry_payload(task, entry, &rest)) return false;
+    shard->log = get_string_or(entry->meta, "log", "");
+    shard->ptx = NEW_ARRAY(task->arena, Bytes, order->recipe->passes.count);
+    for (Bytes *pass = shard->ptx; pass < shard->ptx + order->recipe->passes.count; pass++) {
+        *pass = string_bytes(rest.data);
+        if (pass->size >= rest.size) return decline(task, "the instances share a variable or a function's address");
+        rest = (Bytes){rest.data + pass->size + 1, rest.size - pass->size - 1};
+    }
+    shard->fatbin = rest;
+    return true;
 }

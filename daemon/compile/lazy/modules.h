@@ -16,3 +16,15 @@ bool module_for_symbol(Task *task, const LazyOrder *order, const char *symbol, b
 // So that their first uses need no compiler.
 bool prepare_symbols(Task *task, const LazyOrder *order, Strings symbols);
 bool prepare_whole_file(Task *task, const LazyOrder *order);
+
+// Instances that an eager build compiles together, into one module.
+typedef struct {
+    KernelInstances instances;
+    Strings variables; // that the module must have too
+
+    Bytes fatbin, *ptx; // the latter for each of the recipe's passes
+    const char *log;
+} StageShard;
+
+// Sets the rest of it. Fails too if the instances share something with others.
+bool build_shard(Task *task, const LazyOrder *order, StageShard *shard);

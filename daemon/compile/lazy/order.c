@@ -62,6 +62,12 @@ static Command command_for(Arena *arena, const Workshop *shop, Tool tool, String
 }
 
 static bool check_outcome(Task *task, const Workshop *shop, Tool tool, const Outcome *outcome) {
+    static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER; // passes end side by side
+    if (shop->order->log) {
+        pthread_mutex_lock(&log_lock);
+        text_format(shop->order->log, "%s%s", outcome->errors.data, outcome->out.data);
+        pthread_mutex_unlock(&log_lock);
+    }
     if (!outcome->status) return true;
     return task_fail(task, KJIT_ERROR_COMPILE, "%s fails on %s:\n%s%s", base_name(shop->tools.paths[tool]),
                      shop->order->recipe->name, outcome->errors.data, outcome->out.data);
@@ -129,7 +135,6 @@ bool compile_to_ptx(Task *task, const LazyOrder *order, KernelInstances wanted, 
     return is_compiled;
 }
 
-// One cubin is a module as it is.
 bool assemble_module(Task *task, const LazyOrder *order, const Bytes *ptx, Bytes *out) {
     static const char PACKED[] = "kjit.fatbin";
     const StageRecipe *recipe = order->recipe;
@@ -147,7 +152,7 @@ bool assemble_module(Task *task, const LazyOrder *order, const Bytes *ptx, Bytes
         ADD(task->arena, &packing, image->option);
     }
     const RecipeImage *first = order->images.items[0];
-    bool is_one_cubin = order->images.count == 1 && first->ptxas.count;
+    bool is_one_cubin = !order->wants_fatbin && order->images.count == 1 && first->ptxas.count;
     bool is_made = (is_one_cubin || run_in_workshop(task, &shop, TOOL_FATBINARY, packing, 0)) &&
                    read_from_workshop(task, &shop, is_one_cubin ? first->file : PACKED, out);
     remove_tree(shop.folder);

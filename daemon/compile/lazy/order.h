@@ -7,6 +7,8 @@ typedef struct {
     const StageRecipe *recipe;
     Strings gpus; // such as "sm_90"
     LIST(const RecipeImage *) images;
+    bool wants_fatbin; // else one cubin is a module as it is
+    Text *log;         // if not NULL, it receives the tools' warnings
 } LazyOrder;
 
 // One for each architecture that it names.

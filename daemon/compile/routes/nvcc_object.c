@@ -9,6 +9,7 @@
 #include "build_id.h"
 #include "cache/inputs.h"
 #include "daemon/compile/lazy/envelope.h"
+#include "daemon/compile/lazy/sharded_object.h"
 #include "daemon/compile/routes/exact.h"
 #include "daemon/compile/routes/host_object.h"
 #include "daemon/compile/routes/lean.h"
@@ -101,6 +102,16 @@ static bool shares_nothing(Task *task, const Unit *unit, const char *folder) {
 // A host half is never lazy: only its kernels' whole PTX shows what they share.
 static bool is_lazy(const Unit *unit) { return unit->project->has_lazy_stages && !unit->plan.is_split; }
 
+// Shards use idle cores, at a price in processor time. So there are none where other files keep the cores busy, or may,
+// as under `kjit nvcc`. Nor for CuTe, whose first instance costs the front end far more than its siblings do.
+static size_t most_shards(const Unit *unit) {
+    const Project *project = unit->project;
+    if (unit->plan.is_split || project->is_launched || table_get(&unit->host.names, "cute")) return 0;
+    size_t files = 1;
+    EACH(source, project->sources) files += source->is_cuda && source != unit->source;
+    return files <= 2 ? MOST_SHARDS : files <= 4 ? MOST_SHARDS / 2 : 0;
+}
+
 // nvcc makes private names from this. It tells the file from any other in a process, and stays the same through an
 // edit, so that what the edit leaves alone is found again.
 static const char *name_of_whole_file(Arena *arena, const Unit *unit) {
@@ -136,6 +147,7 @@ static bool compile(Task *task, void *context, Product *product) {
                                .source = path,
                                .name = unit->source->path,
                                .is_lazy = is_lazy(unit),
+                               .most_shards = most_shards(unit),
                                .host = unit->project->cu_flags.compiler,
                                .toolkit = passes.stages,
                                .stages = passes.stages};
@@ -201,6 +213,7 @@ static Key key_of_job(Task *task, const NvccCompile *job) {
     key_add(&key, project->device_identity.hex);
     key_add_strings(&key, job->flags);
     key_add_laziness(task, &key, is_lazy(unit));
+    key_add_number(&key, (long long)most_shards(unit));
     if (!unit->plan.is_split) key_add(&key, name_of_whole_file(task->arena, unit));
     key_add(&key, job->headers.core.portable_text);
     key_add(&key, job->headers.excerpt);

@@ -18,7 +18,7 @@ static Step step_for(Task *task, const FilePasses *passes, const char *section) 
     const Compilation *compilation = passes->compilation;
     const Stage *host_compile = passes->host_compile->run.stage;
     KeyBuilder key;
-    key_start(&key, "host object " KJIT_COMPILE_RECIPE_ID);
+    key_start(&key, "host object " KJIT_COMPILE_RECIPE_ID KJIT_EXTENSION_HEADERS_ID);
     key_add(&key, compilation->identity);
     key_add(&key, section);
     key_add_strings(&key, passes->host.job->run.stage->command);

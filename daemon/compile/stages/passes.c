@@ -95,7 +95,7 @@ static bool guard_job(Task *task, const FilePasses *passes, const TextPass *pass
                         guard_text(arena, pass->text, pass->parts.kernels, (KernelInstances){0}));
 }
 
-bool run_skeleton(Task *task, FilePasses *passes, Bytes *ptx) {
+static bool run_guarded(Task *task, FilePasses *passes, bool guards_host, Bytes *ptx) {
     Jobs guarded = {0};
     LIST(Job *) originals = {0};
     EACH(job, passes->jobs) {
@@ -107,6 +107,7 @@ bool run_skeleton(Task *task, FilePasses *passes, Bytes *ptx) {
         if (!pass || job->state != JOB_PENDING) continue;
         PUSH(task->arena, &originals, job);
         PUSH(task->arena, &guarded, *job);
+        if (pass == &passes->host && !guards_host) continue;
         if (!guard_job(task, passes, pass, &guarded.items[guarded.count - 1])) return false;
     }
     if (!run_jobs(task, guarded, EVERY_STAGE) || has_failed(guarded)) return false;
@@ -115,4 +116,24 @@ bool run_skeleton(Task *task, FilePasses *passes, Bytes *ptx) {
         originals.items[i]->run.outcome = guarded.items[i].run.outcome;
     }
     return read_stage_file(task, passes, base_name(passes->with_stubs->job->run.stage->output), ptx);
+}
+
+bool run_skeleton(Task *task, FilePasses *passes, Bytes *ptx) { return run_guarded(task, passes, true, ptx); }
+bool run_device_skeleton(Task *task, FilePasses *passes, Bytes *ptx) { return run_guarded(task, passes, false, ptx); }
+
+bool registers_only_kernels_and_variables(Task *task, const FilePasses *passes) {
+    Bytes stubs;
+    return read_stage_file(task, passes, passes->stubs, &stubs) &&
+           !strstr(stubs.data, "__cudaRegisterManagedVariable(") && !strstr(stubs.data, "__cudaRegisterGlobal");
+}
+
+bool has_device_debugging(const FilePasses *passes) {
+    return strings_contain(passes->with_stubs->job->run.stage->options, "-g");
+}
+
+void start_again(Task *task, FilePasses *passes, const char *host_depfile) {
+    passes->host_compile->run.depfile = host_depfile;
+    EACH(job, passes->jobs) {
+        if (job->run.stage->kind != STAGE_PREPROCESS) reset_job(task->arena, job);
+    }
 }

@@ -34,3 +34,15 @@ bool read_stage_file(Task *task, const FilePasses *passes, const char *name, Byt
 // Runs the front ends that are pending with no kernel wanted: cudafe++, and cicc for the stubs. That gives the real
 // host code, and the list of instances. False, with no failure and the jobs pending again, if either refuses.
 bool run_skeleton(Task *task, FilePasses *passes, Bytes *ptx);
+
+// The same, but cudafe++ has the text as it is, and so gives all of its messages.
+bool run_device_skeleton(Task *task, FilePasses *passes, Bytes *ptx);
+
+// Once cicc has run. Host code reads a managed variable, and binds a texture reference, with no call that kjit sees.
+bool registers_only_kernels_and_variables(Task *task, const FilePasses *passes);
+
+// Its information names every function of the module, so that can't be cut up.
+bool has_device_debugging(const FilePasses *passes);
+
+// Back to the preprocessed texts. The depfile is the host compile's, which taking a kept object clears.
+void start_again(Task *task, FilePasses *passes, const char *host_depfile);

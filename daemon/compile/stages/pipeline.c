@@ -6,6 +6,7 @@
 #include "daemon/build/admission/room.h"
 #include "daemon/compile/flags.h"
 #include "daemon/compile/lazy/lazy_object.h"
+#include "daemon/compile/lazy/sharded_object.h"
 #include "daemon/compile/stages/depfile.h"
 #include "daemon/compile/stages/device_reuse.h"
 #include "daemon/compile/stages/host_reuse.h"
@@ -103,6 +104,7 @@ static bool run_rest(Task *task, const Compilation *compilation, Jobs jobs, doub
                (has_failed(jobs) || read_output(task, jobs.items->run.folder, &product->payload));
     passes.started = started;
     if (compilation->is_lazy && make_lazy_object(task, &passes, product)) return true;
+    if (!is_cancelled(task) && make_sharded_object(task, &passes, &product->payload)) return true;
     return !is_cancelled(task) && make_eager_object(task, &passes, &product->payload);
 }
 
