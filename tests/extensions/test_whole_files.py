@@ -16,7 +16,7 @@ from recording import calls_reached
 pytestmark = needs_nvcc
 
 LAMBDAS = ["--extended-lambda"]
-COUNT = 12
+COUNT = 24
 # The lambda keeps it from the splitter. With the two kernels' instances in turn, each shard has one kernel's.
 MANY = f"""#include <torch/types.h>
 template <class F> __global__ void apply(int *x, F f) {{ FIRST *x = f(*x); }}

@@ -12,16 +12,6 @@
 
 #define NAMES_SECTION ".kjit_shards" // see kjit/shards.h
 
-// Each shard repeats the front end's work on the host code, and fewer instances would not repay that.
-enum { FEWEST_IN_A_SHARD = 12 };
-
-// Only the skeleton can count the instances, and it takes seconds. A dispatch macro leaves a launch for each.
-static bool has_many_launches(Bytes text) {
-    size_t count = 0;
-    for (const char *at = text.data; (at = strstr(at, "<<<")); at += strlen("<<<")) count++;
-    return count >= 2 * FEWEST_IN_A_SHARD;
-}
-
 static bool suits_shards(Task *task, const FilePasses *passes, Bytes skeleton) {
     Arena *arena = task->arena;
     KernelInstances instances = instances_in_ptx(arena, skeleton);
@@ -154,9 +144,7 @@ static bool try_shards(Task *task, FilePasses *passes, const Key *refusal, Bytes
 }
 
 bool make_sharded_object(Task *task, FilePasses *passes, Bytes *object) {
-    if (passes->compilation->most_shards < 2 || has_device_debugging(passes) ||
-        !has_many_launches(passes->with_stubs->text))
-        return false;
+    if (passes->compilation->most_shards < 2 || has_device_debugging(passes)) return false;
     Key refusal = name_of_refusal(passes);
     if (read_note(task, refusal.hex)) return false;
     const char *depfile = passes->host_compile->run.depfile;

@@ -4,7 +4,8 @@
 
 #include "daemon/compile/stages/passes.h"
 
-enum { MOST_SHARDS = 8 };
+// Each shard repeats the front end's work on the host code, and fewer instances would not repay that.
+enum { MOST_SHARDS = 8, FEWEST_IN_A_SHARD = 24 };
 
 // Leaves each module's PTX in the folder, and their messages in cicc's job. False, with the jobs pending again, for a
 // file that has few instances, or whose instances share something, or that has an error.

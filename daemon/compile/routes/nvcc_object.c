@@ -102,11 +102,25 @@ static bool shares_nothing(Task *task, const Unit *unit, const char *folder) {
 // A host half is never lazy: only its kernels' whole PTX shows what they share.
 static bool is_lazy(const Unit *unit) { return unit->project->has_lazy_stages && !unit->plan.is_split; }
 
+// Only the skeleton can count the instances, and it takes seconds. Files that have many choose among them somewhere.
+static bool may_have_many_instances(const Unit *unit) {
+    enum { TYPES_IN_A_DISPATCH = 4 };
+    size_t choices = 0;
+    EACH(token, unit->host.tokens) {
+        if (!equal(token->file, unit->source->path)) continue;
+        choices += is(token, "case") || (is(token, "<<") && is(token + 1, "<"));
+        if (token->kind == TOKEN_NAME && starts_with(token->text, "AT_DISPATCH")) choices += TYPES_IN_A_DISPATCH;
+    }
+    return choices >= FEWEST_IN_A_SHARD;
+}
+
 // Shards use idle cores, at a price in processor time. So there are none where other files keep the cores busy, or may,
 // as under `kjit nvcc`. Nor for CuTe, whose first instance costs the front end far more than its siblings do.
 static size_t most_shards(const Unit *unit) {
     const Project *project = unit->project;
-    if (unit->plan.is_split || project->is_launched || table_get(&unit->host.names, "cute")) return 0;
+    if (unit->plan.is_split || project->is_launched || table_get(&unit->host.names, "cute") ||
+        !may_have_many_instances(unit))
+        return 0;
     size_t files = 1;
     EACH(source, project->sources) files += source->is_cuda && source != unit->source;
     return files <= 2 ? MOST_SHARDS : files <= 4 ? MOST_SHARDS / 2 : 0;
