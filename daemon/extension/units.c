@@ -10,6 +10,7 @@ typedef struct {
     const Extension *extension;
     Token module; // the unit's PYBIND11_MODULE for this extension, if its `file` is set
 } BuildItem;
+typedef LIST(BuildItem) BuildItems;
 
 static const char *copy_string(Arena *arena, const char *string) {
     return string ? arena_copy(arena, string, strlen(string)) : NULL;
@@ -96,28 +97,30 @@ static bool run_job(Task *task, void *item) {
 }
 
 // One file may launch a template kernel that it only declares, and that another instantiates.
-static bool share_templates(Task *task, Units units, BuildItem *jobs) {
+static bool share_templates(Task *task, Units units, BuildItems jobs) {
     Strings borrowed = {0};
     EACH(unit, units) strings_extend(task->arena, &borrowed, unit->host.borrowed_templates);
-    EACH(unit, units) {
+    EACH(job, jobs) {
+        Unit *unit = job->unit;
+        if (!unit) continue;
         EACH(name, unit->host.defined_templates) {
             if (strings_contain(borrowed, *name)) ADD(task->arena, &unit->shared_templates, *name);
         }
         if (unit->shared_templates.count && unit->built.has_stubs && !unit->project->is_strict &&
-            !build_and_keep_result(task, &jobs[unit - units.items]))
+            !build_and_keep_result(task, job))
             return false;
     }
     return true;
 }
 
 // The linker would say so too, but of a temporary file.
-static bool check_one_module(Task *task, Units units, const BuildItem *jobs) {
+static bool check_one_module(Task *task, BuildItems jobs) {
     const Token *first = NULL;
-    EACH(unit, units) {
-        const Token *module = &jobs[unit - units.items].module;
+    EACH(job, jobs) {
+        const Token *module = &job->module;
         if (!module->file) continue;
         if (first) {
-            LoggedSource logged = logged_source(task, unit->project, unit->source);
+            LoggedSource logged = logged_source(task, job->unit->project, job->unit->source);
             const char *why = "this is a second PYBIND11_MODULE; the first is at %s:%u, where load_inline puts one if "
                               "it is given `functions`";
             return fail_at(task, &logged, module->file, module->line, module->column + 1U,
@@ -140,9 +143,9 @@ bool build_units(Task *task, const Extension *extension, Units *units) {
         likely_thin |= strstr(source->text.data, "PYBIND11_MODULE") && !strstr(source->text.data, "class_") &&
                        !flags_of(&extension->project, source)->why_exact;
     }
-    LIST(BuildItem) jobs = {0};
+    BuildItems jobs = {0};
     EACH(unit, *units) PUSH(arena, &jobs, (BuildItem){.unit = unit, .extension = extension});
     if (likely_thin && extension->project.allows[ROUTE_LEAN]) PUSH(arena, &jobs, (BuildItem){.extension = extension});
     return in_parallel_until_failure(task, run_job, jobs.items, jobs.count, sizeof(BuildItem)) &&
-           share_templates(task, *units, jobs.items) && check_one_module(task, *units, jobs.items);
+           share_templates(task, *units, jobs) && check_one_module(task, jobs);
 }

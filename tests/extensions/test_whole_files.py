@@ -17,13 +17,19 @@ pytestmark = needs_nvcc
 
 LAMBDAS = ["--extended-lambda"]
 COUNT = 24
-# The lambda keeps it from the splitter. With the two kernels' instances in turn, each shard has one kernel's.
-MANY = f"""#include <torch/types.h>
-template <class F> __global__ void apply(int *x, F f) {{ FIRST *x = f(*x); }}
-template <int N> __global__ void add(int *x) {{ if (N < 0) printf("never"); *x += N * SECOND; }}
-void times(int *x) {{ {"".join(f"apply<<<1, 1>>>(x + {n}, [] __device__(int v) {{ return v + {n}; }});" for n in range(COUNT))} }}
-extern "C" int run(int *x) {{ times(x); {"".join(f"add<{n}><<<1, 1>>>(x + {n});" for n in range(COUNT))} return HOST; }}
-"""  # noqa: E501
+# The lambdas keep it from the splitter. Each of its two shards has one kernel's instances.
+MANY = (
+    """#include <torch/types.h>
+template <class F> __global__ void apply(int *x, F f) { FIRST *x = f(*x); }
+template <int N> __global__ void add(int *x) { if (N < 0) printf("never"); *x += N * SECOND; }
+void apply_all(int *x) { %s }
+extern "C" int run(int *x) { apply_all(x); %s return HOST; }
+"""
+    % (  # noqa: UP031
+        "".join(f"apply<<<1, 1>>>(x + {n}, [] __device__(int v) {{ return v + {n}; }});" for n in range(COUNT)),
+        "".join(f"add<{n}><<<1, 1>>>(x + {n});" for n in range(COUNT)),
+    )
+)
 CALL = "import ctypes, sys, torch; ctypes.CDLL(sys.argv[1]).run(None)"
 
 
@@ -119,7 +125,8 @@ def test_what_the_includes_bring_stays_lean(tmp_path, split):
     header = (
         "#include <ATen/cuda/CUDAGeneratorImpl.h>\n#include <ATen/cuda/detail/UnpackRaw.cuh>\n__managed__ int seed;\n"
     )
-    code = """template <int N> __global__ void k(at::PhiloxCudaState s) { seed = std::get<N>(at::cuda::philox::unpack(s)); }
+    code = """template <int N> __global__ void k(at::PhiloxCudaState s) {
+        seed = std::get<N>(at::cuda::philox::unpack(s)); }
         void run() { k<0><<<1, 1>>>({}); }"""
     files = {"k.h": header + code[:split], "k.cu": f'#include "k.h"\n{code[split:]}'}
     compile_only(unique("includes"), write(tmp_path, files))
