@@ -18,18 +18,14 @@ pytestmark = needs_nvcc
 LAMBDAS = ["--extended-lambda"]
 COUNT = 24
 # The lambdas keep it from the splitter. Each of its two shards has one kernel's instances.
-MANY = (
-    """#include <torch/types.h>
-template <class F> __global__ void apply(int *x, F f) { FIRST *x = f(*x); }
-template <int N> __global__ void add(int *x) { if (N < 0) printf("never"); *x += N * SECOND; }
-void apply_all(int *x) { %s }
-extern "C" int run(int *x) { apply_all(x); %s return HOST; }
+APPLIED = "".join(f"apply<<<1, 1>>>(x + {n}, [] __device__(int v) {{ return v + {n}; }});" for n in range(COUNT))
+ADDED = "".join(f"add<{n}><<<1, 1>>>(x + {n});" for n in range(COUNT))
+MANY = f"""#include <torch/types.h>
+template <class F> __global__ void apply(int *x, F f) {{ FIRST *x = f(*x); }}
+template <int N> __global__ void add(int *x) {{ if (N < 0) printf("never"); *x += N * SECOND; }}
+void apply_all(int *x) {{ {APPLIED} }}
+extern "C" int run(int *x) {{ apply_all(x); {ADDED} return HOST; }}
 """
-    % (  # noqa: UP031
-        "".join(f"apply<<<1, 1>>>(x + {n}, [] __device__(int v) {{ return v + {n}; }});" for n in range(COUNT)),
-        "".join(f"add<{n}><<<1, 1>>>(x + {n});" for n in range(COUNT)),
-    )
-)
 CALL = "import ctypes, sys, torch; ctypes.CDLL(sys.argv[1]).run(None)"
 
 
