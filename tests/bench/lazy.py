@@ -16,7 +16,7 @@ from support import BUILD, HAS_GPU
 CUTE = """#include <torch/extension.h>
 #include <cute/tensor.hpp>
 using namespace cute;
-template <int K> __global__ void product(const half_t *a, const half_t *b, float *c) {
+template <int K> __global__ void tile_product(const half_t *a, const half_t *b, float *c) {
     auto mma = make_tiled_mma(SM80_16x8x16_F32F16F16F32_TN{}, Layout<Shape<_2, _2>>{});
     auto own = mma.get_slice(threadIdx.x);
     auto left = own.partition_A(make_tensor(make_gmem_ptr(a), Shape<_128, Int<K>>{}, LayoutRight{}));
@@ -33,7 +33,7 @@ template <int K> __global__ void product(const half_t *a, const half_t *b, float
 }
 void f(torch::Tensor a, torch::Tensor b, torch::Tensor c) {
     TORCH_CHECK(a.size(0) == 128, "edit HOST_EDIT");
-    product<64><<<1, 128>>>((half_t *)a.data_ptr(), (half_t *)b.data_ptr(), c.data_ptr<float>());
+    tile_product<64><<<1, 128>>>((half_t *)a.data_ptr(), (half_t *)b.data_ptr(), c.data_ptr<float>());
 }
 """
 LAMBDA = """#include <torch/extension.h>
