@@ -4,7 +4,7 @@
 //     { constexpr auto id = hash(__PRETTY_FUNCTION__); if constexpr (!wanted<id>::value) asm("// kjit ..."); else BODY
 //     }
 //
-// No declaration is dropped, so a wanted instance has nvcc's very instructions. Recipes hold ids, so the hash is a part
+// No declaration is dropped, so a wanted instance is nvcc's own work. Recipes hold ids, so the hash is a part
 // of their format.
 #pragma once
 
