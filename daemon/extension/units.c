@@ -57,6 +57,8 @@ static Built copy_built(Task *task, const Built *built) {
 static void keep_result(Task *task, const Unit *built, BuildItem *job) {
     Arena *arena = task->arena;
     Unit *unit = job->unit;
+    unit->has_torch = built->has_torch;
+    unit->reaches_tensor = built->reaches_tensor;
     unit->plan = built->plan;
     unit->plan.more_types = (Tokens){0};
     unit->route = built->route;
