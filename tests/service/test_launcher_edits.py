@@ -64,6 +64,20 @@ def test_an_edit_runs_what_it_must(folder, old, new, runs_host, runs_device):
     assert ("is as it was" in launch.log) != runs_device
 
 
+@pytest.mark.parametrize("place", ["*x = 6", "return 7;"], ids=["kernel", "host"])
+def test_a_warning_moves_with_an_edit_of_a_kernel_that_spares_the_host_compiler(tmp_path, place):
+    source = "__global__ void k(int *x) { EDIT *x = 6; }\nint run(int *x) { k<<<1, 1>>>(x); return 7; }\n"
+    source = source.replace(place, f"int unused; {place}")
+    write(tmp_path / "k.cu", source.replace("EDIT", ""))
+    first = Launch(tmp_path, *COMMAND)
+    write(tmp_path / "k.cu", source.replace("EDIT", "x++;\n"))
+    expected = plain(tmp_path, *COMMAND), built(tmp_path)
+    launch = Launch(tmp_path, *COMMAND)
+    assert (launch.said, built(tmp_path)) == expected
+    assert "unused" in launch.said[2] and launch.said != first.said
+    assert "made object" in first.log and "made object" not in launch.log
+
+
 def test_a_mistake_in_a_kernel_is_worded_as_nvcc_does(folder):
     write(folder / "k.cu", SOURCE)
     command = [*COMMAND, "--expt-relaxed-constexpr"]

@@ -44,15 +44,25 @@ const CacheEntry *find_host_object(Task *task, FilePasses *passes, const char *s
     Step step = step_for(task, passes, section);
     const CacheEntry *entry = step_find(task, &step);
     const char *module_id = entry ? get_string(entry->meta, "module_id") : NULL;
-    if (!module_id || !scratch_file(task, passes->folder, passes->module_id, string_bytes(module_id))) return NULL;
-    passes->host.job->state = passes->host_compile->state = JOB_DONE;
+    if (!module_id) return NULL;
+    if (!get_flag(entry->meta, "cudafe_warned")) {
+        if (!scratch_file(task, passes->folder, passes->module_id, string_bytes(module_id))) return NULL;
+        passes->host.job->state = JOB_DONE;
+    }
+    passes->host_compile->state = JOB_DONE;
     return entry;
 }
 
-bool take_host_object(Task *task, FilePasses *passes, const CacheEntry *entry, Bytes *out) {
+static bool fits_device_code(Task *task, const FilePasses *passes, const CacheEntry *entry) {
+    Bytes module_id;
     Key stubs;
-    if (!has_failed(passes->jobs) && digest_of_stubs(task, passes, &stubs) &&
-        equal(stubs.hex, get_string_or(entry->meta, "stubs", "")) && map_entry(task, entry, out)) {
+    return read_stage_file(task, passes, passes->module_id, &module_id) &&
+           equal(module_id.data, get_string_or(entry->meta, "module_id", "")) &&
+           digest_of_stubs(task, passes, &stubs) && equal(stubs.hex, get_string_or(entry->meta, "stubs", ""));
+}
+
+bool take_host_object(Task *task, FilePasses *passes, const CacheEntry *entry, Bytes *out) {
+    if (!has_failed(passes->jobs) && fits_device_code(task, passes, entry) && map_entry(task, entry, out)) {
         passes->host_compile->run.depfile = NULL; // the entry has brought its own inputs
         return true;
     }
@@ -75,6 +85,7 @@ static bool describe_object(Task *task, void *context, Product *product) {
         return false;
     json_object_set_new(product->meta, "module_id", json_string(module_id.data));
     json_object_set_new(product->meta, "stubs", json_string(stubs.hex));
+    json_object_set_new(product->meta, "cudafe_warned", json_boolean(!is_silent(passes->host.job)));
     CompilerRun run = {.depfile = passes->host_compile->run.depfile,
                        .user_dirs =
                            folders_searched(task, passes->compilation, passes->host_compile->run.stage->options),
@@ -87,8 +98,7 @@ static bool describe_object(Task *task, void *context, Product *product) {
 }
 
 void keep_host_object(Task *task, const FilePasses *passes, const char *section, Bytes object) {
-    if (!is_silent(passes->host.job) || !is_silent(passes->host_compile) || names_assembler_input(passes->host.text))
-        return;
+    if (!is_silent(passes->host_compile) || names_assembler_input(passes->host.text)) return;
     Keeping keeping = {.passes = passes, .object = with_section(task->arena, object, section, string_bytes("emptied"))};
     Step step = step_for(task, passes, section);
     step.make = describe_object;
