@@ -1,4 +1,5 @@
 #include "daemon/build/timeline/explanation.h"
+#include "daemon/compile/headers/autograd_code.h"
 #include "daemon/compile/headers/header_survey.h"
 #include "daemon/compile/headers/precompiled.h"
 #include "daemon/compile/routes/helpers.h"
@@ -57,7 +58,8 @@ static bool precompile_core(Task *task, const Project *project, HostFlags flags,
     HeaderIndex index;
     if (!load_index(task, project, &flags, core, &index)) return false;
     Precompiled header = lean_core(task->arena, project, &flags, core, &index);
-    return precompile(task, &header);
+    return precompile(task, &header) &&
+           (!leaves_out_autograd(task->arena, &header) || build_autograd_code(task, &header));
 }
 
 static bool list_macros(Task *task, const Project *project) {

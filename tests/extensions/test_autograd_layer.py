@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
 import torch
 
 from extension_support import build, module_with, routes, unique
@@ -27,10 +28,38 @@ SCALED = """
     };
     variable_list f(at::Tensor x, int64_t factor) { return Scaled::apply(x, factor); }
 """
+# It has what the helper can't foresee: a class without linkage, a node of its own, and implicit and defaulted members.
+PRIVATE = """#include <torch/extension.h>
+    using namespace torch::autograd;
+    namespace {
+    struct Refusing : Function<Refusing> {
+        static at::Tensor forward(AutogradContext *, at::Tensor x) { return x.clone(); }
+        static variable_list backward(AutogradContext *, variable_list) { TORCH_CHECK(false, "no gradient"); }
+    };
+    struct Negating : Node {
+        variable_list apply(variable_list &&given) override { return {-given[0]}; }
+    };
+    const std::string NAME = Negating().name();
+    }
+    at::Tensor refuse(at::Tensor x) { return Refusing::apply(x); }
+    std::string describe(at::Tensor x) {
+        VariableInfo first(x), second;
+        second = first;
+        InputMetadata metadata(x), copy = metadata;
+        int64_t negated = Negating().apply({x})[0].sum().item<int64_t>();
+        return c10::str(NAME, " ", second.size[0], " ", copy.shape_as_dim_vector()[0], " ", negated);
+    }
+"""
+BOTH = f"""#include <torch/extension.h>
+    {SCALED}
+    at::Tensor refuse(at::Tensor);
+    std::string describe(at::Tensor);
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ m.def("f", f).def("refuse", refuse).def("describe", describe); }}
+"""
 
 
 def check_scaled(module):
-    assert routes() == ["lean"], last_build()
+    assert set(routes()) == {"lean"}, last_build()
     x = torch.tensor([-1.0, 2.0], requires_grad=True)
     y, signs = module.f(x, 3)
     y.sum().backward()
@@ -45,8 +74,13 @@ def test_the_library_is_the_same_whether_or_not_the_layer_was_precompiled(
     monkeypatch.setenv("KJIT_JOBS", "1")  # so that no header is made afterwards
     name, libraries = unique("scaled"), []
     for is_precompiled in (True, False):
-        check_scaled(build(tmp_path, {"a.cpp": module_with(SCALED)}, name))
+        module = build(tmp_path, {"a.cpp": BOTH, "b.cpp": PRIVATE}, name)
+        check_scaled(module)
+        assert module.describe(torch.ones(3)) == "(anonymous namespace)::Negating 3 3 -3"
+        with pytest.raises(RuntimeError, match="no gradient"):
+            module.refuse(torch.ones(1, requires_grad=True)).backward()
         log = capfd.readouterr().err
+        assert "/autograd.o" in log and "made helper" not in log
         assert "made object" in log and "made headers" not in log and ("/layer.h" not in log) == is_precompiled
         libraries.append(Path(last_build().path).read_bytes())
         for entry in json.loads(subprocess.check_output(["kjit", "cache", "ls", "--json"]))["entries"]:

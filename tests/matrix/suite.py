@@ -155,6 +155,28 @@ def test_a_class(flag):
     assert (module.Box().side, module.Box().size(torch.ones(3))) == (module.Side.right, 3)
 
 
+WITH_A_GRADIENT = """
+using namespace torch::autograd;
+struct Square : Function<Square> {
+    static at::Tensor forward(AutogradContext *context, at::Tensor x) {
+        context->save_for_backward({x});
+        return x * x;
+    }
+    static variable_list backward(AutogradContext *context, variable_list given) {
+        return {2 * context->get_saved_variables()[0] * given[0]};
+    }
+};
+at::Tensor square(at::Tensor x) { return Square::apply(x); }
+"""
+
+
+def test_an_autograd_function():
+    """With g++, autograd's inline functions are prebuilt, and differ from one PyTorch to the next."""
+    x = torch.tensor(3.0, requires_grad=True)
+    load_inline("gradient", WITH_A_GRADIENT, functions=["square"]).square(x).backward()
+    assert (x.grad.item(), {file.route for file in last_build().files}) == (6, {"lean"})
+
+
 HALF_KERNEL = """
 #include <cooperative_groups.h>
 template <class T> __global__ void clamp(T *x, int64_t n) {

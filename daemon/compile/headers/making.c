@@ -2,6 +2,7 @@
 
 #include "daemon/build/background.h"
 #include "daemon/build/memo.h"
+#include "daemon/compile/headers/autograd_code.h"
 #include "daemon/compile/headers/instantiator.h"
 #include "daemon/compile/headers/pybind11_code.h"
 #include "daemon/compile/spec/commands.h"
@@ -62,7 +63,8 @@ Strings shaping_flags(Arena *arena, const HostFlags *flags) {
 const char *layer_text(Arena *arena, const Precompiled *header, bool instantiates) {
     if (!header->layer) return "";
     if (!instantiates) return header->layer;
-    return arena_format(arena, "%s#include <kjit/autograd_sample.h>\n%s", header->layer,
+    return arena_format(arena, "%s" AUTOGRAD_SAMPLE_INCLUDE "%s",
+                        leaves_out_autograd(arena, header) ? without_autograds_code(arena, header) : header->layer,
                         header->flags->compiler.is_clang ? "" : INSTANTIATE_PRAGMA);
 }
 
@@ -92,7 +94,7 @@ static bool describe_making(Task *task, const Precompiled *header, bool instanti
     key_add_headers(&key, header->project, &flags->compiler, flags->dialect);
     key_add(&key, header->project->torch.is_isolated ? NULL : header->project->torch.root);
     key_add(&key, text);
-    key_add(&key, header->layer);
+    key_add(&key, layer_text(arena, header, instantiates));
     if (!header->project->torch.is_isolated) key_add_strings(&key, header->project->cuda_include_dirs);
     key_add_strings(&key, shaping);
     key_add_number(&key, instantiates);

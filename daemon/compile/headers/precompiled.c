@@ -60,7 +60,7 @@ static bool text_gives_other_bytes(Arena *arena, const HostFlags *flags) {
 }
 
 // A common header's pragmas for pybind11 last until its end, so the layer must use nothing of pybind11's.
-static bool can_precompile(Arena *arena, const Precompiled *header) {
+bool can_precompile(Arena *arena, const Precompiled *header) {
     if (!header->layer || !is_common(header)) return true;
     return !text_gives_other_bytes(arena, header->flags) && !strstr(header->layer, "pybind11");
 }

@@ -4,6 +4,7 @@
 #include "daemon/compile/headers/header_index.h"
 
 #define NDEBUG_MACRO "#define NDEBUG 1\n"
+#define AUTOGRAD_SAMPLE_INCLUDE "#include <kjit/autograd_sample.h>\n"
 #define REAL_BINDINGS_INCLUDE "#include <kjit/real_bindings.h>\n"
 
 typedef struct {
@@ -24,6 +25,8 @@ Precompiled full_headers(Arena *arena, const Project *project, const HostFlags *
 // Whether most builds need it, so that `kjit warm` makes it.
 bool is_common(const Precompiled *header);
 
+// False for a layer that is always read as text.
+bool can_precompile(Arena *arena, const Precompiled *header);
 bool precompile(Task *task, const Precompiled *header);
 
 // Adds the flags that include the header: precompiled, or as text while that is still to be made.

@@ -8,21 +8,26 @@
 #include "daemon/compile/spec/host_flags.h"
 #include "daemon/toolchain/glob.h"
 
-// As if <pybind11/pybind11.h> and the headers that it includes each began with the pragma.
+const char *interface_pragmas(Arena *arena, Strings quoted_files, const char *name, bool is_implementation) {
+    Text text = text_new(arena);
+    if (is_implementation) text_format(&text, "#pragma implementation \"%s\"\n", name);
+    EACH(file, quoted_files) text_format(&text, "#line 1 %s\n#pragma interface \"%s\"\n", *file, name);
+    text_add(&text, "#line 1 \"core.h\"\n");
+    return text.data;
+}
+
+// For <pybind11/pybind11.h> and the headers that it includes.
 static const char *pragmas(Task *task, const Project *project, const char *name, bool is_implementation) {
     HeaderSurvey survey;
     if (!survey_header(task, project, &project->cpp_flags, "pybind11/pybind11.h", NULL, &survey)) return NULL;
-    Text text = text_new(task->arena);
-    if (is_implementation) text_format(&text, "#pragma implementation \"%s\"\n", name);
-    Strings headers = glob_below(task->arena, project->torch.include_dir, "pybind11/{,detail/}*.h");
+    Strings headers = glob_below(task->arena, project->torch.include_dir, "pybind11/{,detail/}*.h"), reached = {0};
     EACH(header, headers) {
         if (!survey_reaches(&survey, path_below(*header, project->torch.include_dir))) continue;
-        text_add(&text, "#line 1 ");
-        text_add_c_string(&text, *header);
-        text_format(&text, "\n#pragma interface \"%s\"\n", name);
+        Text quoted = text_new(task->arena);
+        text_add_c_string(&quoted, *header);
+        ADD(task->arena, &reached, quoted.data);
     }
-    text_add(&text, "#line 1 \"core.h\"\n");
-    return text.data;
+    return interface_pragmas(task->arena, reached, name, is_implementation);
 }
 
 const char *pragmas_for_helper(Task *task, const Project *project) { return pragmas(task, project, "pybind11", true); }

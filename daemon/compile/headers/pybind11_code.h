@@ -7,6 +7,9 @@
 
 #include "daemon/compile/headers/precompiled.h"
 
+// As if each file began with the pragma.
+const char *interface_pragmas(Arena *arena, Strings quoted_files, const char *name, bool is_implementation);
+
 // Whether sources over this header need that helper. It comes with and without NDEBUG.
 bool leaves_out_pybind11(const Precompiled *header);
 bool has_ndebug(const Precompiled *header);

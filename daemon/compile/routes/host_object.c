@@ -2,6 +2,7 @@
 
 #include "build_id.h"
 #include "cache/inputs.h"
+#include "daemon/compile/headers/autograd_code.h"
 #include "daemon/compile/headers/pybind11_code.h"
 #include "daemon/compile/spec/commands.h"
 #include "daemon/compile/spec/host_flags.h"
@@ -57,6 +58,14 @@ bool write_excerpt(Task *task, const char *folder, const char *excerpt) {
                         string_bytes(arena_format(task->arena, "#pragma GCC system_header\n%s", excerpt)));
 }
 
+// `header` may be NULL.
+static bool write_excerpt_after(Task *task, const char *folder, const Precompiled *header, const char *excerpt) {
+    if (!header) return write_excerpt(task, folder, excerpt);
+    const char *pybind11 = pragmas_for_source(task, header);
+    const char *autograd = autograd_pragmas_for_source(task->arena, header);
+    return pybind11 && write_excerpt(task, folder, arena_format(task->arena, "%s%s%s", pybind11, autograd, excerpt));
+}
+
 // A debugger is to find the sources by itself. Python's own flags never reach a .cu file.
 static bool names_its_folder(const Unit *unit) {
     return flags_of(unit->project, unit->source)->debug &&
@@ -88,13 +97,12 @@ static bool compile(Task *task, void *context, Product *product) {
     const char *folder = scratch_folder(task), *path = scratch_file(task, folder, "host.cpp", text_bytes(&job->text));
     bool is_large = unit->plan.headers == REAL_HEADERS && unit->reaches_tensor;
     const char *excerpt = job->source->excerpt;
-    const char *pragmas = job->source->precompiled ? pragmas_for_source(task, job->source->precompiled) : "";
-    if (!path || !pragmas || (excerpt && !write_excerpt(task, folder, arena_format(arena, "%s%s", pragmas, excerpt))))
-        return false;
+    const Precompiled *header = job->source->precompiled;
+    if (!path || (excerpt && !write_excerpt_after(task, folder, header, excerpt))) return false;
     const char *object = arena_format(arena, "%s/host.o", folder), *depfile = arena_format(arena, "%s/host.d", folder);
     Strings command = header_command(task, unit->project, &flags->compiler, flags->others);
     strings_extend(arena, &command, flags->dialect);
-    if (job->source->precompiled && !add_precompiled(task, job->source->precompiled, folder, &command)) return false;
+    if (header && !add_precompiled(task, header, folder, &command)) return false;
     add_prefix_maps(task, unit, folder, &command);
     ADD(arena, &command, arena_format(arena, "-DKJIT_UNIT=\"%s\"", unit->built.id.hex), "-Wno-invalid-offsetof",
         "-pipe", "-MD", "-MF", depfile, "-c", path, "-o", object);
@@ -102,6 +110,9 @@ static bool compile(Task *task, void *context, Product *product) {
     CompilerRun run = {depfile, {0}, logged.installed_dirs, folder, {0}, note_compiler_start()};
     if (is_large) send_progress(task, "compiling %s with all of PyTorch's headers", base_name(unit->source->path));
     if (!make_output(task, &logged, command, is_large ? LARGE_JOB_MEGABYTES : SMALL_JOB_MEGABYTES, object, product))
+        return false;
+    if (header && leaves_out_autograd(arena, header) &&
+        !add_autograds_code(task, header, folder, object, &product->payload))
         return false;
     record_compiler_inputs(task, &run, product);
     if (names_its_folder(unit)) product->is_transient |= !inputs_pin(product->inputs);

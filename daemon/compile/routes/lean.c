@@ -1,5 +1,6 @@
 #include "daemon/compile/routes/lean.h"
 
+#include "daemon/compile/headers/autograd_code.h"
 #include "daemon/compile/headers/excerpt.h"
 #include "daemon/compile/headers/header_survey.h"
 #include "daemon/compile/headers/installed_macros.h"
@@ -210,7 +211,8 @@ bool without_torch_includes(Arena *arena, const Unit *unit, Tokens tokens, Token
 
 typedef struct {
     Unit *unit;
-    const HostSource *source; // or NULL for a helper
+    const HostSource *source;    // or NULL for a helper
+    const Precompiled *autograd; // or NULL, if that is one of the enumeration's
     Helper helper;
 } LeanItem;
 
@@ -229,8 +231,9 @@ static bool compile_over_core(Task *task, Unit *unit, HostSource source) {
 
 static bool run_item(Task *task, void *item) {
     const LeanItem *job = item;
-    return job->source ? compile_over_core(task, job->unit, *job->source)
-                       : build_helper(task, job->unit->project, job->helper) != NULL;
+    if (job->source) return compile_over_core(task, job->unit, *job->source);
+    if (job->autograd) return build_autograd_code(task, job->autograd);
+    return build_helper(task, job->unit->project, job->helper);
 }
 
 Verdict compile_lean(Task *task, Unit *unit) {
@@ -255,9 +258,11 @@ Verdict compile_lean(Task *task, Unit *unit) {
         source.excerpt = headers.excerpt;
     }
     LIST(LeanItem) items = {0};
-    PUSH(task->arena, &items, (LeanItem){unit, &source});
+    PUSH(task->arena, &items, (LeanItem){.unit = unit, .source = &source});
+    if (source.precompiled && leaves_out_autograd(task->arena, source.precompiled))
+        PUSH(task->arena, &items, (LeanItem){.autograd = source.precompiled});
     for (int helper = 0; helper < HELPER_COUNT; helper++)
-        if (unit->built.needs_helper[helper]) PUSH(task->arena, &items, (LeanItem){unit, NULL, helper});
+        if (unit->built.needs_helper[helper]) PUSH(task->arena, &items, (LeanItem){.unit = unit, .helper = helper});
     return in_parallel(task, run_item, items.items, items.count, sizeof(LeanItem)) ? built()
                                                                                    : judge_host_failure(task, unit);
 }
