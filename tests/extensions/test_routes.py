@@ -262,6 +262,17 @@ def test_a_macro_that_a_later_header_redefines(tmp_path):
     assert last_build().files[0].reason == "a.cpp:1: a later header defines the macro EOF too"
 
 
+@pytest.mark.parametrize("abi", [0, 1])
+def test_the_abi_on_the_command_line_costs_no_question_for_each_include(tmp_path, monkeypatch, capfd, abi):
+    monkeypatch.setenv("KJIT_LOG", "1")
+    source = "".join(f"#include <{header}>\n" for header in ("forward_list", "bitset", "stack", "string"))
+    source += 'extern "C" int f() { return 100 * _GLIBCXX_USE_CXX11_ABI + sizeof(std::string); }'
+    flags = [f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
+    path = build(tmp_path, {"a.cpp": source}, is_python_module=False, extra_cflags=flags)
+    assert (ctypes.CDLL(path).f(), routes()) == ([8, 132][abi], ["lean"])
+    assert capfd.readouterr().err.count("made macros installed macros") <= 1
+
+
 def test_less_common_parts_of_pytorch_are_lean(tmp_path):
     body = """
         #include <ATen/cuda/CUDAContext.h>

@@ -174,7 +174,7 @@ def test_an_autograd_function():
     """With g++, autograd's inline functions are prebuilt, and differ from one PyTorch to the next."""
     x = torch.tensor(3.0, requires_grad=True)
     load_inline("gradient", WITH_A_GRADIENT, functions=["square"]).square(x).backward()
-    assert (x.grad.item(), {file.route for file in last_build().files}) == (6, {"lean"})
+    assert (x.grad.item(), routes()) == (6, {"lean"})
 
 
 HALF_KERNEL = """

@@ -109,10 +109,9 @@ static const CacheEntry *ask(Oracle *oracle, const char *text, bool as_nvcc) {
     return step_run(task, &step);
 }
 
-// The #define lines in force after so many includes, or NULL when those can't be preprocessed.
-static const Bytes *listing_after(Oracle *oracle, size_t include_count) {
+// The #define lines in force after the text, or NULL when it can't be preprocessed.
+static const Bytes *listing_after(Oracle *oracle, const char *text) {
     Task *task = oracle->task;
-    const char *text = question_about(oracle, include_count);
     Bytes *listing = table_get(&oracle->listings, text);
     if (listing) return listing;
     const CacheEntry *entry = ask(oracle, text, true);
@@ -129,9 +128,9 @@ static const Bytes *listing_after(Oracle *oracle, size_t include_count) {
 }
 
 // What follows "#define ", UNDEFINED, or NULL when that can't be found out.
-static const char *definition_after(Oracle *oracle, size_t include_count, const char *name) {
+static const char *definition_after_text(Oracle *oracle, const char *text, const char *name) {
     Arena *arena = oracle->task->arena;
-    const Bytes *listing = listing_after(oracle, include_count);
+    const Bytes *listing = listing_after(oracle, text);
     if (!listing) return NULL;
     const char *wanted = arena_format(arena, "#define %s", name), *end = listing->data + listing->size;
     size_t length = strlen(wanted);
@@ -141,6 +140,10 @@ static const char *definition_after(Oracle *oracle, size_t include_count, const 
         return arena_copy(arena, start, (size_t)((stop ? stop : end) - start));
     }
     return UNDEFINED;
+}
+
+static const char *definition_after(Oracle *oracle, size_t include_count, const char *name) {
+    return definition_after_text(oracle, question_about(oracle, include_count), name);
 }
 
 static bool is_third_partys(const Oracle *oracle, const Include *include) {
@@ -246,6 +249,15 @@ static bool is_unchanged(Arena *arena, const OwnMacro *macro, const char *defini
     return equal(replace_all(arena, own, " ", ""), replace_all(arena, definition, " ", ""));
 }
 
+// Many builds give libstdc++'s ABI, which it settles once, in a header that nearly all others include. Unless some
+// header has a second definition, one short question does for every include.
+static const char *definition_now(Oracle *oracle, const OwnMacro *macro) {
+    if (!equal(macro->name, "_GLIBCXX_USE_CXX11_ABI") || definitions_of(&oracle->base, macro->name).count != 1)
+        return definition_after(oracle, oracle->includes.count, macro->name);
+    const char *text = arena_format(oracle->task->arena, "%s\n#include <cstddef>\n", macro->directive.text);
+    return definition_after_text(oracle, text, macro->name);
+}
+
 // #define max(a, b) ...
 // #include <algorithm>
 static Reason check_own_macros_survive(Oracle *oracle) {
@@ -256,7 +268,7 @@ static Reason check_own_macros_survive(Oracle *oracle) {
         bool is_latest =
             (size_t)table_get(&oracle->latest_macros, macro->name) == (size_t)(macro - oracle->macros.items) + 1;
         if (!is_latest || !(uses & (USE_DEFINES | USE_UNDEFINES))) continue;
-        const char *definition = definition_after(oracle, count, macro->name);
+        const char *definition = definition_now(oracle, macro);
         if (definition && is_unchanged(arena, macro, definition)) continue;
         return because_of(&macro->directive,
                           arena_format(arena,
