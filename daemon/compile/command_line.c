@@ -1,5 +1,7 @@
 #include "daemon/compile/command_line.h"
 
+#include <stdlib.h>
+
 #include "daemon/build/process.h"
 #include "daemon/compile/flags.h"
 
@@ -20,7 +22,7 @@ typedef struct {
     Compilation shared;   // all but a source and its output
     const char *suffix;   // of the output; NULL for a link
     const char *language; // of the latest -x
-    bool wants_depfile;
+    bool wants_depfile, has_threads;
     Strings sources;
     Strings link; // all but the output and -x
 } Reader;
@@ -136,6 +138,14 @@ static bool read_flag(Reader *reader, const char *const *word, const char *value
     return true;
 }
 
+static bool is_number(const char *text) { return *text && !text[strspn(text, "0123456789")]; }
+
+// The queue decides how many stages run at once, so the number only tells how nvcc would fail.
+static bool read_threads(Reader *reader, const char *number) {
+    reader->has_threads = strtoul(number, NULL, 10) != 1;
+    return is_number(number) || decline(reader->task, "%s is no number of threads", number);
+}
+
 static bool read_words(Reader *reader, Strings words) {
     Task *task = reader->task;
     Compilation *shared = &reader->shared;
@@ -150,11 +160,10 @@ static bool read_words(Reader *reader, Strings words) {
             is_read = set_once(task, &shared->depfile.target, value, "-MT");
         } else if (!shared->is_nvcc && (value = option_value(word, "-MQ"))) {
             is_read = set_once(task, &shared->depfile.target, quoted_for_make(task->arena, value), "-MT");
-        } else if (shared->is_nvcc && (value = option_value(word, "-t --threads"))) { // the queue decides that
-            is_read = !value[strspn(value, "0123456789")] || decline(task, "%s is no number of threads", value);
-        } else if (shared->is_nvcc && starts_with(*word, "-t") && (*word)[2] &&
-                   !(*word)[2 + strspn(*word + 2, "0123456789")]) {
-            continue;
+        } else if (shared->is_nvcc && (value = option_value(word, "-t --threads"))) {
+            is_read = read_threads(reader, value);
+        } else if (shared->is_nvcc && starts_with(*word, "-t") && is_number(*word + 2)) {
+            is_read = read_threads(reader, *word + 2);
         } else if (one_of(*word, "-MD --generate-dependencies-with-compile -MMD "
                                  "--generate-nonsystem-dependencies-with-compile")) {
             is_read = !reader->wants_depfile || decline(task, "a depfile is asked for twice");
@@ -219,6 +228,7 @@ static bool plan_link(Reader *reader, const char *object_folder, CompilerCommand
         ADD(arena, &out->link, is_next_source ? compilation.output : *word);
     }
     if (reader->shared.output) ADD(arena, &out->link, "-o", reader->shared.output);
+    if (reader->has_threads) ADD(arena, &out->link, "--threads=2");
     return true;
 }
 
@@ -241,6 +251,6 @@ bool read_compiler_command(Task *task, Strings words, const char *object_folder,
     const Depfile *depfile = &shared->depfile;
     if (!reader.wants_depfile && (depfile->path || depfile->target || depfile->has_phony_targets))
         return decline(task, "it describes a depfile without -MD or -MMD");
-    *out = (CompilerCommand){0};
+    *out = (CompilerCommand){.has_threads = reader.has_threads};
     return reader.suffix ? plan_compile(&reader, out) : plan_link(&reader, object_folder, out);
 }

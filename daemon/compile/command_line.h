@@ -5,7 +5,8 @@
 
 typedef struct {
     LIST(Compilation) compilations;
-    Strings link; // for sources built straight to a program: the command, with their objects in their places
+    Strings link;     // for sources built straight to a program: the command, with their objects in their places
+    bool has_threads; // nvcc then fails with a status of its own, and not with the stage's
 } CompilerCommand;
 
 // The objects for a link are put in `object_folder`.

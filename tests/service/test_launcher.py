@@ -81,6 +81,18 @@ def test_an_object_has_nvccs_code_messages_and_depfile(tmp_path):
 
 
 @needs_nvcc
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("flags", "body"), [("-t0 -c", "missing"), ("--threads=1 -c", "missing"), ("--threads 2", "unlinked()")]
+)
+def test_a_failure_has_nvccs_status_with_threads_too(tmp_path, flags, body):
+    write(tmp_path / "k.cu", f"void unlinked();\nint main() {{ {body}; }}\n")
+    command = [NVCC, *flags.split(), "k.cu"]
+    status, launch = plain(tmp_path, *command)[0], Launch(tmp_path, *command)
+    assert status != 0 and (launch.said[0], launch.was_left) == (status, False)
+
+
+@needs_nvcc
 def test_device_outputs_are_nvccs(tmp_path):
     project(tmp_path)
     for mode, more in {"ptx": ["-MMD"], "cubin": [], "fatbin": []}.items():

@@ -77,10 +77,12 @@ static bool build_all(Task *task, const CompilerCommand *command, Outcome *outco
 }
 
 static json_t *describe(const Task *task, const CompilerCommand *command, const Outcome *outcome) {
+    enum { FAILURE_ON_THREADS = 255 }; // of nvcc 12.4 to 13.2
+    int status = outcome->status && command->has_threads ? FAILURE_ON_THREADS : outcome->status;
     json_t *routes = json_array();
     EACH(compilation, command->compilations)
         json_array_append_new(routes, json_string(get_string_or(compilation->meta, "route", "exact")));
-    return json_pack("{s:i,s:o,s:o,s:b,s:o}", "status", outcome->status, "stdout",
+    return json_pack("{s:i,s:o,s:o,s:b,s:o}", "status", status, "stdout",
                      json_lossy_string(outcome->out.data, outcome->out.size), "stderr",
                      json_lossy_string(outcome->errors.data, outcome->errors.size), "cache_hit",
                      !task->request->compiles, "routes", routes);
