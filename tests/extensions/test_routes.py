@@ -286,6 +286,7 @@ def test_less_common_parts_of_pytorch_are_lean(tmp_path):
             namespace F = torch::nn::functional;
             TORCH_CHECK_EQ(x.dim(), 1);
             if (x.dim() > 1) LOG(INFO) << "never";
+            LOG_IF(WARNING, x.dim() > 1) << "a second name that a macro pastes together";
             static auto negate = c10::Dispatcher::singleton().findSchemaOrThrow("aten::neg", "")
                 .typed<at::Tensor(const at::Tensor &)>();
             return F::pad(negate.call(torch::special::expm1(x)), F::PadFuncOptions({1, 1}));

@@ -6,9 +6,13 @@
 
 static const char GENERATED_FILES[] = "<built-in> <command <scratch <kernels>";
 
-Diagnostic first_error(Task *task, const Unit *unit) {
+Diagnostics all_errors(Task *task, const Unit *unit) {
     LoggedSource logged = logged_source(task, unit->project, unit->source);
-    Diagnostics errors = parse_errors(task->arena, task->failure.log ? task->failure.log : "", &logged);
+    return parse_errors(task->arena, task->failure.log ? task->failure.log : "", &logged);
+}
+
+Diagnostic first_error(Task *task, const Unit *unit) {
+    Diagnostics errors = all_errors(task, unit);
     return errors.count ? errors.items[0] : (Diagnostic){.message = ""};
 }
 

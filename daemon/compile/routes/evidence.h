@@ -17,6 +17,7 @@ typedef struct {
 
 // These read the failure that the task has just had. The message is "" when the log has no error.
 Evidence gather_evidence(Task *task, const Unit *unit);
+Diagnostics all_errors(Task *task, const Unit *unit);
 Diagnostic first_error(Task *task, const Unit *unit);
 
 // The error as a reason for a slower plan.

@@ -85,7 +85,7 @@ Verdict judge_host_failure(Task *task, const Unit *unit) {
         return decline(&e, LACKS_ALL);
     if (!has_excerpt) return compiler_says(e.message, SAYS_KJIT_NAME) ? decline(&e, LACKS_ALL) : blame(&e, NULL);
     // LOG(INFO) pastes a name together, which the excerpt could not know of.
-    if (lacks_name) return decline(&e, plan->more_types.count || by_nvcc ? LACKS_REAL_HEADERS : LACKS_TYPES);
+    if (lacks_name) return decline(&e, plan->more_types.count ? LACKS_REAL_HEADERS : LACKS_TYPES);
 
     // A class that is only declared converts from nothing, and has no operators. Is the error still there once every
     // type that the compiler mentioned is defined?
@@ -102,10 +102,12 @@ Tokens types_named_in(Task *task, const Unit *unit) {
     Arena *arena = task->arena;
     enum { MOST_LOG_BYTES = 32 << 10 };
     Text text = text_new(arena);
-    const char *message = first_error(task, unit).message;
-    const char *unknown = compiler_says(message, SAYS_UNKNOWN_NAME) ? unknown_name(arena, message) : "";
     text_add(&text, ";");
-    if (*unknown) text_format(&text, "%s; torch::%s; c10::%s;", unknown, unknown, unknown);
+    Diagnostics errors = all_errors(task, unit);
+    EACH(error, errors) {
+        const char *name = compiler_says(error->message, SAYS_UNKNOWN_NAME) ? unknown_name(arena, error->message) : "";
+        if (*name) text_format(&text, "%s; torch::%s; c10::%s;", name, name, name);
+    }
     const char *end = log + strnlen(log, MOST_LOG_BYTES);
     for (const char *at = log; at < end; at++) {
         size_t length = strspn(at, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_:");
