@@ -89,6 +89,13 @@ def test_the_library_is_the_same_whether_or_not_the_layer_was_precompiled(
     assert libraries[0] == libraries[1]
 
 
+def test_a_source_may_need_nothing_of_the_helper(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("KJIT_LOG", "1")
+    source = "#include <torch/extension.h>\nusing torch::autograd::AutogradContext, torch::autograd::Function;"
+    build(tmp_path, {"a.cpp": source}, is_python_module=False)
+    assert routes() == ["lean"] and "/autograd.o" in capfd.readouterr().err
+
+
 def test_flags_that_shape_code_get_the_layer_as_text(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("KJIT_LOG", "1")
     check_scaled(build(tmp_path, {"a.cpp": module_with(SCALED)}, extra_cflags=["-O1"]))

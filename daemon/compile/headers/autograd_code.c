@@ -11,6 +11,10 @@
 #define FOLDER "/torch/csrc/"
 #define FOLDER_IN_LAYER "/torch/./csrc/"
 
+// ld refuses to pick from the helper unless it is asked for something that is there.
+#define ROOT "kjit_autograd_root"
+#define ROOT_DEFINITION "extern \"C\" __attribute__((weak, visibility(\"hidden\"))) void " ROOT "() {}\n"
+
 bool leaves_out_autograd(Arena *arena, const Precompiled *header) {
     return header->layer && is_common(header) && !header->flags->optimised && can_precompile(arena, header) &&
            leaves_out_pybind11(header);
@@ -55,8 +59,9 @@ static bool compile_helper(Task *task, void *context, Product *product) {
     const Precompiled *header = context;
     Precompiled base = *header;
     base.layer = NULL;
-    const char *text = arena_format(arena, "#pragma implementation \"autograd\"\n%s" AUTOGRAD_SAMPLE_INCLUDE,
-                                    without_autograds_code(arena, header));
+    const char *text =
+        arena_format(arena, "#pragma implementation \"autograd\"\n%s" AUTOGRAD_SAMPLE_INCLUDE ROOT_DEFINITION,
+                     without_autograds_code(arena, header));
     const char *folder = scratch_folder(task), *source = scratch_file(task, folder, "autograd.cpp", string_bytes(text));
     Strings command = header_command(task, header->project, &header->flags->compiler, header->flags->dialect);
     if (!source || !add_precompiled(task, &base, folder, &command)) return false;
@@ -88,7 +93,7 @@ static Bytes undefined_symbols(Arena *arena, const ElfFile *elf) {
         const char *name = elf_symbol(elf, i, &symbol);
         if (symbol.st_shndx == SHN_UNDEF && starts_with(name, "_Z")) text_format(&options, "-u %s\n", name);
     }
-    text_add(&options, "-u __dso_handle\n"); // ld wants at least one
+    text_add(&options, "-u " ROOT "\n");
     return text_bytes(&options);
 }
 

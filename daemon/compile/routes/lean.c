@@ -212,7 +212,7 @@ bool without_torch_includes(Arena *arena, const Unit *unit, Tokens tokens, Token
 typedef struct {
     Unit *unit;
     const HostSource *source;    // or NULL for a helper
-    const Precompiled *autograd; // or NULL, if that is one of the enumeration's
+    const Precompiled *autograd; // for autograd's helper; else NULL, and `helper` says which
     Helper helper;
 } LeanItem;
 
