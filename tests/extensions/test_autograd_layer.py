@@ -58,8 +58,8 @@ BOTH = f"""#include <torch/extension.h>
 """
 
 
-def check_scaled(module):
-    assert set(routes()) == {"lean"}, last_build()
+def check_scaled(module, files=1):
+    assert routes() == ["lean"] * files, last_build()
     x = torch.tensor([-1.0, 2.0], requires_grad=True)
     y, signs = module.f(x, 3)
     y.sum().backward()
@@ -75,7 +75,7 @@ def test_the_library_is_the_same_whether_or_not_the_layer_was_precompiled(
     name, libraries = unique("scaled"), []
     for is_precompiled in (True, False):
         module = build(tmp_path, {"a.cpp": BOTH, "b.cpp": PRIVATE}, name)
-        check_scaled(module)
+        check_scaled(module, files=2)
         assert module.describe(torch.ones(3)) == "(anonymous namespace)::Negating 3 3 -3"
         with pytest.raises(RuntimeError, match="no gradient"):
             module.refuse(torch.ones(1, requires_grad=True)).backward()

@@ -103,11 +103,7 @@ static bool link_objects(Task *task, const Precompiled *header, Strings argument
     strings_extend(task->arena, &command, header->flags->compiler.command);
     ADD(task->arena, &command, "-fuse-ld=bfd", "-r", "-nostdlib", "-o", output);
     strings_extend(task->arena, &command, arguments);
-    Product made = {.meta = arena_json(task->arena, json_object())};
-    LoggedSource logged = logged_source(task, header->project, NULL);
-    if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, &made)) return false;
-    *out = made.payload;
-    return true;
+    return make_bytes(task, header->project, command, output, out);
 }
 
 // Two links, so that nothing of the object's own is dropped. The helper's static objects come first, as its headers do.

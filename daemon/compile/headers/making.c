@@ -75,10 +75,10 @@ static bool describe_making(Task *task, const Precompiled *header, bool instanti
     bool has_pragmas = instantiates && leaves_out_pybind11(header);
     const char *text = has_pragmas ? without_pybind11s_code(task, header) : header->text;
     if (!text) return false;
+    const char *layer = layer_text(arena, header, instantiates);
     Making making = {.route = header->route,
                      .name = header->layer ? "lean, with autograd" : ROUTE_NAMES[header->route],
-                     .text = arena_format(arena, "%s%s%s", text, needs_plugin ? INSTANTIATE_PRAGMA : "",
-                                          layer_text(arena, header, instantiates)),
+                     .text = arena_format(arena, "%s%s%s", text, needs_plugin ? INSTANTIATE_PRAGMA : "", layer),
                      .command = header_command(task, header->project, &flags->compiler, (Strings){0}),
                      .instantiates = instantiates,
                      .compiler = needs_plugin ? &flags->compiler : NULL};
@@ -94,7 +94,7 @@ static bool describe_making(Task *task, const Precompiled *header, bool instanti
     key_add_headers(&key, header->project, &flags->compiler, flags->dialect);
     key_add(&key, header->project->torch.is_isolated ? NULL : header->project->torch.root);
     key_add(&key, text);
-    key_add(&key, layer_text(arena, header, instantiates));
+    key_add(&key, layer);
     if (!header->project->torch.is_isolated) key_add_strings(&key, header->project->cuda_include_dirs);
     key_add_strings(&key, shaping);
     key_add_number(&key, instantiates);

@@ -54,14 +54,6 @@ static bool add_helper(Task *task, const Unit *unit, Helper helper, const char *
     return true;
 }
 
-static bool run(Task *task, const Unit *unit, Strings command, const char *output, Bytes *out) {
-    Product made = {.meta = arena_json(task->arena, json_object())};
-    LoggedSource logged = logged_source(task, unit->project, NULL);
-    if (!make_output(task, &logged, command, SMALL_JOB_MEGABYTES, output, &made)) return false;
-    *out = made.payload;
-    return true;
-}
-
 static bool merge(Task *task, const Unit *unit, const ImageTable *table, Bytes *out) {
     Arena *arena = task->arena;
     const char *folder = scratch_folder(task), *own = scratch_link(task, folder, "own.o", unit->built.object);
@@ -76,7 +68,8 @@ static bool merge(Task *task, const Unit *unit, const ImageTable *table, Bytes *
         if (unit->built.needs_helper[helper] && !add_helper(task, unit, helper, folder, &link, &edit)) return false;
     const char *room = table->room ? scratch_file(task, folder, "room.s", string_bytes(table->room)) : NULL;
     ADD(arena, &link, room);
-    if ((table->room && !room) || !run(task, unit, link, merged, out) || !run(task, unit, edit, whole, out))
+    if ((table->room && !room) || !make_bytes(task, unit->project, link, merged, out) ||
+        !make_bytes(task, unit->project, edit, whole, out))
         return false;
     out->data = arena_copy(arena, out->data, out->size);
     return write_image_table(table, *out) || decline(task, "the linker left out the room for device code");

@@ -33,6 +33,14 @@ bool make_output(Task *task, const LoggedSource *source, Strings arguments, int 
     return map_output(task, output, &product->payload);
 }
 
+bool make_bytes(Task *task, const Project *project, Strings arguments, const char *output, Bytes *out) {
+    Product made = {.meta = arena_json(task->arena, json_object())};
+    LoggedSource logged = logged_source(task, project, NULL);
+    if (!make_output(task, &logged, arguments, SMALL_JOB_MEGABYTES, output, &made)) return false;
+    *out = made.payload;
+    return true;
+}
+
 typedef struct {
     Step *step;
     CacheEntry *entry;

@@ -13,6 +13,9 @@ LoggedSource logged_source(Task *task, const Project *project, const Source *sou
 bool make_output(Task *task, const LoggedSource *source, Strings arguments, int megabytes, const char *output,
                  Product *product);
 
+// The same, for a small tool such as ld, whose file is wanted and whose warnings are not.
+bool make_bytes(Task *task, const Project *project, Strings arguments, const char *output, Bytes *out);
+
 // As step_run, for what later builds need too: a client that gives up does not throw the work away.
 CacheEntry *run_lasting_step(Task *task, Step *step);
 
